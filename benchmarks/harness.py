@@ -1,0 +1,71 @@
+"""Measuring a whole process or a Python call."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+# A Python with torch, wsinfer and torch_geometric; rows that need a peer are left out without it.
+PEER_PYTHON = os.environ.get("CSCC_PEER_PYTHON")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement. `ratio` is how many times faster it is than what `against` names."""
+
+    name: str
+    seconds: float
+    peak_mb: float | None = None
+    ratio: float | None = None
+    against: str = ""
+    note: str = ""
+
+    def versus(self, peer: "Row") -> "Row":
+        return replace(self, ratio=peer.seconds / self.seconds, against=peer.name)
+
+    def noting(self, note: str) -> "Row":
+        return replace(self, note=note)
+
+
+def process(name: str, *argv: object, env: dict[str, str] | None = None) -> Row:
+    """Wall time and peak memory of a command, start-up included. `note` is its last line of output."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.NamedTemporaryFile("w+") as peak:
+        # A child's peak counts its parent's memory at the fork, so a small go-between starts it.
+        between = (
+            "import resource, subprocess, sys; code = subprocess.call(sys.argv[2:]); "
+            "open(sys.argv[1], 'w').write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)); "
+            "sys.exit(code)"
+        )
+        command = [sys.executable, "-S", "-c", between, peak.name, *map(str, argv)]
+        start = time.perf_counter()
+        done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, env=os.environ | (env or {}))
+        seconds = time.perf_counter() - start
+        if done.returncode not in (0, 3):
+            raise RuntimeError(f"{name} failed:\n{done.stderr.decode()}")
+        output.seek(0)
+        return Row(name, seconds, int(peak.read()) / 1024, note=["", *output.read().splitlines()][-1])
+
+
+def cli(name: str, *words: object, env: dict[str, str] | None = None) -> Row:
+    """Measure `cscc WORDS`."""
+    return process(name, sys.executable, "-m", "cscc_tf", *words, env=env).noting("")
+
+
+def call(name: str, function: Callable[[], object]) -> Row:
+    """Wall time of a call in this process."""
+    start = time.perf_counter()
+    function()
+    return Row(name, time.perf_counter() - start)
+
+
+def mosaic(kind: str, out: Path, *options: object) -> Path:
+    """Build a cohort or a slide from the public test data, once."""
+    if not out.exists():
+        tool = SHARED / "tools" / "mosaic.py"
+        subprocess.run([sys.executable, tool, kind, out, *map(str, options)], check=True)
+    return out

@@ -1,0 +1,1 @@
+"""Cohort tables, staging, splits and the record of whom a model has seen."""

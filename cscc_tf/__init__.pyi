@@ -1,0 +1,17 @@
+from .commands.ablate import ablate as ablate
+from .commands.check import check as check
+from .commands.compare import compare as compare
+from .commands.demo import demo as demo
+from .commands.fetch import fetch as fetch
+from .commands.import_weights import import_weights as import_weights
+from .commands.init import init as init
+from .commands.predict import predict as predict
+from .commands.pretrain import pretrain as pretrain
+from .commands.stage import stage as stage
+from .commands.train import train as train
+from .commands.tune import tune as tune
+from .commands.validate import validate as validate
+from .core.run import InputError as InputError
+from .core.run import Result as Result
+from .core.settings import Settings as Settings
+from .core.settings import load_settings as load_settings

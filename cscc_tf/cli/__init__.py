@@ -1,0 +1,1 @@
+"""The cscc command: argument parsing and printing."""

@@ -1,0 +1,52 @@
+"""Options and printing that the commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from cscc_tf.core.run import Result
+    from cscc_tf.core.settings import Settings
+
+BAD_INPUT, SLIDES_EXCLUDED = 2, 3
+
+
+class Task(StrEnum):
+    risk = "risk"
+    grade = "grade"
+
+
+Cohort = Annotated[Path, typer.Argument(help="The cohort table: CSV, TSV or xlsx, one row per slide.")]
+Out = Annotated[Path, typer.Option("--out", help="Folder to write. The same command resumes in it.")]
+Config = Annotated[Path | None, typer.Option("--config", help="A settings file, such as study.yaml.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace another run in the --out folder.")]
+Cluster = Annotated[
+    str | None, typer.Option("--cluster", help="A Dask scheduler's address, or a job-queue description.")
+]
+TestCentre = Annotated[
+    list[str] | None, typer.Option("--test-centre", help="A centre to hold out. Repeatable.")
+]
+Splits = Annotated[Path | None, typer.Option("--splits", help="Follow this saved splits.csv.")]
+FoldName = Annotated[str | None, typer.Option("--fold", help="The fold of --splits, if it has several.")]
+
+
+def settings_from(config: Path | None, overrides: list[str] | None, cluster: str | None = None) -> "Settings":
+    from cscc_tf.core.settings import load_settings
+
+    settings = load_settings(config, overrides or ())
+    return settings.updated({"cluster": cluster}) if cluster else settings
+
+
+def conclude(result: "Result") -> None:
+    """Print what was found and where it is, and exit with 3 if slides were left out."""
+    if result.summary:
+        typer.echo(result.summary)
+    typer.echo(f"Report: {result.report}")
+    if count := len(result.excluded):
+        for slide, reason in result.excluded[["slide", "reason"]].head(5).itertuples(index=False):
+            typer.echo(f"  {slide}: {reason}", err=True)
+        typer.echo(f"{count} slide(s) could not be used: see {result.out / 'excluded.csv'}", err=True)
+        raise typer.Exit(SLIDES_EXCLUDED)

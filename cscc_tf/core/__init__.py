@@ -1,0 +1,1 @@
+"""Settings, the run folder, progress and the executor."""

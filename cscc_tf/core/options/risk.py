@@ -1,0 +1,54 @@
+"""Settings of cSCCNet's two tile classifiers and of the rule that makes a call from them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cscc_tf.core.options.base import Options
+
+Aggregate = Literal["median", "mean", "p75", "p90", "max", "share_high"]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class AreaOptions(Options):
+    """The area model, which selects the region of interest (ROI)."""
+
+    l2: float = Field(0.03, gt=0)
+    """Ridge penalty of the `fast` recipe's area head, on standardised features."""
+    tiles_per_slide: int = Field(256, ge=1)
+    """Most tiles that one slide gives the `fast` recipe's area head."""
+    cutoff: Probability | None = None
+    """A tile is ROI at this score or above. Empty: fitted, or 0.65 with `risk.cutoffs: published`."""
+
+
+class RiskOptions(Options):
+    """The risk model, which scores the selected tiles, and the call."""
+
+    l2: float = Field(0.1, gt=0)
+    """Ridge penalty of the `fast` recipe's risk head, on standardised features."""
+    tiles_per_tumour: int = Field(500, ge=1)
+    """Most tiles that one tumour gives the risk model in training."""
+    area_model: bool = True
+    """False trains and scores on all tissue, with no area model."""
+    aggregate: Aggregate = "median"
+    """How a tumour's tile scores become one score."""
+    cutoffs: Literal["auto", "fitted", "published"] = "auto"
+    """`fitted` on out-of-fold scores, or `published`. `auto`: fitted for `fast`, published for `paper`."""
+    folds: int = Field(5, ge=2)
+    """Patient folds that give the out-of-fold scores."""
+    band: tuple[Probability, Probability] | Literal["auto", "none"] = "auto"
+    """Borderline tile scores to set aside, such as [0.3, 0.7]. `auto` follows `risk.cutoffs`."""
+    cutoff: Probability | None = None
+    """A tumour is high risk above this score. Empty: fitted, or 0.2 with `risk.cutoffs: published`."""
+    sensitivity: float | None = Field(None, gt=0, le=1)
+    """Fit the cut-off to reach this sensitivity. Empty: maximise Youden's index."""
+    screen: bool = True
+    """Let `predict` skip tissue with a half-size screen, if the model's own check of it passed."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if isinstance(self.band, tuple) and self.band[0] > self.band[1]:
+            raise ValueError("band must be [low, high]")
+        if self.sensitivity is not None and (self.cutoff is not None or self.cutoffs == "published"):
+            raise ValueError("sensitivity fits the cut-off, so it cannot go with a fixed or published one")
+        return self

@@ -1,0 +1,1 @@
+"""RACR-MIL and its baselines: slide grade from slide labels."""

@@ -1,0 +1,1 @@
+"""Tile encoders: backbones, training, the inference engine and the feature cache."""

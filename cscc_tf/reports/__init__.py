@@ -1,0 +1,1 @@
+"""Heatmaps, exports and report pages."""

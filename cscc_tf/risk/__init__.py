@@ -1,0 +1,1 @@
+"""cSCCNet: metastatic risk from two tile classifiers in series."""

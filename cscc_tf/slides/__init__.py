@@ -1,0 +1,1 @@
+"""Reading slides, finding tissue, cutting tiles, stain and outlines."""

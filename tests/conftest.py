@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+from typer.testing import CliRunner
+
+import cscc_tf
+
+hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the public test data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps tests out of the user's own cache. Model downloads stay where they are."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CSCC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A two-layer random network that stands in for ResNet50."""
+    import keras
+
+    keras.utils.set_random_seed(0)
+    pixels = keras.Input((None, None, 3))
+    x = keras.layers.Rescaling(1 / 127.5, offset=-1)(pixels)
+    x = keras.layers.Conv2D(16, 3, strides=2, activation="relu")(x)
+    x = keras.layers.Conv2D(32, 3, strides=2, activation="relu")(x)
+    path = tmp_path_factory.mktemp("backbone") / "tiny.keras"
+    keras.Model(pixels, keras.layers.GlobalAveragePooling2D()(x)).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_cohort(tmp_path_factory):
+    """The table of a synthetic four-centre cohort. Tests must not change it."""
+    from cscc_tf.slides.synthetic import make_cohort
+
+    return make_cohort(tmp_path_factory.mktemp("cohort"), patients=32, tile_size=64, seed=0)
+
+
+@pytest.fixture(scope="session")
+def quick(tiny_backbone):
+    return cscc_tf.load_settings(None, {"backbone": str(tiny_backbone), "tile.size": 64})
+
+
+@pytest.fixture(scope="session")
+def cscc():
+    """Runs the command line in this process: cscc("stage", table, "--out", file).exit_code."""
+    from cscc_tf.cli.main import app
+
+    return lambda *words: CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)

@@ -1,0 +1,1 @@
+"""Resumable KerasTuner search of any objective."""
