@@ -1,0 +1,103 @@
+"""How numbers read in reports. An undefined number is said to be so, never shown as ``nan``."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+UNDEFINED = "undefined"
+MISSING = "\N{EN DASH}"
+
+
+def number(value: float, digits: int = 2, *, signed: bool = False) -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    if math.isinf(value):
+        return "\N{INFINITY}" if value > 0 else "-\N{INFINITY}"
+    return f"{value:{'+' if signed else ''}z,.{digits}f}"
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """For values of any size, such as odds ratios: 0.0123, 1.23, 1,235."""
+    if not math.isfinite(value):
+        return number(value)
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e7:
+        return f"{value:.{digits - 1}e}"
+    return number(value, max(0, digits - 1 - math.floor(math.log10(abs(value)))))
+
+
+def percent(value: float, digits: int = 0) -> str:
+    """A share as a percentage. Only none and all read as 0% and 100%."""
+    if math.isnan(value):
+        return UNDEFINED
+    shown, step = round(100 * value, digits), 10.0**-digits
+    if shown == 100 and value < 1:
+        return f">{100 - step:.{digits}f}%"
+    if shown == 0 and value > 0:
+        return f"<{step:.{digits}f}%"
+    return f"{shown:.{digits}f}%"
+
+
+def p_value(p: float) -> str:
+    if math.isnan(p):
+        return UNDEFINED
+    if p < 0.001:
+        return "<0.001"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_phrase(p: float) -> str:
+    """``p = 0.031`` or ``p < 0.001``, for use in a sentence."""
+    if math.isnan(p):
+        return f"p {UNDEFINED}"
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def _with_limits(value: str, low: str, high: str) -> str:
+    if value == UNDEFINED:
+        return value
+    return f"{value} (no interval)" if UNDEFINED in (low, high) else f"{value} ({low} to {high})"
+
+
+def interval(value: float, low: float, high: float, digits: int = 2, *, signed: bool = False) -> str:
+    """``0.95 (0.87 to 1.00)``."""
+    return _with_limits(*(number(x, digits, signed=signed) for x in (value, low, high)))
+
+
+def ratio_interval(value: float, low: float, high: float) -> str:
+    return _with_limits(significant(value), significant(low), significant(high))
+
+
+def percent_interval(value: float, low: float, high: float, digits: int = 0) -> str:
+    return _with_limits(percent(value, digits), percent(low, digits), percent(high, digits))
+
+
+def count(n: int, noun: str, plural: str | None = None) -> str:
+    """``1 tumour``, ``1,200 tumours``."""
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listing(items: Iterable[str], last: str = "and") -> str:
+    """``a, b and c``."""
+    words = list(items)
+    return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} {last} {words[-1]}"
+
+
+def cell(value: Any) -> str:
+    """Any table cell as text."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return MISSING
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Integral):
+        return f"{int(value):,}"
+    if isinstance(value, numbers.Real):
+        return significant(float(value))
+    return str(value)
