@@ -1,0 +1,181 @@
+"""Tile encoders from any source, behind one interface: RGB 0..255 in, pooled features out."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import keras
+
+from cohorts.errors import InputError
+from cscc_tf.networks.weights import APPLICATIONS, locate
+
+Scaling = Literal["native", "unit"]
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """What a network was trained on: (value / 255 - mean) / std, per channel, after any reordering."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    bgr: bool = False
+
+    def __call__(self, images: Any) -> Any:
+        if self.bgr:
+            images = keras.ops.flip(images, axis=-1)
+        scale = [1 / (255 * std) for std in self.std]
+        offset = [-mean / std for mean, std in zip(self.mean, self.std, strict=True)]
+        return keras.layers.Rescaling(scale, offset, dtype="float32")(images)
+
+
+UNIT = Pixels((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+IMAGENET = Pixels((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_SYMMETRIC = Pixels((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+_CAFFE = Pixels((103.939 / 255, 116.779 / 255, 123.68 / 255), (1 / 255,) * 3, bgr=True)
+_CAFFE_APPLICATIONS = ("ResNet50", "ResNet101", "VGG16")
+_SMALLEST_INPUT = {"InceptionV3": 75, "VGG16": 32}
+
+
+def load_backbone(
+    name: str, size: int, *, pretrained: bool = True, scaling: Scaling = "native", seed: int = 0
+) -> keras.Model:
+    """An encoder of float RGB tiles (n, size, size, 3), 0..255, to features (n, d).
+
+    Convolutional networks accept tiles of any size. A network with a fixed input size sees the whole
+    tile, resized. `scaling="unit"` divides by 255 in place of the network's own preprocessing; a
+    `.keras` file holds its preprocessing itself.
+    """
+    path = locate(name, pretrained=pretrained)
+    if not pretrained:
+        keras.utils.set_random_seed(seed)
+    pixels: Pixels | None = None
+    if name in APPLICATIONS:
+        body, pixels = _application(name, size, pretrained)
+    elif path is not None and path.is_file():
+        body = load_network(path)
+        body = body if pretrained else keras.models.clone_model(body, recursive=True)
+    else:
+        body, pixels = _preset(name, path, pretrained)
+    if pixels is not None and scaling == "unit":
+        pixels = UNIT
+    return _encoder(name, body, pixels, size)
+
+
+def load_network(path: Path) -> keras.Model:
+    """A saved network, with this package's layers known to Keras and no stored code run."""
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except (ValueError, TypeError, OSError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path}: cannot be loaded as a Keras 3 network ({str(error).strip()[:300]}). "
+            "Save it with model.save('NAME.keras'), without Lambda or custom layers."
+        ) from error
+
+
+def _encoder(name: str, body: keras.Model, pixels: Pixels | None, size: int) -> keras.Model:
+    shape = body.inputs[0].shape
+    if len(body.inputs) != 1 or len(body.outputs) != 1 or len(shape) != 4 or shape[-1] != 3:
+        raise InputError(
+            f"backbone '{name}' is not an image encoder: it must take one RGB image, channels last, "
+            "and give one output. Choose another backbone."
+        )
+    side = shape[1]
+    images = keras.Input((None, None, 3) if side is None else (size, size, 3), name="tiles")
+    values = images if side is None else _resized(images, size, side)
+    values = values if pixels is None else pixels(values)
+    values = body({next(iter(body.input)): values} if isinstance(body.input, dict) else values)
+    return keras.Model(images, _pooled(body, values), name="encoder")
+
+
+def _resized(images: Any, size: int, side: int) -> Any:
+    # Averaging first stands in for an antialiased resize, which OpenVINO cannot convert.
+    if size >= 2 * side:
+        images = keras.layers.AveragePooling2D(size // side, padding="same")(images)
+    return images if images.shape[1] == side else keras.layers.Resizing(side, side)(images)
+
+
+def _pooled(body: keras.Model, values: Any) -> Any:
+    if len(values.shape) == 4:
+        return keras.layers.GlobalAveragePooling2D()(values)
+    if len(values.shape) == 3:
+        has_class_token = getattr(body, "use_class_token", "DINO" in type(body).__name__)
+        if has_class_token or "DeiT" in type(body).__name__:
+            return values[:, 0]
+        return keras.layers.GlobalAveragePooling1D()(values)
+    return values
+
+
+def _application(name: str, size: int, pretrained: bool) -> tuple[keras.Model, Pixels]:
+    if size < _SMALLEST_INPUT.get(name, 1):
+        raise InputError(
+            f"backbone '{name}' needs tiles of at least {_SMALLEST_INPUT[name]} px, not {size}. "
+            "Raise tile.size or choose another backbone."
+        )
+    build = getattr(keras.applications, name)
+    try:
+        body = build(include_top=False, weights="imagenet" if pretrained else None)
+    except Exception as error:  # Keras reports a failed download as a bare Exception
+        raise InputError(
+            f"backbone '{name}': its ImageNet weights could not be had ({error}). Run `cscc fetch` on a "
+            "machine with internet and copy its folder here, or choose another backbone."
+        ) from error
+    return body, _CAFFE if name in _CAFFE_APPLICATIONS else _SYMMETRIC
+
+
+def _preset(name: str, folder: Path | None, pretrained: bool) -> tuple[keras.Model, Pixels]:
+    import keras_hub
+
+    preset = name if folder is None else str(folder)
+    try:
+        body = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained, **_geometry(folder))
+        pixels = _published_pixels(folder) or _converter_pixels(preset)
+    except (ValueError, KeyError, OSError) as error:
+        raise InputError(
+            f"backbone '{name}' cannot be loaded by keras-hub ({str(error).strip()[:300]}). It reads its "
+            "own presets, timm's convolutional networks, and ViT and DINOv2 in the transformers format."
+        ) from error
+    if isinstance(body, keras_hub.models.DINOV2Backbone):
+        # keras-hub rebuilds this table when loading, which would undo any training of it.
+        body.embeddings.interpolated_position_embeddings.trainable = False
+    if isinstance(body, keras_hub.models.ResNetBackbone):
+        # As a plain Keras graph it can be loaded again without the import of keras-hub.
+        body = keras.Model(body.input, body.output, name="resnet")
+    return body, pixels
+
+
+def _read(folder: Path | None, file: str) -> dict[str, Any]:
+    return json.loads((folder / file).read_bytes()) if folder and (folder / file).is_file() else {}
+
+
+def _geometry(folder: Path | None) -> dict[str, Any]:
+    """DINOv2 stores positions for 518 px, yet is used at the size that its preprocessor names."""
+    crop = _read(folder, "preprocessor_config.json").get("crop_size")
+    if crop and _read(folder, "config.json").get("model_type", "").startswith("dinov2"):
+        side = crop["height"] if isinstance(crop, dict) else crop
+        return {"image_shape": (side, side, 3)}
+    return {}
+
+
+def _published_pixels(folder: Path | None) -> Pixels | None:
+    if timm := _read(folder, "config.json").get("pretrained_cfg"):
+        return Pixels(tuple(timm["mean"]), tuple(timm["std"]))
+    if transformers := _read(folder, "preprocessor_config.json"):
+        if not transformers.get("do_normalize", True):
+            return UNIT
+        return Pixels(tuple(transformers["image_mean"]), tuple(transformers["image_std"]))
+    return None
+
+
+def _converter_pixels(preset: str) -> Pixels:
+    import keras_hub
+    import numpy as np
+
+    converter = keras_hub.layers.ImageConverter.from_preset(preset)
+    if converter is None:
+        raise ValueError("it does not say how pixels are scaled: add its preprocessor_config.json")
+    scale = np.broadcast_to(1.0 if converter.scale is None else converter.scale, 3)
+    offset = np.broadcast_to(0.0 if converter.offset is None else converter.offset, 3)
+    std = 1 / (255 * scale)
+    return Pixels(tuple((-offset * std).tolist()), tuple(std.tolist()))
