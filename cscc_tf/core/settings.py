@@ -12,6 +12,8 @@ from pydantic import Field, ValidationError
 
 from cohorts.errors import InputError
 from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.outlines import OutlineOptions
+from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 
 # These say where work is done, and cannot change a result.
@@ -41,6 +43,8 @@ class Settings(Options):
     """Whom the search behind these settings saw. `cscc tune` writes it."""
     area: AreaOptions = AreaOptions()
     risk: RiskOptions = RiskOptions()
+    outlines: OutlineOptions = OutlineOptions()
+    report: ReportOptions = ReportOptions()
 
     @property
     def cache_folder(self) -> Path:

@@ -1,0 +1,26 @@
+"""Settings of the heatmaps and the per-tumour pages."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cscc_tf.core.options.base import Options
+
+
+class ReportOptions(Options):
+    """How scores are drawn over slides. Nothing here changes a result."""
+
+    heatmap: Literal["raw", "percentile", "binary", "extremes"] = "raw"
+    """Scores as they are; their rank within the slide; above or below a cut-off; or without borderline ones."""
+    binary_cutoff: float = Field(0.6, ge=0, le=1)
+    """Where `binary` splits risk scores. Area scores are split at the area model's own cut-off."""
+    opacity: float = Field(0.6, gt=0, le=1)
+    """Opacity of the colours over the slide."""
+    blur: float = Field(0, ge=0, le=10)
+    """Gaussian smoothing of the heatmap, in tile widths."""
+    heatmap_pixels: int = Field(720, ge=360, le=4096)
+    """The longer side of a heatmap."""
+    top_tiles: int = Field(10, ge=0, le=100)
+    """How many of a tumour's highest- and of its lowest-scoring tiles are shown and exported."""
+    inline_tumours: int = Field(30, ge=0)
+    """Most tumours shown in report.html itself. Every tumour also has a page of its own."""

@@ -1,0 +1,85 @@
+"""GeoJSON, as every version of QuPath and the Digital Slide Archive write it."""
+
+import json
+from typing import Any
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from cscc_tf.slides.outlines.geometry import enclosed, merged
+from cscc_tf.slides.outlines.model import MAX_NESTING, UNCLASSIFIED, Drawing, class_name
+
+# Before version 0.3 QuPath wrote the kind of object as the feature's id.
+_NOT_ANNOTATIONS = {
+    **dict.fromkeys(("cell", "detection", "tile"), "detections"),
+    **dict.fromkeys(("PathCellObject", "PathDetectionObject", "PathTileObject"), "detections"),
+    **dict.fromkeys(("tmaCore", "tma_core", "TMACoreObject"), "TMA cores"),
+}
+_NO_AREA = {"Point": "points", "MultiPoint": "points", "LineString": "lines", "MultiLineString": "lines"}
+
+
+def read_geojson(content: bytes) -> Drawing:
+    """QuPath crops a slide to its scanned area, so its coordinates start at that corner."""
+    drawing = Drawing("QuPath", "bounds")
+    try:
+        _walk(json.loads(content), UNCLASSIFIED, drawing, depth=0)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_NESTING} deep, which is the limit") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"it is not complete, valid JSON ({error})") from None
+    return drawing
+
+
+def _walk(node: Any, name: str, drawing: Drawing, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise RecursionError
+    match node:
+        case (
+            list(members)
+            | {"type": "FeatureCollection", "features": list(members)}
+            | {"type": "GeometryCollection", "geometries": list(members)}
+        ):
+            for member in members:
+                _walk(member, name, drawing, depth + 1)
+        case {"type": "Feature"}:
+            _feature(node, drawing, depth)
+        case {"type": "Polygon", "coordinates": list(rings)}:
+            drawing.add(name, _polygon(rings, drawing))
+        case {"type": "MultiPolygon", "coordinates": list(polygons)}:
+            drawing.add(name, merged([_polygon(rings, drawing) for rings in polygons]))
+        case {"type": str(kind)} if kind in _NO_AREA:
+            drawing.ignored[_NO_AREA[kind]] += 1
+        case _:
+            raise ValueError("it holds JSON that is not a GeoJSON collection, feature or geometry")
+
+
+def _feature(feature: dict[str, Any], drawing: Drawing, depth: int) -> None:
+    properties = feature.get("properties") or {}
+    if not isinstance(properties, dict) or "geometry" not in feature and "childObjects" not in properties:
+        raise ValueError("a feature lacks its geometry or has malformed properties")
+    if "annotation_girder_id" in properties:
+        drawing.program = "Digital Slide Archive"
+    kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id"))
+    if kind in _NOT_ANNOTATIONS or "nucleusGeometry" in feature:
+        drawing.ignored[_NOT_ANNOTATIONS.get(kind, "detections")] += 1
+    elif kind not in ("root", "PathRootObject") and feature.get("geometry") is not None:
+        name = class_name(_classification(properties), properties.get("name"))
+        _walk(feature["geometry"], name, drawing, depth + 1)
+    _walk(properties.get("childObjects") or [], UNCLASSIFIED, drawing, depth + 1)
+
+
+def _classification(properties: dict[str, Any]) -> object:
+    match properties.get("classification") or properties.get("label") or properties.get("group"):
+        case {"names": list(names)} | list(names):
+            return ": ".join(map(str, names))
+        case dict(fields):
+            return fields.get("name") or fields.get("value")
+        case other:
+            return other
+
+
+def _polygon(rings: Any, drawing: Drawing) -> BaseGeometry:
+    if not isinstance(rings, list):
+        raise ValueError("a polygon is not a list of rings")
+    areas = [enclosed(drawing.points(ring)) for ring in rings] or [shapely.Polygon()]
+    return areas[0].difference(merged(areas[1:])) if areas[1:] else areas[0]
