@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 
 from cohorts.errors import InputError
 from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
@@ -43,6 +44,7 @@ class Settings(Options):
     """Whom the search behind these settings saw. `cscc tune` writes it."""
     area: AreaOptions = AreaOptions()
     risk: RiskOptions = RiskOptions()
+    grade: GradeOptions = GradeOptions()
     outlines: OutlineOptions = OutlineOptions()
     report: ReportOptions = ReportOptions()
 
