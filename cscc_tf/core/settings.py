@@ -16,6 +16,7 @@ from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
+from cscc_tf.core.options.tune import TuneOptions
 
 # These say where work is done, and cannot change a result.
 PLACEMENT = ("cache", "cluster")
@@ -47,6 +48,7 @@ class Settings(Options):
     grade: GradeOptions = GradeOptions()
     outlines: OutlineOptions = OutlineOptions()
     report: ReportOptions = ReportOptions()
+    tune: TuneOptions = TuneOptions()
 
     @property
     def cache_folder(self) -> Path:
