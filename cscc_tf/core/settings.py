@@ -16,6 +16,7 @@ from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
+from cscc_tf.core.options.slides import StainOptions, TileOptions, TissueOptions
 from cscc_tf.core.options.tune import TuneOptions
 
 # These say where work is done, and cannot change a result.
@@ -43,6 +44,9 @@ class Settings(Options):
     """A Dask scheduler's address, or a file that describes a job queue. Empty: this machine."""
     tuned_on: dict[str, Any] | None = None
     """Whom the search behind these settings saw. `cscc tune` writes it."""
+    tile: TileOptions = TileOptions()
+    tissue: TissueOptions = TissueOptions()
+    stain: StainOptions = StainOptions()
     area: AreaOptions = AreaOptions()
     risk: RiskOptions = RiskOptions()
     grade: GradeOptions = GradeOptions()

@@ -1,0 +1,128 @@
+"""A slide's identity: a hash of its image data, whatever the file is called."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+from tifffile import TiffFile
+
+from cohorts.files import write_text
+from cscc_tf.slides.formats import open_pyramid
+from cscc_tf.slides.pyramid import Pyramid
+from cscc_tf.slides.source import SlideError
+from cscc_tf.slides.tiff_format import scan_series
+
+VERSION = "1"
+READ_BYTES = 2**20
+REMEMBER_ABOVE_BYTES = 16 * 2**20
+# File times tick as slowly as this on some disks, so a younger file could change unnoticed.
+SETTLED_NS = 2 * 10**9
+DICOM_HEADER_BYTES = 2**16
+DICOM_NOT_THE_SCAN = (b"\\LABEL", b"\\OVERVIEW")
+
+
+def fingerprint(path: Path, cache: Path | None = None) -> str:
+    """SHA-256 of all of a slide's image data, its stated scale and its colour profile.
+
+    That of a large slide is remembered under `cache` for as long as its files are untouched.
+    Raises SlideError when the slide cannot be opened.
+    """
+    path = Path(path)
+    with closing(open_pyramid(path)) as pyramid:
+        try:
+            files = slide_files(path, pyramid)
+            note = _note_path(files, cache)
+            if note and note.is_file():
+                return note.read_text(encoding="ascii")
+            found = _hash(files, pyramid)
+        except OSError as error:
+            raise SlideError(f"{path}: the file cannot be read ({error}).") from None
+    if note:
+        with suppress(OSError):  # A full or read-only cache only costs time.
+            write_text(note, found)
+    return found
+
+
+def slide_files(path: Path, pyramid: Pyramid) -> list[Path]:
+    """The files that hold a slide's image, in an order that does not depend on its name."""
+    properties = pyramid.properties
+    if pyramid.format == "mirax":
+        parts = path.with_suffix("").iterdir()
+        return sorted(part for part in parts if part.suffix.lower() in (".dat", ".ini"))
+    if pyramid.format == "dicom":
+        return _dicom_series(path, properties.get("dicom.SeriesInstanceUID", ""))
+    keys = sorted(key for key in properties if key.startswith(("hamamatsu.ImageFile", "hamamatsu.MapFile")))
+    return [path.parent / properties[key] for key in keys] or [path]
+
+
+def _dicom_series(path: Path, series: str) -> list[Path]:
+    """Each level is a file of its own, in the same folder and with the same series id."""
+    members = {}
+    for sibling in filter(Path.is_file, path.parent.iterdir()):
+        with suppress(PermissionError), sibling.open("rb") as file:
+            header = file.read(DICOM_HEADER_BYTES)
+            in_series = header[128:132] == b"DICM" and _has_uid(header, series)
+            if in_series and not any(kind in header for kind in DICOM_NOT_THE_SCAN):
+                members[header] = sibling
+    return [members[header] for header in sorted(members)] or [path]
+
+
+def _has_uid(header: bytes, uid: str) -> bool:
+    """A DICOM value is padded to an even length, and follows that length."""
+    value = uid.encode() + b"\0" * (len(uid) % 2)
+    return len(value).to_bytes(2, "little") + value in header
+
+
+def _note_path(files: list[Path], cache: Path | None) -> Path | None:
+    states = [file.stat() for file in files]
+    newest = max(max(state.st_ctime_ns, state.st_mtime_ns) for state in states)
+    if sum(state.st_size for state in states) < REMEMBER_ABOVE_BYTES or time.time_ns() - newest < SETTLED_NS:
+        return None
+    # The change time moves with every write, even when the modification time is set back.
+    identity = [
+        (str(file.resolve()), state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+        for file, state in zip(files, states, strict=True)
+    ]
+    name = hashlib.sha256(ascii((VERSION, identity)).encode()).hexdigest()
+    return Path(cache or os.environ.get("CSCC_CACHE") or user_cache_path("cscc-tf")) / "fingerprints" / name
+
+
+def _hash(files: list[Path], pyramid: Pyramid) -> str:
+    digest = hashlib.sha256(ascii((VERSION, pyramid.dimensions, pyramid.mpp)).encode())
+    # A profile's header holds its date, which says nothing about colour.
+    digest.update((pyramid.icc_profile or b"")[128:])
+    for path in files:
+        for data in _image_data(path, pyramid.format):
+            digest.update(data)
+    return digest.hexdigest()
+
+
+def _image_data(path: Path, slide_format: str) -> Iterator[bytes]:
+    """Where the format allows it, only the pyramid, so that a copy without its label is the same slide."""
+    if slide_format not in ("aperio", "generic-tiff", "ome-tiff", "tiff"):
+        yield from _spans(path, [0], [path.stat().st_size])
+        return
+    with TiffFile(path) as tiff:
+        if slide_format in ("aperio", "generic-tiff"):
+            pages = [page for page in tiff.pages if page.keyframe.is_tiled]
+        else:
+            pages = [page for level in scan_series(tiff, path).levels for page in level.pages if page]
+        for page in pages:
+            key = page.keyframe
+            yield ascii((key.shape, key.chunks, int(key.compression), int(key.photometric))).encode()
+            yield key.jpegtables or b""
+            yield np.array(page.databytecounts, "<i8").tobytes()
+            yield from _spans(path, list(page.dataoffsets), list(page.databytecounts))
+
+
+def _spans(path: Path, offsets: list[int], counts: list[int]) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        for offset, count in zip(offsets, counts, strict=True):
+            file.seek(offset)
+            for start in range(0, count, READ_BYTES):
+                yield file.read(min(READ_BYTES, count - start))

@@ -1,0 +1,150 @@
+"""Which tiles of a slide hold usable tissue."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cscc_tf.slides.reader import DamagedRegion, Slide, SlideError
+from cscc_tf.slides.spec import TileSpec
+from cscc_tf.slides.stain_kind import is_dark_field
+from cscc_tf.slides.texture import gradient_entropy, sharpness
+from cscc_tf.slides.tissue import Mask, find_masks
+
+REASONS = {
+    "pen": "under marker pen",
+    "dark": "black border, black ink or coverslip edge",
+    "blur": "out of focus",
+    "flat": "without texture",
+    "unreadable": "damaged in the file",
+}
+MAX_ENLARGEMENT = 1.5
+MAX_CELLS = 4_000_000
+# The overview: fine enough to show fat, and to measure the share of a small tile that is tissue.
+OVERVIEW_MPP = 8.0
+MIN_PIXELS_PER_CELL = 14
+MAX_OVERVIEW_PIXELS = 48_000_000
+FAT_CELL_PIXELS = 15
+# A tile with more pen, black or damage than this is left out; with less, and too little tissue, it is
+# still reported when the fault covers a visible part of it.
+MAX_FAULT_SHARE = 0.25
+VISIBLE_FAULT_SHARE = 0.1
+# Tiles are screened at a quarter of their size, from a cheap level. Only doubtful ones are read in full.
+SCREEN_REDUCTION = 4
+SCREEN_SHARPNESS = 0.45
+MIN_SHARPNESS = 0.15
+
+Positions = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class TileGrid:
+    """The tiles of one slide. `xy` and `extent` alone are enough to rebuild one for reading."""
+
+    xy: Positions
+    """Top left corners in level-0 pixels, shape (n, 2), row by row."""
+    extent: int
+    """A tile's side in level-0 pixels."""
+    cells: Positions
+    """(column, row) of each tile. The same tissue has the same cell at every scan resolution."""
+    rejected: Mapping[str, Positions] = field(default_factory=dict)
+    """Corners of the tiles left out, by a key of REASONS."""
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+
+def find_tiles(slide: Slide, spec: TileSpec) -> TileGrid:
+    """Lay a grid from the slide's origin, and keep the whole tiles that are clean tissue."""
+    pitch = tile_pitch(slide, spec)
+    extent = round(pitch)
+    columns, rows = (cell_count(side, pitch) for side in slide.dimensions)
+    if columns * rows > MAX_CELLS:
+        raise SlideError(
+            f"{slide.path}: its {columns * rows:,} tile positions exceed the limit of {MAX_CELLS:,}. "
+            "Use a larger tile.size, or export the tissue alone."
+        )
+    verdicts = np.full((rows, columns), "", "U10")
+    if verdicts.size:
+        _judge_by_colour(verdicts, slide, spec, pitch)
+    for row, column in np.argwhere(verdicts == "tissue").tolist():
+        verdicts[row, column] = _judge_by_texture(
+            slide, spec, round(column * pitch), round(row * pitch), extent
+        )
+    cells = {name: np.argwhere(verdicts == name)[:, ::-1].copy() for name in ("tissue", *REASONS)}
+    # Each corner is rounded on its own. Stepping by the rounded extent would drift across the slide.
+    corners = {name: np.rint(found * pitch).astype(np.int64) for name, found in cells.items()}
+    rejected = {name: corners[name] for name in REASONS if len(corners[name])}
+    return TileGrid(corners["tissue"], extent, cells["tissue"], rejected)
+
+
+def tile_pitch(slide: Slide, spec: TileSpec) -> float:
+    """A tile's side in level-0 pixels, unrounded."""
+    if slide.mpp > spec.mpp * MAX_ENLARGEMENT:
+        raise SlideError(
+            f"{slide.path}: at {slide.mpp:.3g} µm per pixel the scan is too coarse for tiles of "
+            f"{spec.mpp:g} µm per pixel. Rescan it at {10 / spec.mpp:g}x or more. If the scale is wrong, "
+            "correct it in the cohort table's `mpp` column, or with --mpp."
+        )
+    return spec.size * spec.mpp / slide.mpp
+
+
+def cell_count(side: int, pitch: float) -> int:
+    """How many whole tiles fit along a side, once their corners and extent are rounded."""
+    count = math.floor(side / pitch) + 1
+    while count and round((count - 1) * pitch) + round(pitch) > side:
+        count -= 1
+    return count
+
+
+def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, pitch: float) -> None:
+    rows, columns = verdicts.shape
+    wanted = max(MIN_PIXELS_PER_CELL, round(spec.size * spec.mpp / OVERVIEW_MPP))
+    per_cell = min(wanted, math.isqrt(MAX_OVERVIEW_PIXELS // verdicts.size))
+    span, size = (columns * pitch, rows * pitch), (columns * per_cell, rows * per_cell)
+    overview, damaged = slide.overview(span, size)
+    if is_dark_field(overview):
+        raise SlideError(
+            f"{slide.path}: the image is light on black, like a fluorescence scan, and not H&E in "
+            "bright field. Use the tumour's H&E slide."
+        )
+    gap = min(FAT_CELL_PIXELS, per_cell * 2 // 3 | 1)
+    masks = find_masks(overview, spec.tissue.min_saturation, gap)
+    faults = {"dark": masks.dark, "pen": masks.pen, "unreadable": damaged}
+    if not spec.tissue.reject_pen:
+        del faults["pen"]
+    clean = masks.tissue
+    for mask in faults.values():
+        clean = clean & ~mask
+    is_tissue = _shares(clean, per_cell) >= spec.tissue.min_share
+    verdicts[is_tissue] = "tissue"
+    for name, mask in faults.items():
+        verdicts[_shares(mask, per_cell) > np.where(is_tissue, MAX_FAULT_SHARE, VISIBLE_FAULT_SHARE)] = name
+
+
+def _shares(mask: Mask, per_cell: int) -> NDArray[np.float64]:
+    rows, columns = mask.shape[0] // per_cell, mask.shape[1] // per_cell
+    down = mask.reshape(rows, per_cell, -1).sum(1, dtype=np.uint16)
+    return down.reshape(rows, columns, per_cell).sum(2) / per_cell**2
+
+
+def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int) -> str:
+    min_entropy, blur = spec.tissue.min_entropy, spec.tissue.reject_blur
+    if not (min_entropy or blur):
+        return "tissue"
+    try:
+        small = slide.read_raw(x, y, extent, max(16, spec.size // SCREEN_REDUCTION))
+        maybe_blurred = blur and sharpness(small, 1) < SCREEN_SHARPNESS
+        # Reduction multiplies a smooth gradient by its factor, which adds that factor's bits at most.
+        maybe_flat = min_entropy and gradient_entropy(small) < min_entropy + math.log2(SCREEN_REDUCTION)
+        if maybe_blurred or maybe_flat:
+            tile = slide.read_raw(x, y, extent, spec.size)
+            if min_entropy and gradient_entropy(tile) < min_entropy:
+                return "flat"
+            if maybe_blurred and sharpness(tile, 2) < MIN_SHARPNESS:
+                return "blur"
+    except DamagedRegion:
+        pass  # If the tile itself is damaged, it is counted as lost when it is read.
+    return "tissue"

@@ -1,0 +1,123 @@
+"""Separating and restaining haematoxylin and eosin, as the cSCCNet authors apply Macenko et al. (2009).
+
+The arithmetic avoids BLAS: its threads would fight the reading threads, and its rounding can depend
+on where in an array a pixel lies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cscc_tf.slides.pyramid import Pixels
+
+WHITE_PERCENTILE = 90
+STAINED_DENSITY = 0.15
+ANGLE_PERCENTILES = (1, 99)
+STRENGTH_PERCENTILE = 99
+MIN_STAINED_PIXELS = 100
+# Vectors closer than this cosine (a quarter of a degree) are one stain.
+COINCIDING = 0.99999
+
+Floats = NDArray[np.float32]
+
+
+class StainError(ValueError):
+    """The pixels do not show two stains."""
+
+
+@dataclass(frozen=True)
+class Stains:
+    """Unit optical-density vectors, their strong concentrations, and the level that counts as white."""
+
+    haematoxylin: tuple[float, ...]
+    eosin: tuple[float, ...]
+    strengths: tuple[float, ...]
+    white: float = 255.0
+
+    def vector(self) -> Floats:
+        return np.array([*self.haematoxylin, *self.eosin, *self.strengths, self.white], np.float32)
+
+    @classmethod
+    def from_vector(cls, vector: Sequence[float] | Floats) -> "Stains":
+        """Values are rounded to float32, so that a stored vector gives the same pixels again."""
+        values = np.asarray(vector, np.float32).tolist()
+        return cls(tuple(values[:3]), tuple(values[3:6]), tuple(values[6:8]), values[8])
+
+
+def estimate(colours: Pixels) -> Stains:
+    """The stains of (n, 3) RGB pixels. Raises StainError."""
+    white = white_level(colours)
+    density = optical_density(colours, white)
+    stained = density.compress(density.max(0) > STAINED_DENSITY, axis=1)
+    if stained.shape[1] < MIN_STAINED_PIXELS:
+        raise StainError(f"fewer than {MIN_STAINED_PIXELS} pixels are stained")
+    return with_strengths(density, extreme_directions(stained), white)
+
+
+def white_level(colours: Pixels) -> float:
+    """The percentile of all values, from their histogram, interpolated as np.percentile does."""
+    below = np.bincount(colours.reshape(-1), minlength=256).cumsum()
+    rank = (colours.size - 1) * WHITE_PERCENTILE / 100
+    low, high = np.searchsorted(below, [np.floor(rank), np.ceil(rank)], side="right")
+    return max(float(low + (high - low) * (rank % 1)), 1.0)
+
+
+def optical_density(colours: Pixels, white: float) -> Floats:
+    """Shape (3, n), after `white` is scaled to 255."""
+    light = np.floor(np.clip(np.arange(256) * 255 / white, 1, 255))
+    return (-np.log(light / 255)).astype(np.float32).take(colours.T)
+
+
+def extreme_directions(stained: Floats) -> NDArray[np.float64]:
+    """The two robustly outermost directions in the densities' main plane; shape (2, 3)."""
+    centred = stained - stained.mean(1, keepdims=True)
+    plane = np.linalg.eigh(np.einsum("in,jn->ij", centred, centred, dtype=float))[1].T[[2, 1]]
+    plane *= np.where(plane[:, :1] < 0, -1, 1)
+    angles = np.arctan2(_dot(plane[1], stained), _dot(plane[0], stained))
+    ends = np.percentile(angles, ANGLE_PERCENTILES).astype(float)
+    return np.outer(np.cos(ends), plane[0]) + np.outer(np.sin(ends), plane[1])
+
+
+def with_strengths(density: Floats, directions: NDArray[np.float64], white: float) -> Stains:
+    """Name two unit vectors (haematoxylin absorbs more red) and measure how strong each stain is."""
+    haematoxylin, eosin = sorted(directions.tolist(), reverse=True)
+    if not abs(np.dot(haematoxylin, eosin)) < COINCIDING:
+        raise StainError("the two stain vectors coincide")
+    amounts = concentrations(density, haematoxylin, eosin)
+    strengths = [np.percentile(amount, STRENGTH_PERCENTILE) for amount in amounts]
+    if not min(strengths) > 0:
+        raise StainError("one of the two stains is absent")
+    return Stains.from_vector([*haematoxylin, *eosin, *strengths, white])
+
+
+def concentrations(density: Floats, first: Sequence[float], second: Sequence[float]) -> tuple[Floats, Floats]:
+    """Non-negative least squares for two unit vectors, in closed form."""
+    overlap = float(np.dot(first, second))
+    only_first, only_second = _dot(first, density), _dot(second, density)
+    with_second = (only_first - overlap * only_second) / (1 - overlap**2)
+    with_first = (only_second - overlap * only_first) / (1 - overlap**2)
+    both = (with_second >= 0) & (with_first >= 0)
+    first_fits_better = only_first >= only_second
+    return (
+        np.where(both, with_second, np.maximum(only_first, 0) * first_fits_better),
+        np.where(both, with_first, np.maximum(only_second, 0) * ~first_fits_better),
+    )
+
+
+def restain(colours: Pixels, own: Stains, reference: Stains) -> Pixels:
+    """(n, 3) RGB pixels, as they would look with the reference's stains."""
+    blue, pink = concentrations(optical_density(colours, own.white), own.haematoxylin, own.eosin)
+    blue *= reference.strengths[0] / own.strengths[0]
+    pink *= reference.strengths[1] / own.strengths[1]
+    restained = np.empty((len(colours), 3), np.uint8)
+    for channel in range(3):
+        light = np.exp(blue * -reference.haematoxylin[channel] - pink * reference.eosin[channel])
+        restained[:, channel] = np.minimum(light * 255 + 0.5, 255)
+    return restained
+
+
+def _dot(vector: Sequence[float] | NDArray[np.float64], density: Floats) -> Floats:
+    red, green, blue = map(float, vector)
+    return red * density[0] + green * density[1] + blue * density[2]

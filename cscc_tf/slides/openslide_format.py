@@ -1,0 +1,111 @@
+"""Slides that OpenSlide opens. Their JPEG blocks are decoded directly where that gives the same pixels."""
+
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import openslide
+from PIL import Image
+from tifffile import TiffFile, TiffPage
+
+from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
+from cscc_tf.slides.source import DamagedRegion
+from cscc_tf.slides.tiff_blocks import BlockFile, BlockImage, is_colour_jpeg
+
+# Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
+PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
+
+
+class RecoveringHandle:
+    """An OpenSlide handle fails for good after one bad tile, so this one replaces itself."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._alone = threading.Lock()
+        self.current = openslide.OpenSlide(path)
+        self._downsamples = self.current.level_downsamples
+
+    def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        corner = round(x * self._downsamples[level]), round(y * self._downsamples[level])
+        try:
+            return _on_white(self.current.read_region(corner, level, (width, height)))
+        except openslide.OpenSlideError:
+            pass
+        # The fault may have been another thread's. Only a handle that no one else uses can tell.
+        with self._alone:
+            try:
+                fresh = openslide.OpenSlide(self._path)
+                region = fresh.read_region(corner, level, (width, height))
+            except openslide.OpenSlideError as error:
+                raise DamagedRegion(f"{self._path}: an image block cannot be decoded ({error}).") from None
+            # The failed handle closes when the last thread lets go of it.
+            self.current = fresh
+        return _on_white(region)
+
+    def close(self) -> None:
+        self.current.close()
+
+
+def open_with_openslide(path: Path) -> Pyramid:
+    with ExitStack() as stack:
+        handle = stack.enter_context(closing(RecoveringHandle(path)))
+        slide = handle.current
+        properties = dict(slide.properties)
+        vendor = properties[openslide.PROPERTY_NAME_VENDOR]
+        dimensions, profile = slide.dimensions, slide.color_profile
+        layout = list(zip(slide.level_dimensions, slide.level_downsamples, strict=True))
+        images = _jpeg_images(path, stack) if vendor in PLAIN_TIFF_VENDORS else {}
+        levels: list[Level] = []
+        for index, (size, downsample) in enumerate(layout):
+            level = Level(downsample, partial(handle.read, index))
+            direct = size in images and _same_pixels(images[size], level)
+            levels += images[size].levels(downsample) if direct else [level]
+        return Pyramid(
+            format=vendor,
+            dimensions=dimensions,
+            levels=tuple(levels),
+            mpp=_mpp(properties),
+            icc_profile=profile.tobytes() if profile else None,
+            offset=(
+                int(properties.get(openslide.PROPERTY_NAME_BOUNDS_X, 0)),
+                int(properties.get(openslide.PROPERTY_NAME_BOUNDS_Y, 0)),
+            ),
+            properties=properties,
+            close=stack.pop_all().close,
+        )
+
+
+def _mpp(properties: dict[str, str]) -> tuple[float, float] | None:
+    across = properties.get(openslide.PROPERTY_NAME_MPP_X)
+    down = properties.get(openslide.PROPERTY_NAME_MPP_Y, across)
+    return (float(across), float(down)) if across and down else None
+
+
+def _jpeg_images(path: Path, stack: ExitStack) -> dict[tuple[int, int], BlockImage]:
+    file = stack.enter_context(closing(BlockFile(path)))
+    with TiffFile(path) as tiff:
+        pages = [page for page in tiff.pages if isinstance(page, TiffPage) and is_colour_jpeg(page)]
+        return {(page.imagewidth, page.imagelength): BlockImage(file, [page]) for page in reversed(pages)}
+
+
+def _same_pixels(image: BlockImage, level: Level) -> bool:
+    """Compare one block, which catches a writer whose tags misstate its colour space."""
+    x, y = image.busiest_block()
+    try:
+        direct = image.read(x, y, 64, 64)[..., :3].astype(int)
+        theirs = level.read(x, y, 64, 64)[..., :3].astype(int)
+    except DamagedRegion:
+        return False
+    if level.downsample.is_integer():
+        return bool((direct == theirs).all())
+    # At a fractional downsample OpenSlide interpolates between pixels, so only colour can be compared.
+    return bool(np.abs((direct - theirs).mean((0, 1))).max() < 2)
+
+
+def _on_white(region: Image.Image) -> Pixels:
+    pixels = np.asarray(region)
+    if pixels[..., 3].min() == 255:
+        return pixels
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", region.size, (WHITE,) * 4), region))

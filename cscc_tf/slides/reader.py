@@ -1,0 +1,126 @@
+"""A slide at a known physical scale, in sRGB. Positions are level-0 pixels from the top left."""
+
+import math
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageCms
+
+from cscc_tf.slides.colour import ColourMap, ColourTable, to_srgb, without_spare_byte
+from cscc_tf.slides.formats import open_pyramid
+from cscc_tf.slides.pyramid import Pixels, Pyramid
+from cscc_tf.slides.sampling import read_overview, read_square
+from cscc_tf.slides.source import DamagedRegion, SlideError, SlideSource
+
+__all__ = ["DamagedRegion", "Slide", "SlideError", "SlideSource", "open_slide"]
+
+# From a 100x oil lens to a 1x overview. Values outside are defaults, such as 72 dpi, or wrong units.
+PLAUSIBLE_MPP = (0.06, 10.0)
+MAX_PIXEL_ASPECT = 1.02
+MAX_SIDE = 1_000_000
+MAX_AREA_MM2 = 20_000
+GIVE_MPP = "Give its microns per pixel in the cohort table's `mpp` column, or with --mpp."
+
+
+class Slide:
+    """An open slide. Threads may share it."""
+
+    def __init__(self, source: SlideSource, pyramid: Pyramid) -> None:
+        self._pyramid = pyramid
+        self.path = Path(source.path)
+        self.format = pyramid.format
+        self.properties = pyramid.properties
+        """OpenSlide's properties; empty for OME-TIFF."""
+        self.dimensions = pyramid.dimensions
+        """Width and height of level 0."""
+        self.offset = pyramid.offset
+        """The corner of the scanned area, from which QuPath counts."""
+        self.mpp = _scale(source, pyramid.mpp)
+        """Microns per level-0 pixel."""
+        _check_size(self.path, self.dimensions, self.mpp)
+        self.to_srgb = _colour_map(self.path, pyramid.icc_profile)
+        """What the file's ICC profile does to colours, if it has one."""
+        self._srgb_table = ColourTable(self.to_srgb) if self.to_srgb else None
+
+    def read(self, x: int, y: int, extent: int, size: int) -> Pixels:
+        """The square of `extent` level-0 pixels at (x, y) as RGB, `size` a side. Raises DamagedRegion."""
+        return without_spare_byte(self._in_srgb(self.read_raw(x, y, extent, size)))
+
+    def read_raw(self, x: int, y: int, extent: int, size: int) -> Pixels:
+        """As `read`, but RGBX and in the scanner's own colours."""
+        return read_square(self._pyramid.levels, int(x), int(y), int(extent), size)
+
+    def overview(self, span: tuple[float, float], size: tuple[int, int]) -> tuple[Pixels, NDArray[np.bool_]]:
+        """The first `span` level-0 pixels across and down, as RGB of `size`, and where it is damaged."""
+        pixels = np.empty((size[1], size[0], 3), np.uint8)
+        damaged = np.zeros(pixels.shape[:2], bool)
+        for place, part, lost in read_overview(self._pyramid.levels, span, size):
+            pixels[place], damaged[place] = without_spare_byte(self._in_srgb(part)), lost
+        return pixels, damaged
+
+    def thumbnail(self, max_side: int) -> Pixels:
+        """All of level 0 as RGB, at most `max_side` pixels a side. Damaged parts are white."""
+        scale = min(1, max_side / max(self.dimensions))
+        width, height = (max(1, round(side * scale)) for side in self.dimensions)
+        return self.overview(self.dimensions, (width, height))[0]
+
+    def _in_srgb(self, pixels: Pixels) -> Pixels:
+        return self._srgb_table(pixels) if self._srgb_table else pixels
+
+    def close(self) -> None:
+        self._pyramid.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_slide(source: SlideSource) -> Slide:
+    """Open a slide, or raise SlideError. Its label and macro images are never decoded."""
+    pyramid = open_pyramid(Path(source.path))
+    try:
+        return Slide(source, pyramid)
+    except SlideError:
+        pyramid.close()
+        raise
+
+
+def _scale(source: SlideSource, in_file: tuple[float, float] | None) -> float:
+    stated = in_file if source.mpp is None else (source.mpp, source.mpp)
+    if stated is None:
+        raise SlideError(f"{source.path}: the file does not state its scale. {GIVE_MPP}")
+    low, high = PLAUSIBLE_MPP
+    if not all(low <= mpp <= high for mpp in stated):
+        whose = "the file's scale" if source.mpp is None else "the given scale"
+        raise SlideError(
+            f"{source.path}: {whose}, {stated[0]:.4g} µm per pixel, is not that of a slide scan "
+            f"(20x is about 0.5, 40x about 0.25). {GIVE_MPP}"
+        )
+    if max(stated) > MAX_PIXEL_ASPECT * min(stated):
+        raise SlideError(
+            f"{source.path}: the file's pixels are not square ({stated[0]:.4g} by {stated[1]:.4g} µm). "
+            f"Export it with square pixels. If the file is wrong: {GIVE_MPP}"
+        )
+    return math.sqrt(stated[0] * stated[1])
+
+
+def _check_size(path: Path, dimensions: tuple[int, int], mpp: float) -> None:
+    width, height = dimensions
+    if max(dimensions) > MAX_SIDE or width * height * (mpp / 1000) ** 2 > MAX_AREA_MM2:
+        raise SlideError(
+            f"{path}: {width:,} x {height:,} pixels of {mpp:.4g} µm exceed the limit of {MAX_SIDE:,} pixels "
+            f"a side and {MAX_AREA_MM2:,} mm². Check its scale, or export the tissue alone."
+        )
+
+
+def _colour_map(path: Path, icc_profile: bytes | None) -> ColourMap | None:
+    try:
+        return to_srgb(icc_profile) if icc_profile else None
+    except (OSError, ImageCms.PyCMSError) as error:
+        raise SlideError(
+            f"{path}: its ICC colour profile cannot be applied ({error}). Export the slide again, in sRGB."
+        ) from None

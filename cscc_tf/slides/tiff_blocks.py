@@ -1,0 +1,165 @@
+"""Reading regions straight from the compressed blocks of a TIFF page."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
+
+from cscc_tf.slides.pyramid import WHITE, Level, Pixels
+from cscc_tf.slides.source import DamagedRegion, SlideError
+
+# Tiles are read row by row, and the next row needs the blocks that this one cut through.
+CACHE_BYTES = 160 * 2**20
+MAX_BLOCK_PIXELS = 2**26
+JPEG_SHRINKS = (1, 2, 4, 8)
+START_OF_IMAGE = b"\xff\xd8"
+# Aperio stores RGB in JPEG without saying so in the stream. This Adobe segment says it.
+RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+
+
+class BlockFile:
+    """A file shared by reading threads, with the blocks they decoded last."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self._file = path.open("rb", buffering=0)
+        self._file_lock = threading.Lock()
+        self._cache_lock = threading.Lock()
+        self._cache: OrderedDict[Hashable, Pixels] = OrderedDict()
+        self._cached_bytes = 0
+
+    def read(self, offset: int, count: int) -> bytes:
+        with self._file_lock:
+            self._file.seek(offset)
+            return self._file.read(count)
+
+    def cached(self, key: Hashable, decode: Callable[[], Pixels]) -> Pixels:
+        with self._cache_lock:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+                return self._cache[key]
+        block = decode()
+        with self._cache_lock:
+            if self._cache.setdefault(key, block) is block:
+                self._cached_bytes += block.nbytes
+            while self._cached_bytes > CACHE_BYTES and len(self._cache) > 1:
+                self._cached_bytes -= self._cache.popitem(last=False)[1].nbytes
+        return block
+
+    def close(self) -> None:
+        self._file.close()
+        self._cache.clear()
+
+
+def is_colour_jpeg(page: TiffPage) -> bool:
+    """Whether the page is tiled 8-bit colour JPEG, which the decoder can shrink as it goes."""
+    return (
+        page.compression == COMPRESSION.JPEG
+        and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        and page.is_tiled
+        and page.dtype == np.uint8
+        and page.chunks[2:] == (3,)
+    )
+
+
+class BlockImage:
+    """One pyramid level: a page of colour, or three pages of one channel each."""
+
+    def __init__(self, file: BlockFile, pages: Sequence[TiffPage | TiffFrame]) -> None:
+        self._file = file
+        self._page = page = pages[0].keyframe
+        self.width, self.height = page.imagewidth, page.imagelength
+        self.block_width = page.tilewidth or self.width
+        self.block_height = page.tilelength or min(page.rowsperstrip, self.height)
+        self._columns = -(-self.width // self.block_width)
+        blocks = self._columns * -(-self.height // self.block_height)
+        self._offsets = np.concatenate([np.array(each.dataoffsets, np.int64) for each in pages])
+        self._counts = np.concatenate([np.array(each.databytecounts, np.int64) for each in pages])
+        self._check(blocks)
+        self._offsets, self._counts = self._offsets.reshape(-1, blocks), self._counts.reshape(-1, blocks)
+        self._is_jpeg = is_colour_jpeg(page)
+        marker = RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
+        self._jpeg_head = START_OF_IMAGE + marker + (page.jpegtables or b"")[2:-2]
+
+    def _check(self, blocks: int) -> None:
+        path = self._file.path
+        if self.block_width * self.block_height > MAX_BLOCK_PIXELS:
+            raise SlideError(f"{path}: the image is stored in one piece. Export it as a tiled TIFF.")
+        ends = self._offsets + self._counts
+        if len(ends) < blocks or len(ends) % blocks or ends.max() > self._file.size:
+            raise SlideError(f"{path}: the file is truncated. Copy it again from the scanner or archive.")
+
+    def levels(self, downsample: float) -> list[Level]:
+        """This level, and the reductions of it that cost no more to decode."""
+        shrinks = JPEG_SHRINKS if self._is_jpeg else (1,)
+        return [Level(downsample * by, partial(self.read, shrink=by), by) for by in shrinks]
+
+    def busiest_block(self) -> tuple[int, int]:
+        """The corner of the block with the most detail."""
+        row, column = divmod(int(self._counts[0].argmax()), self._columns)
+        return column * self.block_width, row * self.block_height
+
+    def read(self, x: int, y: int, width: int, height: int, shrink: int = 1) -> Pixels:
+        """A region, in pixels of this level reduced by `shrink`."""
+        across, down = self.block_width // shrink, self.block_height // shrink
+        left, right = max(x, 0), min(x + width, -(-self.width // shrink))
+        top, bottom = max(y, 0), min(y + height, -(-self.height // shrink))
+        region = np.empty((height, width, 4), np.uint8)
+        if (right - left, bottom - top) != (width, height):
+            region.fill(WHITE)
+        if left >= right or top >= bottom:
+            return region
+        for row in range(top // down, -(-bottom // down)):
+            y0, y1 = max(top, row * down), min(bottom, (row + 1) * down)
+            for column in range(left // across, -(-right // across)):
+                x0, x1 = max(left, column * across), min(right, (column + 1) * across)
+                block = self._block(row * self._columns + column, shrink)
+                part = block[y0 - row * down : y1 - row * down, x0 - column * across : x1 - column * across]
+                region[y0 - y : y1 - y, x0 - x : x1 - x] = part
+        return region
+
+    def _block(self, index: int, shrink: int) -> Pixels:
+        # Keyed by place in the file, since some writers point every blank block at the same bytes.
+        key = (id(self), self._offsets[:, index].tobytes(), self._counts[0, index] > 0, shrink)
+        return self._file.cached(key, partial(self._decode, index, shrink))
+
+    def _decode(self, index: int, shrink: int) -> Pixels:
+        shape = (self.block_height // shrink, self.block_width // shrink, 4)
+        if not self._counts[:, index].all():
+            return np.full(shape, WHITE, np.uint8)
+        places = zip(self._offsets[:, index].tolist(), self._counts[:, index].tolist(), strict=True)
+        try:
+            planes = [self._file.read(offset, count) for offset, count in places]
+            return self._decode_jpeg(planes[0], shape) if self._is_jpeg else self._decode_any(planes, index)
+        except (OSError, ValueError, RuntimeError, IndexError) as error:
+            raise DamagedRegion(f"{self._file.path}: an image block cannot be decoded ({error}).") from None
+
+    def _decode_jpeg(self, data: bytes, shape: tuple[int, int, int]) -> Pixels:
+        # Strict, as OpenSlide is: other decoders turn corrupt data into plausible pixels.
+        block = simplejpeg.decode_jpeg(
+            self._jpeg_head + data[2:],
+            "RGBX",
+            min_height=shape[0],
+            min_width=shape[1],
+            buffer=np.empty(shape, np.uint8),
+            strict=True,
+        )
+        if block.shape != shape:
+            raise ValueError("it has the wrong size")
+        return block
+
+    def _decode_any(self, planes: list[bytes], index: int) -> Pixels:
+        page = self._page
+        decoded = [page.decode(data, index, jpegtables=page.jpegtables)[0] for data in planes]
+        colour = np.concatenate([plane[0] for plane in decoded if plane is not None], axis=-1)
+        block = np.full((self.block_height, self.block_width, 4), WHITE, np.uint8)
+        block[: colour.shape[0], : colour.shape[1], :3] = colour[..., :3]
+        if colour.shape[-1] == 4:
+            block[: colour.shape[0], : colour.shape[1]][colour[..., 3] == 0] = WHITE
+        return block
