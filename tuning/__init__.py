@@ -1,1 +1,1 @@
-"""Resumable KerasTuner search of any objective."""
+"""A resumable KerasTuner search of any objective, on any executor. It knows nothing of slides."""

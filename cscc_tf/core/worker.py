@@ -1,0 +1,67 @@
+"""A task on its way to a worker process, and how it runs there."""
+
+import contextlib
+import io
+import mmap
+import os
+import pickle
+import threading
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cohorts.errors import InputError
+from cscc_tf.core.executor import Executor, available_threads, using
+
+# Keras keeps its seeds and its graph per process, so a worker with several threads still runs one task.
+_one_at_a_time = threading.Lock()
+
+
+class ClusterError(InputError, ConnectionError):
+    """The cluster cannot run tasks. No slide or trial is to blame, so nothing is recorded as failed."""
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Executor):
+            return Executor, ()
+        # Cached features run to gigabytes, and the worker can open the same file. A view has another base.
+        if isinstance(value, np.memmap) and value.mode == "r" and isinstance(value.base, mmap.mmap):
+            order = "F" if np.isfortran(value) else "C"
+            return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
+        return super().reducer_override(value)
+
+
+def pack(value: Any) -> bytes:
+    """Pickle `value` for another process of the same run."""
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return buffer.getvalue()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A packed function and item, with the driver's working folder and version."""
+
+    call: bytes
+    folder: Path
+    version: str
+
+
+def run_task(task: Task) -> bytes:
+    """Run `task` as the driver would have, on this job's cores, and pack the result."""
+    if (here := version("cscc-tf")) != task.version:
+        raise ClusterError(f"A worker has cscc-tf {here}, not {task.version}. Start it from the same set-up.")
+    if not task.folder.is_dir():
+        raise ClusterError(f"A worker cannot see {task.folder}. Work in a folder that all nodes share.")
+    threads = available_threads()
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
+    # Dask starts its workers with one BLAS thread each.
+    with _one_at_a_time, contextlib.chdir(task.folder), using(Executor()), threadpool_limits(threads):
+        function, item = pickle.loads(task.call)
+        return pack(function(item))
