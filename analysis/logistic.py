@@ -1,0 +1,163 @@
+"""Logistic regression that notices separation and then switches to Firth's method."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+from statsmodels.discrete.discrete_model import Logit
+
+from analysis import text
+from analysis.design import Design, NotEstimable, Regression, build_design, design_effect, sparse_note
+from analysis.firth import fit_firth
+from analysis.rows import binary, cluster_sums, clusters
+
+# A fit that converges with no linear predictor beyond this cannot be on its way to infinity.
+_SURELY_FINITE = 12
+
+
+def separated(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether some direction orders the outcomes without error (Konis's linear programme)."""
+    signed = np.unique(x * (2 * y - 1)[:, None], axis=0)
+    best = optimize.linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1))
+    return not best.success or -best.fun > 1e-6
+
+
+def maximum_likelihood(x: np.ndarray, y: np.ndarray, offset: np.ndarray | None = None) -> Any | None:
+    """The statsmodels fit, or None if it has no finite estimates."""
+    model = Logit(y, x, offset=offset, check_rank=False, hasconst=True)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # statsmodels guesses at separation; `separated` decides
+        try:
+            fit = model.fit(disp=False, tol=1e-10, maxiter=25)
+        except np.linalg.LinAlgError:
+            fit = None
+        converged = fit is not None and fit.mle_retvals["converged"] and np.isfinite(fit.bse).all()
+        if converged and np.abs(x @ fit.params).max() < _SURELY_FINITE:
+            return fit
+        if separated(x, y):
+            return None
+        if converged:
+            return fit
+        # Undamped Newton steps can overshoot, so start them from a line search's answer.
+        start = model.fit(disp=False, method="bfgs", maxiter=1000, skip_hessian=True).params
+        try:
+            fit = model.fit(start, disp=False, tol=1e-10)
+        except np.linalg.LinAlgError:
+            return None
+        return fit if fit.mle_retvals["converged"] and np.isfinite(fit.bse).all() else None
+
+
+def _log_likelihood(x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> float:
+    eta = x @ beta
+    return float(y @ eta - np.logaddexp(0, eta).sum())
+
+
+def _informative(rows: pd.DataFrame, outcome: str, strata: Sequence[str]) -> pd.DataFrame:
+    """Strata with one outcome have an infinite intercept and say nothing about any other coefficient."""
+    for name in strata:
+        share = rows.groupby(name, observed=True)[outcome].transform("mean")
+        if not (mixed := (share > 0) & (share < 1)).all():
+            return _informative(rows[mixed], outcome, strata)
+    return rows
+
+
+def logistic(
+    frame: pd.DataFrame,
+    outcome: str,
+    terms: Sequence[str],
+    *,
+    strata: Sequence[str] = (),
+    cluster: str | None = None,
+    firth: bool = False,
+    intercept: bool = False,
+) -> Regression:
+    """Regress a 0/1 ``outcome`` on columns of ``frame``, using the rows that have them all.
+
+    Text and categorical terms are factors whose first level is the reference. Each level of a column in
+    ``strata`` gets its own intercept, which is not reported. ``cluster`` names the patient column.
+    """
+    used = list(dict.fromkeys([outcome, *terms, *strata, *([cluster] if cluster else [])]))
+    complete = (
+        frame[used].assign(**{outcome: binary(frame[outcome])}).dropna(subset=[outcome, *terms, *strata])
+    )
+    rows = _informative(complete, outcome, strata)
+    y, where = rows[outcome].to_numpy(), text.listing(strata, "or")
+    if complete[outcome].nunique() < 2 or not len(rows):
+        why = f"No {where} holds" if complete[outcome].nunique() == 2 else "The complete rows do not hold"
+        return Regression(len(complete), int(complete[outcome].sum()), note=f"{why} both outcomes.")
+    lost = len(complete) - len(rows)
+    notes = [f"Leaves out {text.count(lost, 'row')} whose {where} has one outcome only."] if lost else []
+    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
+    try:
+        design = build_design(rows, y, terms, strata)
+        if patient is not None and patient.max() < design.x.shape[1]:
+            raise NotEstimable("There are no more patients than parameters.")
+        shown = [column for column in design.labels if column or intercept]
+        fit = None if firth else maximum_likelihood(design.x, y)
+        if fit is None:
+            coefficients, tests, value = _by_firth(design, y, shown, patient)
+            notes += [] if firth else ["The outcomes are separated, so Firth's method is used."]
+        else:
+            coefficients, tests, value = _by_likelihood(design, y, shown, patient, fit)
+    except NotEstimable as reason:
+        return Regression(len(rows), int(y.sum()), note=" ".join([*notes, str(reason)]))
+    notes.append(sparse_note(int(min(y.sum(), len(y) - y.sum())), design.x.shape[1] - 1))
+    method = ("firth" if fit is None else "logistic") + ("" if patient is None else ", clustered")
+    tables = pd.DataFrame(coefficients), pd.DataFrame(tests)
+    return Regression(len(rows), int(y.sum()), method, *tables, value, " ".join(notes).strip())
+
+
+_Fitted = tuple[list[dict[str, Any]], list[dict[str, Any]], float]
+
+
+def _influence(x: np.ndarray, y: np.ndarray, beta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """How far each row moves each coefficient."""
+    return (x * (y - special.expit(x @ beta))[:, None]) @ covariance
+
+
+def _inflation(influence: np.ndarray, columns: list[int], patient: np.ndarray | None) -> float:
+    own = influence[:, columns]
+    return 1.0 if patient is None else design_effect(own, cluster_sums(own, patient))
+
+
+def _by_likelihood(
+    design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any
+) -> _Fitted:
+    x, beta, covariance = design.x, fit.params, fit.cov_params()
+    value, influence = _log_likelihood(x, y, beta), _influence(x, y, beta, covariance)
+    if patient is not None:
+        sums = cluster_sums(influence, patient)
+        covariance = sums.T @ sums * len(sums) / (len(sums) - 1)
+    tests = []
+    for term, own in design.terms.items():
+        rest = x[:, design.without(own)]
+        if (smaller := maximum_likelihood(rest, y)) is None:
+            raise NotEstimable(f"The model without {term} did not converge.")
+        ratio = 2 * (value - _log_likelihood(rest, y, smaller.params))
+        tests.append(design.test(term, beta, covariance, ratio / _inflation(influence, own, patient)))
+    return [design.coefficient(column, beta, covariance) for column in shown], tests, value
+
+
+def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> _Fitted:
+    """Wald's test fails near separation, so limits and p-values come from the penalised likelihood."""
+    fit = fit_firth(design.x, y)
+    covariance = fit.covariance
+    influence = _influence(design.x, y, fit.beta, covariance)
+    coefficients, tests = [], []
+    for column in shown:
+        inflation = _inflation(influence, [column], patient)
+        low, high = (fit.limit(column, side, inflation) / design.scale[column] for side in (-1, 1))
+        p = special.chdtrc(1, max(fit.likelihood_ratio([column]), 0) / inflation)
+        row = design.coefficient(column, fit.beta, covariance * inflation)
+        coefficients.append(row | {"low": low, "high": high, "p": p})
+    for term, own in design.terms.items():
+        inflation = _inflation(influence, own, patient)
+        test = design.test(term, fit.beta, covariance * inflation, fit.likelihood_ratio(own) / inflation)
+        tests.append(test | {"p": test["p_likelihood_ratio"]})
+    # The penalty depends on the columns' units, so undo their scaling.
+    return coefficients, tests, fit.value + float(np.log(design.scale).sum())
