@@ -1,0 +1,35 @@
+"""From a Keras encoder to OpenVINO graphs. Only training needs this; prediction reads the result."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from typing import Any
+
+import numpy as np
+
+
+def to_openvino(network: Any, size: int) -> Any:
+    """A graph from one uint8 RGB tile to its features. It can be reshaped if the network can."""
+    import openvino
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    side = None if network.input_shape[1] is None else size
+    signature = [tf.TensorSpec((1, side, side, 3), tf.uint8)]
+    encode = tf.function(
+        lambda tile: network(tf.cast(tile, tf.float32), training=False), signature, autograph=False
+    )
+    return openvino.convert_model(convert_variables_to_constants_v2(encode.get_concrete_function()).graph)
+
+
+def to_int8(graph: Any, tiles: Sequence[np.ndarray]) -> Any:
+    """Quantise a graph, with activation ranges taken from these tiles."""
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    graph.reshape([1, *tiles[0].shape])
+    calibration = nncf.Dataset([tile[None] for tile in tiles])
+    # NNCF draws its own progress bars and has no switch for them.
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        return nncf.quantize(graph, calibration, subset_size=len(tiles), preset=nncf.QuantizationPreset.MIXED)

@@ -1,0 +1,101 @@
+"""Running an encoder over tiles, with reading overlapped: OpenVINO on a CPU, TensorFlow on a GPU."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from cscc_tf.core.executor import available_threads
+from cscc_tf.networks.hardware import Precision, openvino_core
+
+Read = Callable[[int], np.ndarray | None]
+GPU_BATCH = 16
+
+
+class Engine(Protocol):
+    width: int
+
+    def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
+        """The features of each tile, in order; None where `read` lost the tile."""
+
+
+def _threaded(work: Read, indices: Iterable[int], ahead: int) -> Iterator[np.ndarray | None]:
+    """`map` on every core, at most `ahead` results in advance of the consumer."""
+    pending: deque[Future[np.ndarray | None]] = deque()
+    with ThreadPoolExecutor(available_threads()) as pool:
+        for index in indices:
+            pending.append(pool.submit(work, int(index)))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class CpuEngine:
+    """Each core reads a tile and encodes it alone, so no core waits and no result depends on their number."""
+
+    def __init__(self, graph: Path, size: int, precision: Precision) -> None:
+        core = openvino_core()
+        model = core.read_model(graph)
+        model.reshape([1, size, size, 3])
+        threads = available_threads()
+        self._compiled = core.compile_model(
+            model,
+            "CPU",
+            {
+                "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+                "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+                "NUM_STREAMS": threads,
+                "INFERENCE_NUM_THREADS": threads,
+                "ENABLE_CPU_PINNING": False,
+            },
+        )
+        self.width = int(self._compiled.output(0).shape[-1])
+
+    def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
+        own = threading.local()
+
+        def encode(index: int) -> np.ndarray | None:
+            if (tile := read(index)) is None:
+                return None
+            if not hasattr(own, "request"):
+                own.request = self._compiled.create_infer_request()
+            return own.request.infer(tile[None], share_inputs=True)[0][0]
+
+        return _threaded(encode, indices, ahead=4 * available_threads())
+
+
+class KerasEngine:
+    """Batches for a GPU, read by the CPU's cores while the last batch runs."""
+
+    def __init__(self, network: Any, size: int) -> None:
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        self._encode = tf.function(
+            lambda tiles: network(tf.cast(tiles, tf.float32), training=False),
+            [tf.TensorSpec((None, size, size, 3), tf.uint8)],
+            autograph=False,
+        )
+        self.width = int(network.output_shape[-1])
+
+    def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
+        tiles = _threaded(read, indices, ahead=4 * GPU_BATCH)
+        while batch := list(islice(tiles, GPU_BATCH)):
+            found = [tile for tile in batch if tile is not None]
+            features = iter(self._encode(np.stack(found)).numpy() if found else ())
+            yield from (None if tile is None else next(features) for tile in batch)
+
+
+def encode(engine: Engine, read: Read, indices: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    """One row of features per index. A lost tile's row is NaN."""
+    features: np.ndarray = np.full((len(indices), engine.width), np.nan, dtype)
+    for row, values in enumerate(engine.stream(read, indices)):
+        if values is not None:
+            features[row] = values
+    return features

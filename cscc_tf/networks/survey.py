@@ -1,0 +1,80 @@
+"""The first look at each slide, cached: its fingerprint, its tiles and its stain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorts.files import atomic
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.run import digest
+from cscc_tf.core.settings import Settings
+from cscc_tf.slides.fingerprint import fingerprint
+from cscc_tf.slides.reader import SlideError, SlideSource
+from cscc_tf.slides.tiles import REASONS, TiledSlide, TileGrid, TileSpec, open_tiles
+
+RELEASE = version("cscc-tf")
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyedSlide:
+    source: SlideSource
+    fingerprint: str
+    grid: TileGrid
+    stain: np.ndarray
+
+
+def slide_sources(cohort: pd.DataFrame) -> list[SlideSource]:
+    """One for each row of a cohort."""
+    scales = (None if pd.isna(mpp) else float(mpp) for mpp in cohort.mpp)
+    return [SlideSource(path, mpp) for path, mpp in zip(cohort.path, scales, strict=True)]
+
+
+def tiles_key(content: str, source: SlideSource, spec: TileSpec) -> str:
+    """Names all that a slide's tiles depend on. No other slide is part of it."""
+    return digest(RELEASE, content, source.mpp, spec.model_dump(mode="json"))
+
+
+def require_tissue(tiled: TiledSlide) -> None:
+    if not len(tiled.grid):
+        left_out = [f"{len(xy)} tiles are {REASONS[reason]}" for reason, xy in tiled.grid.rejected.items()]
+        raise SlideError(
+            f"{tiled.slide.path}: no tissue was found that fills a tile"
+            + (f" ({'; '.join(left_out)})" if left_out else "")
+            + ". Look at it with `cscc check`, and check its scale and tile.size."
+        )
+
+
+def survey_slides(
+    sources: Sequence[SlideSource], spec: TileSpec, settings: Settings, executor: Executor
+) -> list[SurveyedSlide | SlideError]:
+    """Each slide's survey, or why it cannot be used."""
+    return executor.map(partial(_survey, spec=spec, settings=settings), sources, label="Finding tissue")
+
+
+def _survey(source: SlideSource, spec: TileSpec, settings: Settings) -> SurveyedSlide | SlideError:
+    try:
+        content = fingerprint(source.path, settings.cache_folder)
+        path = settings.cache_folder / "tiles" / f"{tiles_key(content, source, spec)}.npz"
+        if not path.exists():
+            with open_tiles(source, spec) as tiled, atomic(path) as partial_path:
+                require_tissue(tiled)
+                np.savez(partial_path, **pack_tiles(tiled.grid, tiled.stain))
+    except SlideError as error:
+        return error
+    with np.load(path) as stored:
+        return SurveyedSlide(source, content, unpack_grid(stored), stored["stain"])
+
+
+def pack_tiles(grid: TileGrid, stain: np.ndarray) -> dict[str, Any]:
+    rejected = {f"rejected_{reason}": xy for reason, xy in grid.rejected.items()}
+    return {"xy": grid.xy, "extent": grid.extent, "cells": grid.cells, "stain": stain} | rejected
+
+
+def unpack_grid(stored: Mapping[str, np.ndarray]) -> TileGrid:
+    rejected = {reason: stored[name] for reason in REASONS if (name := f"rejected_{reason}") in stored}
+    return TileGrid(stored["xy"], int(stored["extent"]), stored["cells"], rejected)

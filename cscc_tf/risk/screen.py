@@ -1,0 +1,125 @@
+"""Training and checking the screen: a head on half-size tiles that skips what is surely not ROI."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.run import digest
+from cscc_tf.core.settings import Settings
+from cscc_tf.networks.encoder import Encoder
+from cscc_tf.networks.engine import encode
+from cscc_tf.networks.features import save_array
+from cscc_tf.networks.hardware import Precision
+from cscc_tf.risk.aggregate import Cutoffs, call_tumours
+from cscc_tf.risk.data import LabelledSlide
+from cscc_tf.risk.examples import draw
+from cscc_tf.risk.heads import Head, fit_heads
+from cscc_tf.risk.model import RiskModel, Screen
+from cscc_tf.slides.tiles import TileSpec, open_tiles
+
+LEAST_KEPT, LEAST_REJECTED = 0.99, 0.4  # a half-size pass costs over a quarter of a full one
+MISS_SHARE = 0.002  # what the threshold aims at, to leave room under LEAST_KEPT
+HIGHEST_THRESHOLD = -1.0  # however clean training was, skip only what the screen itself finds unlikely
+LEAST_TILES, LEAST_SIZE, FOLDS = 100, 32, 5
+TRAINING_TILES_PER_SLIDE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """A slide's selected tiles and some of its others, by index, and where their features are kept."""
+
+    slide: LabelledSlide
+    indices: np.ndarray
+    path: Path
+
+
+def threshold(selected_logits: np.ndarray) -> float:
+    return min(float(np.quantile(selected_logits, MISS_SHARE, method="lower")), HIGHEST_THRESHOLD)
+
+
+def train_screen(
+    model: RiskModel,
+    slides: Sequence[LabelledSlide],
+    tiles: pd.DataFrame,
+    precision: Precision,
+    settings: Settings,
+    executor: Executor,
+    work: Path,
+) -> tuple[Screen, Head] | None:
+    """Imitate the model's selection of these scored `tiles`. None where no screen can be made."""
+    encoder, size = model.passes[0][0], model.spec.size // 2
+    tiles = tiles.assign(selected=tiles.roi_score >= model.cutoffs.roi)
+    fewest = min(tiles.selected.sum(), (~tiles.selected).sum())
+    if fewest < LEAST_TILES or size < LEAST_SIZE or not encoder.takes_any_size:
+        return None
+    by_slide = dict(list(tiles.groupby("slide")))
+    samples = [
+        _sample(slide, by_slide[slide.name].selected.to_numpy(), settings.seed, work) for slide in slides
+    ]
+    store = partial(_store_features, encoder=encoder, spec=model.spec, size=size, precision=precision)
+    executor.map(store, samples, label="Training the screen")
+    patients = dict.fromkeys(slide.patient_id for slide in slides)
+    fold_of = {patient: number % FOLDS for number, patient in enumerate(patients)}
+    rows = pd.concat(
+        by_slide[item.slide.name].iloc[item.indices].assign(fold=fold_of[item.slide.patient_id])
+        for item in samples
+    )
+    if (rows.groupby("selected").fold.nunique() < 3).any():
+        return None
+    final, *without = _fit(samples, rows, settings)
+    logits = [without[fold_of[item.slide.patient_id]].logits(np.load(item.path)) for item in samples]
+    return check_screen(rows.assign(logit=np.concatenate(logits)), model.cutoffs, size), final
+
+
+def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
+    """Judge out-of-fold screen logits, each fold by a threshold that the other folds chose."""
+    known = rows[rows.selected].dropna(subset="logit")
+    limits = {fold: threshold(known.logit[known.fold != fold].to_numpy()) for fold in rows.fold.unique()}
+    skipped = rows.logit < rows.fold.map(limits)
+    tumours = rows.tumour_id.unique()
+    before, after = (call_tumours(part, cutoffs, tumours, intervals=False) for part in (rows, rows[~skipped]))
+    kept, rejected = 1 - skipped[rows.selected].mean(), skipped[~rows.selected].mean()
+    changed = int((before.call != after.call).sum())
+    return Screen(
+        size=size,
+        threshold=threshold(known.logit.to_numpy()),
+        kept=kept,
+        rejected=rejected,
+        calls_changed=changed,
+        tumours=len(tumours),
+        passed=bool(kept >= LEAST_KEPT and not changed and rejected >= LEAST_REJECTED),
+    )
+
+
+def _sample(slide: LabelledSlide, selected: np.ndarray, seed: int, work: Path) -> _Sample:
+    chosen = selected.copy()
+    chosen[draw(len(selected), TRAINING_TILES_PER_SLIDE, seed, slide)] = True
+    indices = np.flatnonzero(chosen)
+    return _Sample(slide, indices, work / "screen" / f"{digest(slide.name, indices.tolist())}.npy")
+
+
+def _store_features(item: _Sample, encoder: Encoder, spec: TileSpec, size: int, precision: Precision) -> None:
+    if not item.path.exists():
+        with open_tiles(item.slide.survey.source, spec, item.slide.survey.grid) as tiled:
+            read = partial(tiled.read, size=size)
+            save_array(item.path, encode(encoder.engine(size, precision), read, item.indices, np.float16))
+
+
+def _fit(samples: Sequence[_Sample], rows: pd.DataFrame, settings: Settings) -> list[Head]:
+    """Fit on the same even draw from each slide, so that the screen's odds are those of real tissue."""
+    drawn = [
+        np.isin(
+            item.indices, draw(len(item.slide.labels), TRAINING_TILES_PER_SLIDE, settings.seed, item.slide)
+        )
+        for item in samples
+    ]
+    features = np.concatenate([np.load(item.path)[mask] for item, mask in zip(samples, drawn, strict=True)])
+    readable = ~np.isnan(features[:, 0])
+    rows = rows[np.concatenate(drawn)][readable]
+    used = rows.fold.to_numpy()[:, None] != np.arange(-1, FOLDS)
+    return fit_heads(np.float32(features[readable]), rows.selected.to_numpy(), used, settings.area.l2)[0]
