@@ -12,12 +12,15 @@ from pydantic import Field, ValidationError
 
 from cohorts.errors import InputError
 from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.finetune import FinetuneOptions
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.options.slides import StainOptions, TileOptions, TissueOptions
+from cscc_tf.core.options.table import ColumnOptions, StagingOptions, TableOptions
 from cscc_tf.core.options.tune import TuneOptions
+from cscc_tf.core.options.validation import ValidationOptions
 
 # These say where work is done, and cannot change a result.
 PLACEMENT = ("cache", "cluster")
@@ -44,15 +47,26 @@ class Settings(Options):
     """A Dask scheduler's address, or a file that describes a job queue. Empty: this machine."""
     tuned_on: dict[str, Any] | None = None
     """Whom the search behind these settings saw. `cscc tune` writes it."""
+    columns: dict[str, ColumnOptions | None] = {}
+    """Your table's header for a known column, such as `metastasis: Mets`; or its header, unit and values."""
+    table: TableOptions = TableOptions()
+    staging: StagingOptions = StagingOptions()
     tile: TileOptions = TileOptions()
     tissue: TissueOptions = TissueOptions()
     stain: StainOptions = StainOptions()
     area: AreaOptions = AreaOptions()
     risk: RiskOptions = RiskOptions()
+    finetune: FinetuneOptions = FinetuneOptions()
     grade: GradeOptions = GradeOptions()
     outlines: OutlineOptions = OutlineOptions()
     report: ReportOptions = ReportOptions()
+    validation: ValidationOptions = ValidationOptions()
     tune: TuneOptions = TuneOptions()
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The keywords of the table readers: `read_cohort(path, **settings.layout)`."""
+        return self.table.model_dump(exclude={"name"}) | self.model_dump(include={"columns"})
 
     @property
     def cache_folder(self) -> Path:
