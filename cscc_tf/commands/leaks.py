@@ -1,0 +1,86 @@
+"""Refusing a study in which something that was learnt beforehand has met a test patient."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from cohorts.errors import InputError
+from cohorts.problems import quoted
+from cohorts.seen import Fingerprints, Seen
+from cohorts.splits import Fold
+from cscc_tf.core.settings import Settings
+from cscc_tf.networks.weights import backbone_seen
+
+OUTSIDE = "outside"
+
+
+def refuse_leaks(
+    cohort: pd.DataFrame, folds: Sequence[Fold], settings: Settings, fingerprints: Fingerprints
+) -> None:
+    """Check what every fold shares: tuned settings, a pre-trained encoder and the stain reference."""
+    tested = {patient for fold in folds for patient in fold.test}
+    earlier = {
+        "The search that chose these settings": (
+            Seen.from_json(settings.tuned_on),
+            "Leave out its best.yaml and use --tune N, which searches inside each fold; or test only on a "
+            "centre that `cscc tune` left out, with --test-centre.",
+        ),
+        f"The encoder {settings.backbone}": (
+            backbone_seen(settings.backbone) if settings.pretrained else Seen(),
+            "Pre-train with --test-centre or --splits, and give the same option here.",
+        ),
+    }
+    for what, (seen, remedy) in earlier.items():
+        _refuse(what, _seen_patients(seen, cohort, fingerprints, settings) & tested, remedy)
+    _check_reference(cohort, tested, settings)
+
+
+def refuse_seen(
+    seen: Seen,
+    cohort: pd.DataFrame,
+    fingerprints: Fingerprints,
+    settings: Settings,
+    what: str = "The model",
+    test: Sequence[str] | None = None,
+) -> None:
+    """Check a frozen model. Pass the whole cohort, and the `test` patients if they are not all of it."""
+    patients = _seen_patients(seen, cohort, fingerprints, settings)
+    _refuse(
+        what,
+        patients if test is None else patients & set(test),
+        "Name patients that it has not seen, with --test-centre or --splits, or in a table of their own. If "
+        "these are other people with the same ids, give this cohort its own name with --set table.name=NAME.",
+    )
+
+
+def _seen_patients(
+    seen: Seen, cohort: pd.DataFrame, fingerprints: Fingerprints, settings: Settings
+) -> set[str]:
+    return set(cohort.patient_id[seen.marks(cohort, fingerprints, settings.table.name)]) if seen else set()
+
+
+def _refuse(what: str, patients: set[str], remedy: str) -> None:
+    if patients:
+        raise InputError(
+            f"{what} has already seen {len(patients)} of the test patients ({quoted(sorted(patients))}), "
+            f"so they cannot be test data. {remedy}"
+        )
+
+
+def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings) -> None:
+    """An image does not say whose tissue it shows, so the user must."""
+    reference, origin = settings.stain.reference, settings.validation.reference_from
+    if reference is None or settings.stain.method == "none" or origin == OUTSIDE:
+        return
+    if origin is None or origin not in set(cohort.patient_id):
+        unknown = "" if origin is None else f"The cohort has no patient {origin!r}. "
+        raise InputError(
+            f"{unknown}Every fold's colours are fitted to {reference}, so it must not show a test patient's "
+            f"tissue. Say whose it is with --set validation.reference_from=PATIENT_ID, or ={OUTSIDE} if it is "
+            "from nobody in this cohort; or leave out stain.reference to use the published one."
+        )
+    _refuse(
+        f"The stain reference {reference}",
+        {origin} & tested,
+        "Take it from a patient who is never tested, or leave out stain.reference to use the published one.",
+    )

@@ -1,0 +1,55 @@
+"""`cscc validate`: a study of either method, on patients that its models have not seen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cohorts.errors import InputError
+from cscc_tf.commands.study import Design, check_task
+from cscc_tf.core.run import Result
+from cscc_tf.core.settings import Settings
+
+
+def validate(
+    task: str,
+    cohort: Path | str,
+    *,
+    out: Path | str,
+    split: str | None = None,
+    test_centres: Sequence[str] = (),
+    train_centres: Sequence[str] = (),
+    splits: Path | str | None = None,
+    tune: int = 0,
+    model: Path | str | None = None,
+    settings: Settings | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Train and test `task` ("risk" or "grade") fold by fold, and write the study to `out`.
+
+    `split` is "centre" (the default), "kfold" or "holdout". `test_centres` holds out only the centres
+    named, each in turn, `train_centres` limits those that train, and `splits` follows a saved splits.csv.
+    `tune` searches that many settings inside each fold. With `model`, nothing is trained: that frozen model
+    is tested on the whole cohort, or on `test_centres`. The result's tables include "predictions" and "splits".
+    """
+    check_task(task)
+    if tune < 0:
+        raise InputError(f"--tune {tune}: give the number of trials for each fold, or leave it out.")
+    if model is not None and (tune or split or train_centres):
+        option = "--tune" if tune else "--split" if split else "--train-centre"
+        raise InputError(
+            f"--model tests a frozen model and trains nothing, so it cannot go with {option}. "
+            "To test part of the cohort, name it with --test-centre or --splits."
+        )
+    design = Design.of(split, test_centres, splits, train_centres)
+    if task == "grade":
+        from cscc_tf.commands.validate_grade import validate_grade as study
+    else:
+        from cscc_tf.commands.validate_risk import validate_risk as study  # type: ignore[assignment]
+    return study(
+        Path(cohort),
+        out=Path(out),
+        settings=settings or Settings(),
+        design=design,
+        tune=tune,
+        model=None if model is None else Path(model),
+        overwrite=overwrite,
+    )

@@ -1,0 +1,45 @@
+"""How results read in the pages of a study."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from analysis import text
+from analysis.auc import Auc
+
+OUTCOMES = {1: "metastasised", 0: "did not metastasise"}
+AGGREGATES = {
+    "median": "median",
+    "mean": "mean",
+    "p75": "75th percentile",
+    "p90": "90th percentile",
+    "max": "maximum",
+    "share_high": "share above 0.5",
+}
+
+
+def auc_text(result: Auc, digits: int = 2) -> str:
+    return text.interval(result.auc, result.low, result.high, digits)
+
+
+def rate_text(row: Mapping[str, Any], name: str) -> str:
+    """A rate of `Confusion.row`, with its interval."""
+    return text.percent_interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
+
+
+def rate_columns(table: pd.DataFrame) -> dict[str, list[str]]:
+    """Accuracy, sensitivity and specificity of a table of `Confusion.row`s, to show."""
+    rows = table.to_dict("records")
+    names = ("accuracy", "sensitivity", "specificity")
+    return {f"{name.capitalize()} (95% CI)": [rate_text(row, name) for row in rows] for name in names}
+
+
+def quartile_text(median: float, q1: float, q3: float) -> str:
+    return text.interval(median, q1, q3)
+
+
+def span(values: pd.Series, digits: int = 2) -> str:
+    """One value, or the range that the folds cover."""
+    low, high = (text.number(value, digits) for value in (values.min(), values.max()))
+    return low if low == high else f"{low} to {high}"
