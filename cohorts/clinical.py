@@ -1,0 +1,191 @@
+"""Any table with clinical columns: the known ones under their own names, typed and checked."""
+
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import pandas as pd
+
+from cohorts.headers import ColumnMap, Source, as_sources, find_sources, stem_and_unit
+from cohorts.problems import Problem, refuse
+from cohorts.schema import COLUMNS, Column, allowed
+from cohorts.stages import SYSTEMS
+from cohorts.tables import read_table
+from cohorts.values import (
+    NotUnderstood,
+    Parsed,
+    as_text,
+    convert,
+    parse_labels,
+    read_choices,
+    read_numbers,
+    value_key,
+)
+
+# Conversion must not push 0.7 cm across a boundary at 7 mm.
+DECIMALS = 9
+FEWEST_TO_JUDGE_UNIT = 3
+# Only a cohort needs these to be ours. Another study's `grade` of 1 to 3 is a covariate like any other.
+COHORT_ONLY = ("grade", "mpp", "eligible", "annotation_complete")
+
+
+class Layout(TypedDict, total=False):
+    """How to read a table. These are the `columns` and `table` settings."""
+
+    columns: ColumnMap | None
+    sheet: str | None
+    encoding: str | None
+    ids_per_centre: bool
+    tumour_ids_per_patient: bool
+
+
+def read_clinical(
+    table: Path | str | pd.DataFrame, *, expect: tuple[str, ...] = (), **layout: Unpack[Layout]
+) -> pd.DataFrame:
+    """Read a file, or a DataFrame, in which no column is required.
+
+    Known columns get their known names, units and values. The others are left as they are, which
+    from a file is text: `values.parse_covariate` types them, and `headers.find_column` finds them.
+    """
+    frame, problems = inspect_clinical(load(table, layout, expect), layout, lenient=COHORT_ONLY)
+    refuse(frame.attrs["source"], problems)
+    return frame
+
+
+def load(table: Path | str | pd.DataFrame, layout: Layout, expect: tuple[str, ...] = ()) -> pd.DataFrame:
+    """A file as text, or a DataFrame as it is."""
+    if isinstance(table, pd.DataFrame):
+        return table.rename(columns=str)
+    mapped = [source.header for source in as_sources(layout.get("columns")).values() if source]
+    return read_table(
+        table, sheet=layout.get("sheet"), encoding=layout.get("encoding"), expect=(*expect, *mapped)
+    )
+
+
+def inspect_clinical(
+    table: pd.DataFrame, layout: Layout, lenient: tuple[str, ...] = ()
+) -> tuple[pd.DataFrame, list[Problem]]:
+    """The typed table, in which cells that are not understood are empty, and all that is wrong with it."""
+    sources, problems = find_sources(list(table.columns), layout.get("columns"))
+    typed: dict[str, pd.Series] = {}
+    for header in table.columns:
+        names = [name for name, source in sources.items() if source.header == header]
+        for name in names:
+            typed[name], found = type_column(table[header], COLUMNS[name], sources[name])
+            if found and name in lenient:
+                typed[name], found = _other(table[header]), []
+            problems += found
+        if not names:
+            typed[f"{header} (as typed)" if header in COLUMNS else header] = _other(table[header])
+    frame = pd.DataFrame(typed, index=table.index)
+    problems += _qualify_ids(frame, layout)
+    frame.attrs = {
+        "source": table.attrs.get("source", "The table"),
+        "headers": table.attrs.get("headers", {})
+        | {name: s.header for name, s in sources.items() if s.header != name},
+    }
+    return frame, problems
+
+
+def _other(cells: pd.Series) -> pd.Series:
+    return cells.where(cells != "", None) if cells.dtype == object and not cells.hasnans else cells
+
+
+def type_column(cells: pd.Series, column: Column, source: Source) -> Parsed:
+    """One known column: ids and choices as text or None, numbers as floats, events Int64, flags boolean."""
+    if source.values:
+        codes = {value_key(str(code)): value for code, value in source.values.items()}
+        texts = as_text(cells)
+        cells = texts.map({text: codes.get(value_key(text), text) for text in texts.unique()})
+    if column.kind in ("text", "path"):
+        return parse_labels(cells) if column.name == "centre" else _other(as_text(cells)), []
+    if column.kind == "number":
+        return _measurements(cells, column, source)
+    remedy = (
+        f"Correct it, empty it if it is unknown, or translate it under columns.{column.name}.values. "
+        f"If the column means something else, use --set columns.{column.name}=null."
+    )
+    if column.kind == "stage":
+        return convert(cells, lambda text: _stage(text, column, remedy))
+    values, problems = read_choices(cells, column.choices, remedy)
+    if column.kind != "choice":
+        values = values.map({"yes": 1, "no": 0}).astype("Int64" if column.kind == "event" else "boolean")
+    return values, problems
+
+
+def _stage(text: str, column: Column, remedy: str) -> str:
+    if stage := SYSTEMS[column.name].understand(value_key(text) if text[0].isdigit() else text):
+        return stage
+    raise NotUnderstood(f"is not one of {allowed(column)}, or a range of them", remedy)
+
+
+def _measurements(cells: pd.Series, column: Column, source: Source) -> Parsed:
+    unit = source.unit or stem_and_unit(source.header)[1]
+    if not column.units:
+        unit = None
+    elif unit not in column.units:
+        unit = next(iter(column.units))
+    values, problems = read_numbers(cells, column.units, unit)
+    values = values.round(DECIMALS) if column.units else values
+    if column.name == "nerve_diameter_mm":
+        values = values.mask(values == 0)  # how many tables say "no nerve"
+    known = values[values > 0]
+    usual = len(known) < FEWEST_TO_JUDGE_UNIT or column.usual[0] <= known.median() <= column.usual[1]
+    if not usual and not source.unit:
+        return values, [*problems, _unit_problem(column, source.header, str(unit), known.median())]
+    outside = (values < column.limits[0]) | (values > column.limits[1]) | ((values == 0) & column.positive)
+    if outside.any():
+        cause = f"{as_text(cells[outside]).iloc[0]!r} is not {allowed(column)}."
+        remedy = "Correct it. Leave an unknown value empty, with no code such as 0, -1 or 999."
+        problems.append(Problem(cause, remedy, tuple(values.index[outside]), source.header))
+    return values.mask(outside), problems
+
+
+def likely_unit(column: Column, typed_median: float) -> str | None:
+    """The first unit in which a column's median would be usual."""
+    low, high = column.usual
+    order = sorted(column.units, key=lambda unit: ["mm", "cm", "um", "months", "days"].count(unit) == 0)
+    return next((unit for unit in order if low <= typed_median * column.units[unit] <= high), None)
+
+
+def _unit_problem(column: Column, header: str, unit: str, median: float) -> Problem:
+    typed = median / column.units[unit]
+    other = likely_unit(column, typed)
+    words = {"cm": "centimetres", "mm": "millimetres", "um": "microns"}
+    looks = f"looks like {words.get(other, other)}" if other else "is unusual"
+    options = f"=UNIT ({', '.join(column.units)})"
+    return Problem(
+        f"The median is {typed:g}, which {looks}, but the column is read as {words.get(unit, unit)}.",
+        f"State the unit with --set columns.{column.name}.unit{options}.",
+        column=header,
+    )
+
+
+def qualified(ids: pd.Series, owners: pd.Series) -> pd.Series:
+    """Ids as `owner:id`, unless they all already are, as in a table that we wrote."""
+    known = ids.notna() & owners.notna()
+    prefixes = owners[known] + ":"
+    if all(map(str.startswith, ids[known], prefixes)):
+        return ids
+    return ids.where(~known, prefixes + ids[known])
+
+
+def _qualify_ids(frame: pd.DataFrame, layout: Layout) -> list[Problem]:
+    """Make ids that count only within a centre, or within a patient, unique in the table."""
+    problems = []
+    ids: list[Any] = [name for name in ("patient_id", "tumour_id") if name in frame]
+    if layout.get("ids_per_centre") and ids:
+        centres = frame.get("centre", pd.Series(None, frame.index, object))
+        if rows := tuple(frame.index[centres.isna()]):
+            cause = "The centre is missing, but table.ids_per_centre says that ids count within a centre."
+            problems.append(Problem(cause, "Fill in the centre.", rows, "centre"))
+    else:
+        centres = None
+    if centres is not None and "patient_id" in frame:
+        frame["patient_id"] = qualified(frame["patient_id"], centres)
+    if "tumour_id" in frame:
+        if layout.get("tumour_ids_per_patient") and "patient_id" in frame:
+            own = frame["tumour_id"].where(frame["tumour_id"] != frame["patient_id"], None)
+            frame["tumour_id"] = qualified(own, frame["patient_id"]).where(own.notna(), frame["tumour_id"])
+        elif centres is not None:
+            frame["tumour_id"] = qualified(frame["tumour_id"], centres)
+    return problems

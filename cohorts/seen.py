@@ -1,0 +1,197 @@
+"""Whom a model, an encoder or a search has seen, kept without any readable id.
+
+A slide is known by the fingerprint of its content, anywhere. A patient id counts only within the same
+cohort, because patient 12 of another hospital is someone else. Two tables are the same cohort if they
+share a slide under one patient id, or have the same name. If either has no name, they are the same
+cohort if they are the same file; and a patient also counts whose slide folder, centre and id all match.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cohorts.errors import InputError
+from cohorts.problems import Problem, quoted
+
+FORMAT = 1
+# By the cohort's `slide` column, or one for each row in order. A slide without one is known by id alone.
+Fingerprints = Mapping[str, str | None] | Iterable[str | None]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What was seen of one cohort. `hashes` stand for its name, its file and its patients."""
+
+    salt: str
+    named: bool
+    patients: int
+    slides: frozenset[str]
+    hashes: frozenset[str]
+
+    def holds(self, *parts: str) -> bool:
+        return _hash(self.salt, *parts) in self.hashes
+
+
+@dataclass(frozen=True)
+class Seen:
+    """`Seen()` has seen nobody, and `a | b` has seen whom either has."""
+
+    records: tuple[Record, ...] = ()
+
+    @classmethod
+    def of(cls, cohort: pd.DataFrame, fingerprints: Fingerprints, cohort_name: str | None = None) -> "Seen":
+        """Record these rows of a cohort: pass only the rows that were learned from."""
+        if cohort.empty:
+            return cls()
+        rows = _rows(cohort, fingerprints)
+        slides = frozenset(rows["fingerprint"]) - {""}
+        # The salt differs between cohorts, yet a repeated run writes the same file.
+        salt = _hash("salt", _name(cohort_name), *sorted(slides))
+        facts = {("name", _name(cohort_name)), ("file", cohort.attrs.get("table", ""))} - {
+            ("name", ""),
+            ("file", ""),
+        }
+        for row in rows.itertuples():
+            facts |= {("patient", row.patient), ("patient", row.within_centre), ("place", row.place)}
+            facts |= {
+                ("slide", f"{row.fingerprint}\0{row.patient}"),
+                ("slide", f"{row.fingerprint}\0{row.within_centre}"),
+            }
+        hashes = frozenset(_hash(salt, *fact) for fact in facts)
+        return cls((Record(salt, bool(_name(cohort_name)), rows["patient"].nunique(), slides, hashes),))
+
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(tuple(dict.fromkeys(self.records + other.records)))
+
+    def __bool__(self) -> bool:
+        return bool(self.records)
+
+    @property
+    def slides(self) -> frozenset[str]:
+        return frozenset().union(*(record.slides for record in self.records))
+
+    def marks(
+        self, cohort: pd.DataFrame, fingerprints: Fingerprints, cohort_name: str | None = None
+    ) -> pd.Series:
+        """True for every slide of a patient who has been seen, by any of their slides or by their id."""
+        rows = _rows(cohort, fingerprints)
+        known = rows["fingerprint"].isin(self.slides)
+        for record in self.records:
+            known |= _known_ids(record, rows, _name(cohort_name), cohort.attrs.get("table", ""))
+        return (known | rows["patient"].isin(set(rows.loc[known, "patient"]) - {""})).rename("seen")
+
+    def refuse(
+        self,
+        cohort: pd.DataFrame,
+        fingerprints: Fingerprints,
+        cohort_name: str | None = None,
+        *,
+        what: str = "The model",
+        test: Iterable[str] | None = None,
+    ) -> None:
+        """Raise InputError if a test patient has been seen. `test` picks patients out of the cohort."""
+        marked = self.marks(cohort, fingerprints, cohort_name)
+        patients = set(cohort.loc[marked, "patient_id"])
+        if patients := patients if test is None else patients & set(test):
+            raise InputError(
+                f"{what} has already seen {len(patients)} of the test patients ({quoted(sorted(patients))}), "
+                "so they cannot be test data. Test on other patients. If these are other people with the "
+                "same ids, give both cohorts their own names with --set table.name=NAME."
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        records = [vars(r) | {"slides": sorted(r.slides), "hashes": sorted(r.hashes)} for r in self.records]
+        return {"format": FORMAT, "cohorts": records}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any] | None) -> "Seen":
+        """None, as in settings that no search has written, has seen nobody."""
+        if content is None:
+            return cls()
+        try:
+            if content["format"] != FORMAT:
+                raise ValueError(f"format {content['format']}, not {FORMAT}")
+            sets = ("slides", "hashes")
+            return cls(
+                tuple(Record(**r | {key: frozenset(r[key]) for key in sets}) for r in content["cohorts"])
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The record of whom was seen in training cannot be read ({error}). "
+                "Restore the file, or use the version of cscc-tf that wrote it."
+            ) from None
+
+
+def _hash(*parts: str) -> str:
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=10).hexdigest()
+
+
+def _name(cohort_name: str | None) -> str:
+    return (cohort_name or "").strip().casefold()
+
+
+def _aligned(cohort: pd.DataFrame, fingerprints: Fingerprints) -> list[str]:
+    if isinstance(fingerprints, Mapping):
+        if fingerprints and len(cohort) and not cohort["slide"].isin(fingerprints).any():
+            raise ValueError("Fingerprints must be keyed by the cohort's slide column.")
+        fingerprints = [fingerprints.get(slide) for slide in cohort["slide"]]
+    found = [value if isinstance(value, str) else "" for value in fingerprints]
+    if len(found) != len(cohort):
+        raise ValueError(f"{len(found)} fingerprints for {len(cohort)} slides.")
+    return found
+
+
+def _rows(cohort: pd.DataFrame, fingerprints: Fingerprints) -> pd.DataFrame:
+    """Each slide's fingerprint, and the ways of naming its patient."""
+
+    def column(name: str) -> list[Any]:
+        return [None if pd.isna(cell) else cell for cell in cohort.get(name, [None] * len(cohort))]
+
+    rows = []
+    for patient, centre, path, bag in zip(
+        *map(column, ("patient_id", "centre", "path", "features_path")), strict=True
+    ):
+        # The form that table.ids_per_centre gives, so that changing that setting hides nobody.
+        prefix = f"{centre}:" if centre and patient else ""
+        within_centre = prefix + (patient or "").removeprefix(prefix)
+        folder = getattr(path or bag, "parent", None)
+        rows.append(
+            (patient or "", within_centre, f"{folder}\0{within_centre}" if folder and patient else "")
+        )
+    named = pd.DataFrame(rows, cohort.index, ["patient", "within_centre", "place"])
+    return named.assign(fingerprint=_aligned(cohort, fingerprints))
+
+
+def _known_ids(record: Record, rows: pd.DataFrame, name: str, file: str) -> pd.Series:
+    shared = rows[rows["fingerprint"].isin(record.slides)]
+    both_named = record.named and bool(name)
+    same_cohort = record.holds("name", name) if both_named else record.holds("file", file)
+    same_cohort = same_cohort or any(
+        record.holds("slide", row.fingerprint, patient)
+        for row in shared.itertuples()
+        for patient in (row.patient, row.within_centre)
+    )
+
+    def held(kind: str, column: str) -> pd.Series:
+        return pd.Series([bool(text) and record.holds(kind, text) for text in rows[column]], rows.index, bool)
+
+    if same_cohort:
+        return held("patient", "patient") | held("patient", "within_centre")
+    return held("place", "place") & (not both_named)
+
+
+def duplicate_slides(cohort: pd.DataFrame, fingerprints: Fingerprints) -> list[Problem]:
+    """Files with the same content: an error under two patients or tumours, a warning under one."""
+    rows = cohort[["slide", "patient_id", "tumour_id"]].assign(content=_aligned(cohort, fingerprints))
+    problems = []
+    for _, copies in rows[rows["content"].ne("") & rows["content"].duplicated(keep=False)].groupby("content"):
+        owners = "patient_id" if copies["patient_id"].nunique() > 1 else "tumour_id"
+        cause = (
+            f"{quoted(copies['slide'])} are the same slide, under {owners} {quoted(copies[owners].unique())}."
+        )
+        remedy = "Keep one row, with the right id."
+        problems.append(Problem(cause, remedy, tuple(copies.index), warning=copies[owners].nunique() == 1))
+    return problems

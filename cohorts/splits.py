@@ -1,0 +1,332 @@
+"""The split manager. Every split is by patient, balanced on outcome and centre, and seeded.
+
+A patient's place in the draw is a hash of the seed and their id. So a split does not depend on the
+order of rows, and a fold's validation set depends on nothing about its test patients.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cohorts.clinical import qualified
+from cohorts.cohort import disagreements, grade_ranks
+from cohorts.errors import InputError
+from cohorts.headers import find_column, header_key, known_column
+from cohorts.problems import Problem, quoted, refuse
+from cohorts.schema import GRADES
+from cohorts.tables import read_table
+from cohorts.values import read_choices
+
+ROLES = {"train": "training", "validation": "val, valid, tuning", "test": "testing, holdout, held out"}
+METHODS = ("centre", "kfold", "holdout")
+FOLDS = 5
+TEST_SHARE = 0.2
+VALIDATION_SHARE = 0.2
+# With fewer, a class cannot be both learned from and scored out of fold.
+FEWEST_PER_CLASS = 2
+NO_OUTCOME = -1
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Patient ids. Whatever learns may see `train` and `validation`, and never `test`."""
+
+    name: str
+    train: tuple[str, ...]
+    validation: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for one, other in combinations(ROLES, 2):
+            if both := set(getattr(self, one)) & set(getattr(self, other)):
+                raise InputError(f"Fold {self.name!r} has {quoted(sorted(both))} in both {one} and {other}.")
+
+    @property
+    def learning(self) -> tuple[str, ...]:
+        return tuple(sorted(self.train + self.validation))
+
+
+def make_folds(
+    cohort: pd.DataFrame,
+    method: str,
+    *,
+    outcome: str | None,
+    k: int = FOLDS,
+    seed: int = 0,
+    test_share: float = TEST_SHARE,
+    validation_share: float = VALIDATION_SHARE,
+    test_centres: Sequence[str] = (),
+    train_centres: Sequence[str] = (),
+) -> list[Fold]:
+    """Folds by `centre` (one per test centre; default: all), `kfold` or `holdout`.
+
+    `outcome` is `metastasis`, `grade` or None. Patients without one are dealt out like the others.
+    A fold whose training patients cannot teach the outcome is refused.
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no split {method!r}. Choose from {', '.join(METHODS)}.")
+    if method != "centre" and (test_centres or train_centres):
+        raise InputError(f"Centres can be named only with --split centre, not with --split {method}.")
+    everyone = patient_table(cohort, outcome)
+    if method == "centre":
+        parts = _by_centre(everyone, test_centres, train_centres)
+    elif method == "kfold":
+        parts = _dealt(everyone, k, seed, "test")
+    else:
+        held = _sample(everyone, test_share, seed, "test")
+        parts = {"holdout": (everyone.index.difference(held), held)}
+    folds = [
+        _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
+    ]
+    check_folds(cohort, folds, outcome=outcome)
+    return folds
+
+
+def training_fold(
+    cohort: pd.DataFrame,
+    *,
+    outcome: str | None,
+    seed: int = 0,
+    validation_share: float = VALIDATION_SHARE,
+    test_centres: Sequence[str] = (),
+) -> Fold:
+    """The one fold of a final model: everyone learns, apart from the centres named."""
+    everyone = patient_table(cohort, outcome)
+    names = _centres(everyone, test_centres) if test_centres else []
+    held = everyone["centre"].isin(names)
+    return _fold("+".join(names) or "all", everyone[~held], everyone.index[held], validation_share, seed)
+
+
+def inner_folds(
+    cohort: pd.DataFrame,
+    *,
+    outcome: str | None,
+    k: int = FOLDS,
+    seed: int = 0,
+    by_centre: bool = False,
+    validation_share: float = 0.0,
+) -> list[Fold]:
+    """Folds for out-of-fold scores: pass only training patients. Each is in one fold's `test`.
+
+    There are fewer than `k` folds if fewer patients than that have an outcome.
+    """
+    everyone = patient_table(cohort, outcome)
+    k = min(k, max(2, _labelled(everyone)))
+    parts = _by_centre(everyone, (), ()) if by_centre else _dealt(everyone, k, seed, "inner")
+    return [
+        _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
+    ]
+
+
+def patient_table(cohort: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
+    """Each patient's `centre` ("" if unknown) and worst outcome as `label`, indexed by sorted id."""
+    if outcome is None:
+        labels = pd.Series(np.nan, cohort.index)
+    elif outcome == "grade" and not pd.api.types.is_numeric_dtype(cohort[outcome]):
+        labels = grade_ranks(cohort[outcome])
+    else:
+        labels = cohort[outcome].astype(float)
+    if outcome == "metastasis" and "eligible" in cohort:
+        labels = labels.mask(cohort["eligible"].isin([False]))
+    rows = pd.DataFrame({"label": labels, "centre": cohort.get("centre")}).groupby(cohort["patient_id"])
+    centres = rows["centre"].first().astype(object)
+    return pd.DataFrame(
+        {"label": rows["label"].max().fillna(NO_OUTCOME), "centre": centres.where(centres.notna(), "")}
+    )
+
+
+def _labelled(patients: pd.DataFrame) -> int:
+    return int((patients["label"] != NO_OUTCOME).sum()) or len(patients)
+
+
+def _draw(seed: int, purpose: str, name: object) -> float:
+    """A number in [0, 1) that looks random, and is the same on every machine and library version."""
+    digest = hashlib.blake2b(f"{seed}\0{purpose}\0{name}".encode(), digest_size=6).digest()
+    return int.from_bytes(digest) / 2**48
+
+
+def _lined_up(patients: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
+    """In order of outcome, then centre, then chance: every n-th patient is then a balanced sample."""
+    drawn = patients.assign(draw=[_draw(seed, purpose, patient) for patient in patients.index])
+    return drawn.sort_values(["label", "centre", "draw"], ascending=[False, True, True], kind="stable")
+
+
+def _sample(patients: pd.DataFrame, share: float, seed: int, purpose: str) -> pd.Index:
+    """That share of each outcome, but always some and never all of one that two patients have."""
+    if not 0 <= share < 1:
+        raise InputError(f"The {purpose} share is {share}. It must be at least 0 and less than 1.")
+    chosen: list[str] = []
+    for label, group in _lined_up(patients, seed, purpose).groupby("label"):
+        count = min(max(int(share * len(group) + 0.5), share > 0), len(group) - 1)
+        steps = np.arange(count) + _draw(seed, f"{purpose} start", label)
+        chosen += list(group.index[(steps * len(group) / max(count, 1)).astype(int)])
+    return pd.Index(chosen, dtype=object)
+
+
+Parts = dict[str, tuple[pd.Index, pd.Index]]
+
+
+def _dealt(patients: pd.DataFrame, k: int, seed: int, purpose: str) -> Parts:
+    if not 2 <= k <= _labelled(patients):
+        raise InputError(
+            f"Cannot make {k} folds from {_labelled(patients)} patient(s) with an outcome. "
+            "There must be at least 2 folds, and a patient for each."
+        )
+    order = _lined_up(patients, seed, purpose).index
+    return {str(n + 1): (order.difference(order[n::k]), order[n::k]) for n in range(k)}
+
+
+def _centres(patients: pd.DataFrame, named: Sequence[str]) -> list[str]:
+    """The centres that were named, as the table spells them; or all."""
+    if len(unplaced := patients.index[patients["centre"] == ""]):
+        raise InputError(
+            f"A split by centre needs every patient's centre, but {len(unplaced)} have none: "
+            f"{quoted(unplaced)}. Fill in the centre column, or use --split kfold."
+        )
+    known = {centre.casefold(): centre for centre in sorted(patients["centre"].unique())}
+    if strange := [name for name in named if name.strip().casefold() not in known]:
+        raise InputError(
+            f"There is no centre {quoted(strange)}. The centres are {quoted(known.values(), 30)}."
+        )
+    return sorted({known[name.strip().casefold()] for name in named} or known.values())
+
+
+def _by_centre(patients: pd.DataFrame, test: Sequence[str], train: Sequence[str]) -> Parts:
+    trainers, testers, centre = _centres(patients, train), _centres(patients, test), patients["centre"]
+    if train and not test:
+        testers = [name for name in testers if name not in trainers]
+    if not testers or any(trainers == [name] for name in testers):
+        raise InputError(
+            f"A split by centre needs one centre to test on and another to train on, but has only "
+            f"{quoted(trainers)}. Add a centre, or use --split kfold."
+        )
+    return {
+        name: (patients.index[centre.isin(trainers) & (centre != name)], patients.index[centre == name])
+        for name in testers
+    }
+
+
+def _fold(name: str, learning: pd.DataFrame, test: Iterable[str], share: float, seed: int) -> Fold:
+    validation = _sample(learning, share, seed, "validation")
+    parts = (learning.index.difference(validation), validation, test)
+    return Fold(name, *(tuple(sorted(part)) for part in parts))
+
+
+def check_folds(cohort: pd.DataFrame, folds: Sequence[Fold], *, outcome: str | None) -> None:
+    """Refuse, before any training, folds with nobody to test or too few patients to learn from."""
+    labels, problems = patient_table(cohort, outcome)["label"], []
+    for fold in folds:
+        counts = labels.reindex(fold.learning).value_counts().drop(NO_OUTCOME, errors="ignore").sort_index()
+        if outcome and (counts >= FEWEST_PER_CLASS).sum() < 2:
+            names = GRADES if outcome == "grade" else ("no", "yes")
+            found = ", ".join(f"{n} with {outcome} {names[int(label)]}" for label, n in counts.items())
+            found = found or f"none with a known {outcome}"
+            cause = f"The training patients of fold {fold.name!r} include {found}."
+            remedy = (
+                f"Learning needs two outcomes with at least {FEWEST_PER_CLASS} patients each. "
+                "Add patients, test on other centres with --test-centre, or use --split kfold."
+            )
+            problems.append(Problem(cause, remedy))
+        elif not fold.test or not fold.train:
+            cause = f"Fold {fold.name!r} has nobody to {'train on' if fold.test else 'test'}."
+            problems.append(Problem(cause, "Add patients, or change the split."))
+    refuse(cohort.attrs.get("source", "The cohort"), problems)
+
+
+def splits_table(folds: Iterable[Fold]) -> pd.DataFrame:
+    rows = [(fold.name, patient, role) for fold in folds for role in ROLES for patient in getattr(fold, role)]
+    return pd.DataFrame(rows, columns=["fold", "patient_id", "role"])
+
+
+def read_splits(
+    path: Path | str,
+    cohort: pd.DataFrame,
+    *,
+    outcome: str | None = None,
+    seed: int = 0,
+    validation_share: float = VALIDATION_SHARE,
+) -> list[Fold]:
+    """A saved or a user's split, for the whole cohort. A patient whom it does not list is not used.
+
+    Without `role`, each `fold` is a test set. Without `fold`, there is one. A fold that has no
+    validation patients gets them from its training patients.
+    """
+    rows = _split_rows(Path(path), cohort)
+    everyone, folds = patient_table(cohort, outcome), []
+    for name, group in rows.groupby("fold", sort=False):
+        train, validation, test = (
+            sorted(set(group.loc[group["role"] == role, "patient_id"])) for role in ROLES
+        )
+        if not train:
+            raise InputError(f"{path}: fold {name!r} has no training patients. Give some the role train.")
+        whole = Fold(name, tuple(train), tuple(validation), tuple(test))
+        folds.append(whole if validation else _fold(name, everyone.loc[train], test, validation_share, seed))
+    return folds
+
+
+def choose_fold(folds: Sequence[Fold], name: str | None) -> Fold:
+    """The fold named, or the only one."""
+    found = [fold for fold in folds if name in (None, fold.name)]
+    if len(found) != 1:
+        raise InputError(f"Name one fold of the split with --fold: {quoted((f.name for f in folds), 30)}.")
+    return found[0]
+
+
+def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
+    table = read_table(path, expect=("fold", "role", "split", "set"))
+    aliases = {"fold": "fold", "role": "role", "split": "role", "set": "role"}
+    names = {header: aliases.get(header_key(header)) or known_column(header) for header in table.columns}
+    if twice := [name for name in ("fold", "role") if list(names.values()).count(name) > 1]:
+        raise InputError(f"{path} has several columns that could be the {twice[0]}. Keep one.")
+    found = {name: table[header] for header, name in names.items() if name in ("fold", "role", "centre")}
+    rows = pd.DataFrame(found | {"patient_id": table[_patient_header(table, names)]})
+    if "role" not in rows and "fold" not in rows:
+        raise InputError(f"{path} needs a column role (train, validation, test), a column fold, or both.")
+    patients = set(cohort["patient_id"])
+    if "centre" in rows and not rows["patient_id"].isin(patients).any():
+        rows["patient_id"] = qualified(rows["patient_id"], rows["centre"])
+    problems = [
+        Problem(
+            "The cell is empty.", "Fill it in, or delete the row.", tuple(rows.index[rows[name] == ""]), name
+        )
+        for name in ("fold", "role")
+        if name in rows and rows[name].eq("").any()
+    ]
+    if len(strangers := rows.loc[~rows["patient_id"].isin(patients), "patient_id"]):
+        cause = f"The cohort has no patient {quoted(strangers.unique())}."
+        remedy = f"Write ids as the cohort has them, such as {min(patients)!r}, or delete the rows."
+        problems.append(Problem(cause, remedy, tuple(strangers.index)))
+    by_fold_alone = "role" not in rows
+    roles, strange = read_choices(rows.get("role", pd.Series("test", rows.index)), ROLES)
+    if not strange and not problems and roles.isna().any():
+        strange = [
+            Problem("The role is unknown.", "Give it, or delete the row.", tuple(rows.index[roles.isna()]))
+        ]
+    rows = rows.assign(role=roles, fold=rows.get("fold", "holdout"))
+    refuse(path, [*problems, *strange, *_leaks(rows)])
+    if by_fold_alone:
+        others = (
+            rows[rows["fold"] != name].assign(fold=name, role="train") for name in rows["fold"].unique()
+        )
+        rows = pd.concat([rows, *others])
+    return rows
+
+
+def _patient_header(table: pd.DataFrame, names: dict[str, str | None]) -> str:
+    found = [header for header, name in names.items() if name == "patient_id"]
+    return found[0] if len(found) == 1 else find_column(table, "patient_id")
+
+
+def _leaks(rows: pd.DataFrame) -> Iterable[Problem]:
+    for name, group in rows.groupby("fold", sort=False):
+        for patient, cells in disagreements(group, "patient_id", "role"):
+            cause = f"Patient {patient!r} has the roles {quoted(cells.unique())} in fold {name!r}."
+            yield Problem(cause, "A patient has one role in a fold.", tuple(cells.index))
+    for patient, cells in disagreements(rows[rows["role"] == "test"], "patient_id", "fold"):
+        cause = f"Patient {patient!r} is tested in the folds {quoted(cells.unique())}, and would count twice."
+        yield Problem(cause, "Test each patient in one fold.", tuple(cells.index))

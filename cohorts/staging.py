@@ -1,0 +1,216 @@
+"""Staging a table: the rules applied to every value that a row's unknown cells could have."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cohorts import staging_rules
+from cohorts.problems import Problem, refuse, some
+from cohorts.schema import COLUMNS, STAGING_INPUTS
+from cohorts.stages import OUT_OF_SCOPE, RANGE, SYSTEMS, System, stage_ranks
+from cohorts.staging_rules import UNKNOWN, Rule
+
+INPUTS = [column.name for column in STAGING_INPUTS]
+# Findings that a pathology report may leave out when they are not there. Measurements are never assumed.
+ABSENT = dict.fromkeys(
+    ("pni", "nerve_deep_or_named", "named_nerve", "lvi", "scar_or_inflammation", "in_transit"), "no"
+) | {"bone_invasion": "none", "subtype": "conventional", "immunosuppression": "none"}
+
+
+@dataclass(frozen=True)
+class Variants:
+    """The choices that staging leaves open. These are the `staging` settings."""
+
+    ajcc8: Literal["corrected", "first_printing"] = "corrected"
+    uicc8: Literal["uk", "named_nerve_only"] = "uk"
+    bad: Literal["all_factors", "tumour_factors"] = "all_factors"
+    unreported: Literal["unknown", "absent"] = "unknown"
+
+    def rules(self) -> dict[str, Rule]:
+        return {
+            "ajcc8": staging_rules.ajcc8(self.ajcc8 == "first_printing"),
+            "uicc8": staging_rules.uicc8(self.uicc8 == "named_nerve_only"),
+            "bwh": staging_rules.bwh(),
+            "bad": staging_rules.bad(self.bad == "tumour_factors"),
+        }
+
+
+DEFAULTS = Variants()
+
+
+def stage_table(frame: pd.DataFrame, variants: Variants = DEFAULTS, *, explain: bool = False) -> pd.DataFrame:
+    """A table from `read_clinical` or `tumour_table`, with `ajcc8`, `uicc8`, `bwh` and `bad`.
+
+    Each is a stage, a range such as `T2a..T2b`, `out_of_scope`, or None for a row that has none of the
+    system's inputs. A stage that the table already holds is kept. `explain` adds `<system>_needs`, the
+    unknown inputs that could change the stage, and `scope_checked`.
+    """
+    refuse(frame.attrs.get("source", "The table"), contradictions(frame))
+    stages, needs = {}, {}
+    for name, (derived, missing) in _derive(frame, variants).items():
+        given = frame.get(name, pd.Series(None, frame.index, object)).astype(object)
+        stages[name] = given.where(given.notna(), derived)
+        needs[f"{name}_needs"] = missing.where(given.isna() | given.eq(derived), "")
+    scope = {"scope_checked": np.where(_inputs(frame)["site"].notna(), "yes", "no")}
+    return frame.assign(**stages, **(needs | scope if explain else {}))
+
+
+def usable_systems(staged: pd.DataFrame) -> list[str]:
+    """The systems that are known well enough to compare: thickness alone gives only overlapping ranges."""
+    ranks = {name: stage_ranks(staged[name], name).dropna() for name in SYSTEMS if name in staged}
+    return [
+        name
+        for name, ends in ranks.items()
+        if len(ends) and (ends["high"].min() < ends["low"].max() or ends["low"].equals(ends["high"]))
+    ]
+
+
+def contradictions(frame: pd.DataFrame) -> list[Problem]:
+    """Rows whose findings cannot all be true."""
+    found = _inputs(frame)
+    named = found["named_nerve"].isin(["yes"])
+    bone = found["bone_invasion"].notna() & ~found["bone_invasion"].isin(["none"])
+    checks = {
+        "Bone is invaded, but invasion_level is dermis or fat.": bone & _superficial(found),
+        "named_nerve is yes, but pni is no.": named & found["pni"].isin(["no"]),
+        "named_nerve is yes, but nerve_deep_or_named is no.": named
+        & found["nerve_deep_or_named"].isin(["no"]),
+    }
+    remedy = "Correct one of the two."
+    return [Problem(cause, remedy, tuple(frame.index[rows])) for cause, rows in checks.items() if rows.any()]
+
+
+def _inputs(frame: pd.DataFrame) -> pd.DataFrame:
+    empty = pd.Series(None, frame.index, object)
+    return pd.DataFrame({name: frame.get(name, empty) for name in INPUTS})
+
+
+def _superficial(found: pd.DataFrame) -> pd.Series:
+    return found["invasion_level"].isin(["dermis", "subcutaneous_fat"])
+
+
+def _settled(frame: pd.DataFrame, variants: Variants) -> pd.DataFrame:
+    """The inputs, with each unknown cell filled in that has only one value free of contradiction."""
+    found = _inputs(frame)
+
+    def fill(column: str, rows: pd.Series | bool, value: str) -> None:
+        found[column] = found[column].astype(object).where(~(found[column].isna() & rows), value)
+
+    for column in STAGING_INPUTS:
+        if column.choices and (strange := set(found[column.name].dropna().unique()) - set(column.choices)):
+            raise ValueError(f"{column.name} holds {some(strange)}: pass the table through read_clinical.")
+    fill("bone_invasion", _superficial(found), "none")
+    for column in ("pni", "nerve_deep_or_named"):
+        fill(column, found["named_nerve"].isin(["yes"]), "yes")
+        fill("named_nerve", found[column].isin(["no"]), "no")
+    if variants.unreported == "absent":
+        # A nerve that has been described is a reported finding, even if the pni cell is empty.
+        described = found["nerve_diameter_mm"].notna() | found["nerve_deep_or_named"].isin(["yes"])
+        for name, value in ABSENT.items():
+            fill(name, ~described if name == "pni" else True, value)
+    return found
+
+
+def _derive(frame: pd.DataFrame, variants: Variants) -> dict[str, tuple[pd.Series, pd.Series]]:
+    """For each system, the stages that the inputs allow and the inputs that are still needed."""
+    found, typed, results = _settled(frame, variants), _inputs(frame).notna(), {}
+    for name, rule in variants.rules().items():
+        stages, needs = _ranges(found, rule, SYSTEMS[name])
+        stages = stages.where(typed[list(rule.findings)].any(axis=1), None)
+        outside = found["site"].isin(rule.sites_not_covered)
+        results[name] = stages.mask(outside, OUT_OF_SCOPE), needs.mask(outside, "")
+    return results
+
+
+def _ranges(found: pd.DataFrame, rule: Rule, system: System) -> tuple[pd.Series, pd.Series]:
+    """Tabulate the rule over all findings. A row then picks a slice, with a free axis for each unknown."""
+    names = sorted(rule.findings, key=list(COLUMNS).index)
+    shape = tuple(rule.findings[name].count for name in names)
+    axes = np.indices(shape, dtype=np.int8, sparse=True)
+    ranks = np.broadcast_to(rule.rank(dict(zip(names, axes, strict=True))), shape).astype(np.int8)
+    grades = np.array([rule.findings[name].grade(found[name]) for name in names])
+    keys = np.ravel_multi_index(tuple(grades - UNKNOWN), tuple(count + 1 for count in shape))
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    stages, needs = [], []
+    for pattern in grades.T[first].tolist():
+        allowed = ranks[tuple(slice(None) if grade == UNKNOWN else grade for grade in pattern)]
+        unknown = [name for name, grade in zip(names, pattern, strict=True) if grade == UNKNOWN]
+        low, high = allowed.min(), allowed.max()
+        stages.append(system.written(low, high))
+        needs.append(" ".join(n for axis, n in enumerate(unknown) if low < high and _varies(allowed, axis)))
+    return (
+        pd.Series(np.array(stages, dtype=object)[inverse], found.index),
+        pd.Series(np.array(needs, dtype=object)[inverse], found.index),
+    )
+
+
+def _varies(ranks: np.ndarray, axis: int) -> bool:
+    return bool((ranks != ranks.take([0], axis)).any())
+
+
+def staging_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[str]:
+    """What a report must say about how `frame`, the table before `stage_table`, is staged."""
+    notes, derived_systems = [], []
+    for name, (derived, needs) in _derive(frame, variants).items():
+        label, given = SYSTEMS[name].label, frame.get(name, pd.Series(None, frame.index, object))
+        if given.notna().any():
+            ours, theirs = stage_ranks(derived, name), stage_ranks(given, name)
+            differ = ((theirs["high"] < ours["low"]) | (theirs["low"] > ours["high"])).sum()
+            notes.append(
+                f"{label} is taken as the table gives it for {_tumours(given.notna().sum())}"
+                + (f", although the pathology columns give another stage for {differ}." if differ else ".")
+            )
+        own = derived[given.isna()].dropna()
+        if len(own):
+            derived_systems.append(name)
+            notes.append(_derived_note(label, own, needs[given.isna() & derived.notna()]))
+    return notes + _variant_notes(frame, variants, derived_systems)
+
+
+def _tumours(count: int) -> str:
+    return f"{count:,} tumour{'' if count == 1 else 's'}"
+
+
+def _derived_note(label: str, stages: pd.Series, needs: pd.Series) -> str:
+    ranges, outside = stages.str.contains(RANGE, regex=False).sum(), stages.eq(OUT_OF_SCOPE).sum()
+    note = f"{label} is worked out for {_tumours(len(stages))}"
+    if outside:
+        note += f"; {outside:,} at sites that it does not cover"
+    if ranges:
+        wanted = needs.str.split().explode().value_counts()
+        note += f"; {ranges:,} only as a range, for want of {some(wanted.index, 4)}"
+    return note + "."
+
+
+def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) -> list[str]:
+    unsited = _inputs(frame)["site"].isna().sum()
+    notes = {
+        "AJCC8 uses the first printing's limits: exactly 20 mm is T2 and exactly 40 mm is T3.": (
+            "ajcc8" in derived and variants.ajcc8 == "first_printing"
+        ),
+        "UICC8 follows UK practice, with AJCC8's three criteria for perineural invasion.": (
+            "uicc8" in derived and variants.uicc8 == "uk"
+        ),
+        "UICC8 follows the printed text: only a named nerve makes perineural invasion T3.": (
+            "uicc8" in derived and variants.uicc8 == "named_nerve_only"
+        ),
+        "BAD includes margin, immune status and in-transit metastasis, by rules that have not been "
+        "verified against the guideline.": "bad" in derived and variants.bad == "all_factors",
+        "BAD uses tumour factors only: not margin, immune status or in-transit metastasis.": (
+            "bad" in derived and variants.bad == "tumour_factors"
+        ),
+        "Unreported findings are treated as absent, which can only lower a stage.": (
+            derived and variants.unreported == "absent"
+        ),
+        f"The site is unknown for {_tumours(unsited)}, so whether AJCC8 and UICC8 apply is unchecked.": (
+            unsited and {"ajcc8", "uicc8"} & set(derived)
+        ),
+    }
+    if in_transit := _inputs(frame)["in_transit"].isin(["yes"]).sum():
+        notes[
+            f"{_tumours(in_transit)} had in-transit metastasis at diagnosis, which a study that predicts "
+            "metastasis should exclude."
+        ] = True
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,130 @@
+"""The one table reader: a file as people save it in, a rectangle of trimmed text out."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cohorts.errors import InputError
+from cohorts.files import unguard
+from cohorts.grids import TOP_ROWS, Recogniser, read_grid
+from cohorts.headers import header_key, known_column
+from cohorts.problems import some
+
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
+NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
+UNIT = re.compile(r"[(\[]?([mcuµμ]m|[uµμ]m/px|months|years|days|y/n|yes/no|%|units?)[)\]]?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?|median:?", re.IGNORECASE)
+
+
+def read_table(
+    path: Path | str, *, sheet: str | None = None, encoding: str | None = None, expect: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Read a CSV, TSV or xlsx file as text. An empty cell is "", and the index is the row number.
+
+    Titles, empty rows and columns, repeated headers and a totals row are left out. `expect` names
+    headers, beyond the known ones, that help to find the sheet and the header row.
+    """
+    path = Path(path)
+    expected = set(map(header_key, expect))
+
+    def recognised(row: Sequence[str]) -> int:
+        return len({cell for cell in row if header_key(cell) in expected or known_column(cell)} - {""})
+
+    grid = read_grid(path, sheet, encoding, recognised)
+    cells = np.empty((len(grid), max(map(len, grid), default=0)), dtype=object, order="F")
+    for place, column in enumerate(zip_longest(*grid, fillvalue="")):
+        cells[:, place] = _cleaned(column)
+    filled = cells != ""
+    rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
+    if not len(rows):
+        raise InputError(f"{path} is empty. It needs a header row and at least one row below it.")
+    top = _header_row([list(cells[row]) for row in islice(rows, TOP_ROWS)], recognised)
+    header, body = rows[top], rows[top + 1 :]
+    names = [" ".join(name.split()) for name in cells[header]]
+    if len(body) and all(UNIT.fullmatch(cell) for cell in cells[body[0]] if cell):
+        names, body = list(map(_with_unit, names, cells[body[0]])), body[1:]
+    body = _data_rows(cells, header, body)
+    if not len(body):
+        raise InputError(f"{path} has no rows below its header (row {header + 1}). Fill in the table.")
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        _refuse_overflow(path, filled, header, body)
+    kept = [column for column in columns if names[column] or filled[body, column].any()]
+    table = pd.DataFrame(cells[np.ix_(body, kept)], pd.Index(body + 1), _distinct(path, names, kept))
+    table.attrs["source"] = str(path)
+    return table
+
+
+def clean(cell: str) -> str:
+    """A cell without what cannot be seen in it, and with each accent stored in one way."""
+    visible = INVISIBLE.sub("", cell).replace("\xa0", " ")
+    return unguard(unicodedata.normalize("NFC", visible).strip()).strip()
+
+
+def _cleaned(column: Sequence[str]) -> list[str]:
+    whole = "".join(column)
+    plain = whole.isascii() and whole.isprintable() and "'" not in whole
+    return list(map(str.strip if plain else clean, column))
+
+
+def _header_row(rows: list[list[str]], recognised: Recogniser) -> int:
+    """The row with the most known names or, failing that, the fullest row above the first data."""
+    widths = [sum(map(bool, row)) for row in rows]
+    numeric = [any(map(NUMERIC.fullmatch, row)) for row in rows]
+    known = [recognised(row) for row in rows]
+    if max(known) > 1:
+        return known.index(max(known))
+    data = next((n for n in range(len(rows)) if numeric[n] and widths[n] == max(widths)), len(rows))
+    if not data or 2 * max(widths[:data]) < max(widths):
+        return widths.index(max(widths))  # a header that holds a number, such as a year
+    return max(range(data), key=lambda n: (not numeric[n], widths[n], known[n]))
+
+
+def _with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit.strip('()[]')})" if name and unit else name
+
+
+def _data_rows(cells: np.ndarray, header: int, body: np.ndarray) -> np.ndarray:
+    named = np.flatnonzero(cells[header] != "")
+    alike = body[cells[body, named[0]] == cells[header, named[0]]]
+    repeats = alike[(cells[alike] == cells[header]).all(axis=1)] if len(named) > 1 else []
+    body = np.setdiff1d(body, repeats, assume_unique=True)
+    end = len(body)
+    while end > 1 and _is_summary([cell for cell in cells[body[end - 1]] if cell]):
+        end -= 1
+    # A table that lists the mean and the median as two predictors has no totals rows.
+    return body[:end] if end > 1 else body
+
+
+def _is_summary(cells: list[str]) -> bool:
+    return bool(TOTAL.fullmatch(cells[0])) and all(map(NUMERIC.fullmatch, cells[1:]))
+
+
+def _refuse_overflow(path: Path, filled: np.ndarray, header: int, body: np.ndarray) -> None:
+    """A cell beyond the last header usually means that an unquoted separator has shifted the row."""
+    beyond = filled[body, np.flatnonzero(filled[header])[-1] + 1 :].any(axis=1)
+    if beyond.any():
+        raise InputError(
+            f"{path}, row {some(body[beyond] + 1)}: more cells than the header (row {header + 1}) has "
+            "names. Put quotation marks round values that hold the separator, or name the last column."
+        )
+
+
+def _distinct(path: Path, names: list[str], kept: list[int]) -> list[str]:
+    """Headers that differ. Two `Notes` columns both get their position, so neither passes for the other."""
+    counts = Counter(names[column] for column in kept)
+    for name, count in counts.items():
+        if count > 1 and known_column(name):
+            raise InputError(f"{path} has {count} columns called {name!r}. Rename all but one.")
+    distinct = [
+        names[n] if names[n] and counts[names[n]] == 1 else f"{names[n]} (column {n + 1})".strip()
+        for n in kept
+    ]
+    if len(set(distinct)) < len(distinct):
+        raise InputError(f"{path} has columns with the same name. Give each column its own header.")
+    return distinct
