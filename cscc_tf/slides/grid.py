@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from cscc_tf.slides.reader import DamagedRegion, Slide, SlideError
 from cscc_tf.slides.spec import TileSpec
 from cscc_tf.slides.stain_kind import is_dark_field
-from cscc_tf.slides.texture import gradient_entropy, sharpness
+from cscc_tf.slides.texture import detail, gradient_entropy
 from cscc_tf.slides.tissue import Mask, find_masks
 
 REASONS = {
@@ -31,10 +32,11 @@ FAT_CELL_PIXELS = 15
 # still reported when the fault covers a visible part of it.
 MAX_FAULT_SHARE = 0.25
 VISIBLE_FAULT_SHARE = 0.1
-# Tiles are screened at a quarter of their size, from a cheap level. Only doubtful ones are read in full.
-SCREEN_REDUCTION = 4
-SCREEN_SHARPNESS = 0.45
-MIN_SHARPNESS = 0.15
+# Texture is judged at about 5x, from a cheap level. Sensor noise hides blur at finer scales.
+SCREEN_MPP = 2.0
+MIN_SCREEN_SIZE = 28
+MIN_CURVATURE = 2.0
+MIN_SHARPNESS = 0.21
 
 Positions = NDArray[np.int64]
 
@@ -131,20 +133,26 @@ def _shares(mask: Mask, per_cell: int) -> NDArray[np.float64]:
 
 
 def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int) -> str:
-    min_entropy, blur = spec.tissue.min_entropy, spec.tissue.reject_blur
-    if not (min_entropy or blur):
+    size = min(spec.size, round(spec.size * spec.mpp / SCREEN_MPP))
+    min_entropy, check_focus = spec.tissue.min_entropy, spec.tissue.reject_blur and size >= MIN_SCREEN_SIZE
+    if not (min_entropy or check_focus):
         return "tissue"
-    try:
-        small = slide.read_raw(x, y, extent, max(16, spec.size // SCREEN_REDUCTION))
-        maybe_blurred = blur and sharpness(small, 1) < SCREEN_SHARPNESS
-        # Reduction multiplies a smooth gradient by its factor, which adds that factor's bits at most.
-        maybe_flat = min_entropy and gradient_entropy(small) < min_entropy + math.log2(SCREEN_REDUCTION)
-        if maybe_blurred or maybe_flat:
-            tile = slide.read_raw(x, y, extent, spec.size)
-            if min_entropy and gradient_entropy(tile) < min_entropy:
+    # If the tile itself is damaged, it is counted as lost when it is read.
+    with suppress(DamagedRegion):
+        small = slide.read_raw(x, y, extent, max(size, 2))
+        if check_focus:
+            fine, coarse = detail(small)
+            if coarse < MIN_CURVATURE:
                 return "flat"
-            if maybe_blurred and sharpness(tile, 2) < MIN_SHARPNESS:
+            if fine < MIN_SHARPNESS * coarse:
                 return "blur"
-    except DamagedRegion:
-        pass  # If the tile itself is damaged, it is counted as lost when it is read.
+        # Reduction multiplies a smooth gradient by its factor, which adds that factor's bits at most.
+        # So only a tile that is nearly flat when small needs reading in full.
+        doubtful = min_entropy and gradient_entropy(small) - math.log2(spec.size / size) < min_entropy
+        if (
+            min_entropy
+            and doubtful
+            and gradient_entropy(slide.read_raw(x, y, extent, spec.size)) < min_entropy
+        ):
+            return "flat"
     return "tissue"

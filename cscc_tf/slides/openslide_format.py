@@ -12,7 +12,7 @@ from tifffile import TiffFile, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
 from cscc_tf.slides.source import DamagedRegion
-from cscc_tf.slides.tiff_blocks import BlockFile, BlockImage, is_colour_jpeg
+from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_colour_jpeg
 
 # Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
@@ -24,8 +24,13 @@ class RecoveringHandle:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._alone = threading.Lock()
-        self.current = openslide.OpenSlide(path)
+        self.current = self._open()
         self._downsamples = self.current.level_downsamples
+
+    def _open(self) -> openslide.OpenSlide:
+        slide = openslide.OpenSlide(self._path)
+        slide.set_cache(openslide.OpenSlideCache(CACHE_BYTES))
+        return slide
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         corner = round(x * self._downsamples[level]), round(y * self._downsamples[level])
@@ -36,7 +41,7 @@ class RecoveringHandle:
         # The fault may have been another thread's. Only a handle that no one else uses can tell.
         with self._alone:
             try:
-                fresh = openslide.OpenSlide(self._path)
+                fresh = self._open()
                 region = fresh.read_region(corner, level, (width, height))
             except openslide.OpenSlideError as error:
                 raise DamagedRegion(f"{self._path}: an image block cannot be decoded ({error}).") from None

@@ -37,9 +37,11 @@ def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int)
         return pixels
     if side % size == 0:
         return np.asarray(_image(pixels).reduce(side // size))
-    close = abs(side / size - 1) <= NEARLY_SAME_SIZE
-    method = Image.Resampling.NEAREST if close else Image.Resampling.BICUBIC
-    return np.asarray(_image(pixels).resize((size, size), method))
+    if abs(side / size - 1) <= NEARLY_SAME_SIZE:
+        nearest = ((np.arange(size) + 0.5) * side / size).astype(np.intp)
+        words = pixels.view(np.uint32)
+        return words.take(nearest, 0, mode="wrap").take(nearest, 1, mode="wrap").view(np.uint8)
+    return np.asarray(_image(pixels).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def read_overview(

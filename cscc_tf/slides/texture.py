@@ -1,6 +1,7 @@
 """How much detail a tile holds: its focus, and the entropy of its gradient."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cscc_tf.slides.pyramid import Pixels
 
@@ -17,16 +18,18 @@ def gradient_entropy(tile: Pixels) -> float:
     return float(-(shares * np.log2(shares)).sum())
 
 
-def sharpness(tile: Pixels, lag: int) -> float:
-    """Curvature of the green channel over `lag` pixels, as a share of that over four times as many.
+def detail(tile: Pixels) -> tuple[float, float]:
+    """The green channel's mean curvature, in grey levels, over one pixel and over four.
 
-    A ratio does not depend on how strong the stain is. It tends to 1/16 as a tile is blurred.
+    Their ratio does not depend on how strong the stain is. It is 1/4 at a sharp edge, higher in fine
+    texture, and falls towards 1/16 with blur.
     """
     green = tile[..., 1].astype(np.int16)
-    return _curvature(green, lag) / max(_curvature(green, 4 * lag), 1e-6)
+    return _curvature(green, 1), _curvature(green, 4)
 
 
-def _curvature(image: np.ndarray, lag: int) -> float:
-    down = image[2 * lag :] + image[: -2 * lag] - 2 * image[lag:-lag]
-    across = image[:, 2 * lag :] + image[:, : -2 * lag] - 2 * image[:, lag:-lag]
-    return float(np.abs(down).sum(dtype=np.int64) + np.abs(across).sum(dtype=np.int64)) / (2 * down.size)
+def _curvature(image: NDArray[np.int16], lag: int) -> float:
+    twice = image + image
+    down = np.abs(image[2 * lag :] + image[: -2 * lag] - twice[lag:-lag])
+    across = np.abs(image[:, 2 * lag :] + image[:, : -2 * lag] - twice[:, lag:-lag])
+    return float(down.sum(dtype=np.int64) + across.sum(dtype=np.int64)) / (2 * down.size)

@@ -23,7 +23,10 @@ GLASS_SAMPLE = 50_000
 DUST_WINDOW, DUST_NEIGHBOURS = 7, 7
 BLACK, BLACK_CHROMA = 50, 30
 GREY, GREY_CHROMA = 170, 8
-PEN_CHROMA = 50
+DIM, DIM_CHROMA = 100, 35
+# Ink on bare glass changes by no more than this between neighbours, throughout a 5 x 5 window.
+INK_STEP, INK_WINDOW = 6, 5
+MIN_BARE_INK_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ def find_masks(overview: Pixels, min_saturation: int, gap: int) -> Masks:
     brightest = np.maximum(np.maximum(red, green), blue)
     chroma = brightest - np.minimum(np.minimum(red, green), blue)
     dark = ((brightest < BLACK) & (chroma < BLACK_CHROMA)) | ((brightest < GREY) & (chroma < GREY_CHROMA))
-    pen = (chroma > PEN_CHROMA) & is_pen_coloured(red, green, blue)
+    dark |= strokes((brightest < DIM) & (chroma < DIM_CHROMA), green)
+    pen = pen_marks(red, green, blue)
     stained = (chroma * np.uint16(255) > brightest * np.uint16(min_saturation)) & ~dark
     stained &= window_count(stained, DUST_WINDOW) > DUST_NEIGHBOURS
     return Masks(closed(stained, gap), pen, dark)
@@ -73,10 +77,29 @@ def white_balanced(image: Pixels, glass: NDArray[np.float64]) -> list[Pixels]:
     ]
 
 
-def is_pen_coloured(red: Pixels, green: Pixels, blue: Pixels) -> Mask:
-    """Haematoxylin and eosin both absorb green most. Green, cyan and most blue inks absorb red."""
-    r, g, b = (channel.astype(np.int16) for channel in (red, green, blue))
-    return (g - r > 30) | ((g >= r) & (b - g > 90))
+def pen_marks(red: Pixels, green: Pixels, blue: Pixels) -> Mask:
+    """Green and cyan are always ink. Blue and red can be basophilic tumour or blood, so must be strokes."""
+    cyan = np.subtract(green, red, dtype=np.int16)
+    bluer = np.subtract(blue, green, dtype=np.int16)
+    greenish, blueish, reddish = cyan > 15, (cyan > -15) & (bluer > 60), (cyan < -110) & (bluer < 30)
+    return (cyan > 45) | strokes(greenish | blueish | reddish, green)
+
+
+def strokes(coloured: Mask, green: Pixels) -> Mask:
+    """The connected areas of `coloured` that are smooth in part, as ink is where it runs over glass."""
+    if not coloured.any():
+        return coloured
+    even = coloured.copy()
+    even[1:] &= np.abs(np.subtract(green[1:], green[:-1], dtype=np.int16)) <= INK_STEP
+    even[:, 1:] &= np.abs(np.subtract(green[:, 1:], green[:, :-1], dtype=np.int16)) <= INK_STEP
+    bare = window_count(even, INK_WINDOW) == INK_WINDOW**2
+    if not bare.any():
+        return bare
+    from scipy.ndimage import label  # Slow to import, and most slides have no ink.
+
+    areas, count = label(coloured)
+    bare_pixels, pixels = (np.bincount(areas[mask], minlength=count + 1) for mask in (bare, coloured))
+    return np.asarray((bare_pixels > MIN_BARE_INK_SHARE * pixels)[areas])
 
 
 def window_count(mask: Mask, window: int) -> Pixels:
