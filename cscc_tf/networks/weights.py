@@ -3,14 +3,19 @@
 import functools
 import hashlib
 import json
+import zipfile
 from pathlib import Path
+from typing import Literal
 
 from cohorts.errors import InputError
+from cohorts.seen import Seen
+from cscc_tf.core.models import RECORD, read_record
+from cscc_tf.core.run import file_hash
 
 HUB_PREFIX = "hf://"
 APPLICATIONS = ("ResNet50", "ResNet101", "ResNet50V2", "InceptionV3", "MobileNetV2", "VGG16")
 PRETRAINED_NETWORK = "encoder.keras"
-PRETRAINED_RECORD = "encoder.json"
+SEEN_MEMBER = "cscc_seen.json"
 
 _WEIGHT_PATTERNS = ("model*.safetensors", "model*.weights.h5")
 _SHARD_INDEXES = ("model.safetensors.index.json", "model.weights.json")
@@ -27,7 +32,7 @@ def locate(name: str, *, pretrained: bool = True) -> Path | None:
     if name.startswith(HUB_PREFIX):
         return _hub_folder(name.removeprefix(HUB_PREFIX), pretrained)
     path = Path(name).expanduser()
-    if (path / PRETRAINED_RECORD).is_file():
+    if (path / PRETRAINED_NETWORK).is_file():
         return path / PRETRAINED_NETWORK
     if (path / "config.json").is_file() or (path.is_file() and path.suffix == ".keras"):
         return path
@@ -55,6 +60,32 @@ def backbone_identity(name: str, *, pretrained: bool = True, seed: int = 0) -> s
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 
+def backbone_seen(name: str) -> Seen:
+    """Whom an encoder has learnt from, if cscc-tf trained it. The patients behind others are unknown."""
+    path = None if name.startswith(HUB_PREFIX) else locate(name)
+    if path is None or not path.is_file():
+        return Seen()
+    with _archive(path) as archive:
+        if SEEN_MEMBER in archive.namelist():
+            return Seen.from_json(json.loads(archive.read(SEEN_MEMBER)))
+    # A network that is named inside a model folder may have been trained with that model.
+    model = path.resolve().parent.parent
+    return Seen.from_json(read_record(model).get("seen")) if (model / RECORD).is_file() else Seen()
+
+
+def record_seen(network: Path, seen: Seen) -> None:
+    """Store whom a `.keras` network has seen inside that file, so that every copy of it says so."""
+    with _archive(network, "a") as archive:
+        archive.writestr(SEEN_MEMBER, json.dumps(seen.to_json()))
+
+
+def _archive(path: Path, mode: Literal["r", "a"] = "r") -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path, mode)
+    except zipfile.BadZipFile:
+        raise InputError(f"{path} is not a whole .keras file. Copy it again.") from None
+
+
 def _digest(file: Path) -> str:
     status = file.stat()
     return _content_digest(file.resolve(), status.st_size, status.st_mtime_ns)
@@ -62,8 +93,7 @@ def _digest(file: Path) -> str:
 
 @functools.cache
 def _content_digest(file: Path, size: int, modified: int) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_hash(file)
 
 
 def _weight_files(folder: Path) -> list[Path]:

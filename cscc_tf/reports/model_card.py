@@ -1,0 +1,85 @@
+"""The card in every model folder: what the model is for, what it learnt from, and where it stops."""
+
+import re
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+from cohorts.files import write_text
+from cscc_tf.core.settings import PLACEMENT, flatten
+
+CARD = "MODEL_CARD.md"
+# A model is passed on to others: these hold places on its maker's machine, or long lists of hashes.
+NOT_SHOWN = (*PLACEMENT, "tuned_on")
+LIMITS = (
+    "For research, not for diagnosis or for decisions about a patient.",
+    "It is for H&E slides like those it was trained on. Accuracy often falls at another hospital or on "
+    "another scanner: test it there with `cscc validate --model` first.",
+    "A slide without the `unfamiliar` flag can still be one that the model gets wrong.",
+)
+
+
+def write_model_card(
+    folder: Path,
+    *,
+    title: str,
+    purpose: str,
+    data: Mapping[str, object],
+    settings: Mapping[str, object],
+    cutoffs: Mapping[str, object],
+    validation: Mapping[str, object],
+    limits: Sequence[str] = (),
+) -> Path:
+    """Write MODEL_CARD.md. Each mapping becomes a table of labels and values; give none a patient's id."""
+    shown = {key: value for key, value in flatten(settings).items() if key.split(".")[0] not in NOT_SHOWN}
+    parts = [
+        f"# {title}",
+        f"{purpose} Made by cscc-tf {version('cscc-tf')}.",
+        _section("Data", data, "The training data are not recorded."),
+        _section("Cut-offs", cutoffs, "This model has none."),
+        _section("Validation", validation, "None was done when the model was made."),
+        "## Limits\n\n" + "\n".join(f"- {limit}" for limit in (*limits, *LIMITS)),
+        _section("Settings", {key: _without_folders(value) for key, value in shown.items()}, "The defaults."),
+    ]
+    write_text(folder / CARD, "\n\n".join(parts) + "\n")
+    return folder / CARD
+
+
+def describe_cohort(cohort: pd.DataFrame) -> dict[str, object]:
+    """Counts for a card's data table, from the rows that a model learnt from."""
+    tumours = cohort.drop_duplicates("tumour_id")
+    facts: dict[str, object] = {
+        "Patients": cohort["patient_id"].nunique(),
+        "Tumours": len(tumours),
+        "Slides": len(cohort),
+    }
+    outcomes = tumours["metastasis"].map({1: "metastasised", 0: "did not"})
+    for label, values in {
+        "Patients by centre": cohort.drop_duplicates(["patient_id", "centre"])["centre"],
+        "Tumours by outcome": outcomes,
+        "Slides by grade": cohort["grade"],
+    }.items():
+        if values.notna().any():
+            counts = values.astype(object).fillna("unknown").value_counts().sort_index()
+            facts[label] = "; ".join(f"{name}: {count:,}" for name, count in counts.items())
+    return facts
+
+
+def _section(heading: str, facts: Mapping[str, object], when_empty: str) -> str:
+    rows = [f"| {_cell(label)} | {_cell(value)} |" for label, value in flatten(facts).items()]
+    table = "\n".join(["| Item | Value |", "| --- | --- |", *rows])
+    return f"## {heading}\n\n{table if rows else when_empty}"
+
+
+def _cell(value: object) -> str:
+    """Text that Markdown shows as it is."""
+    if isinstance(value, float):
+        return "undefined" if pd.isna(value) else f"{value:.4g}"
+    text = " ".join(str("none" if value is None else value).split())
+    return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def _without_folders(value: object) -> object:
+    return Path(value).name if isinstance(value, str | Path) and Path(value).is_absolute() else value
