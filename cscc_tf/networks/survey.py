@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,7 @@ from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource
-from cscc_tf.slides.tiles import REASONS, TiledSlide, TileGrid, TileSpec, open_tiles
-
-RELEASE = version("cscc-tf")
+from cscc_tf.slides.tiles import REASONS, TILING_VERSION, TiledSlide, TileGrid, TileSpec, open_tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +33,7 @@ def slide_sources(cohort: pd.DataFrame) -> list[SlideSource]:
 
 def tiles_key(content: str, source: SlideSource, spec: TileSpec) -> str:
     """Names all that a slide's tiles depend on. No other slide is part of it."""
-    return digest(RELEASE, content, source.mpp, spec.model_dump(mode="json"))
+    return digest(TILING_VERSION, content, source.mpp, spec.model_dump(mode="json"))
 
 
 def require_tissue(tiled: TiledSlide) -> None:

@@ -1,0 +1,35 @@
+"""`cscc train`."""
+
+from typing import Annotated
+
+import typer
+
+from cscc_tf.cli import common
+
+
+def command(
+    task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
+    cohort: common.Cohort,
+    out: common.Out,
+    test_centre: common.TestCentre = None,
+    splits: common.Splits = None,
+    fold: common.FoldName = None,
+    config: common.Config = None,
+    set_: common.Set = None,
+    cluster: common.Cluster = None,
+    overwrite: common.Overwrite = False,
+) -> None:
+    """Train a model of metastatic risk or of grade."""
+    from cscc_tf.commands.train import train
+
+    result = train(
+        task.value,
+        cohort,
+        out=out,
+        test_centres=test_centre or (),
+        splits=splits,
+        fold=fold,
+        settings=common.settings_from(config, set_, cluster),
+        overwrite=overwrite,
+    )
+    common.conclude(result)
