@@ -18,6 +18,7 @@ from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.options.slides import StainOptions, TileOptions, TissueOptions
+from cscc_tf.core.options.statistics import StatisticsOptions
 from cscc_tf.core.options.table import ColumnOptions, StagingOptions, TableOptions
 from cscc_tf.core.options.tune import TuneOptions
 from cscc_tf.core.options.validation import ValidationOptions
@@ -60,6 +61,7 @@ class Settings(Options):
     grade: GradeOptions = GradeOptions()
     outlines: OutlineOptions = OutlineOptions()
     report: ReportOptions = ReportOptions()
+    statistics: StatisticsOptions = StatisticsOptions()
     validation: ValidationOptions = ValidationOptions()
     tune: TuneOptions = TuneOptions()
 

@@ -1,0 +1,33 @@
+"""Settings of the statistics in `compare` and `validate`, and of the files beside a report."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from cscc_tf.core.options.base import Options
+
+
+class StatisticsOptions(Options):
+    """What the comparison reports. The tests themselves are not settings."""
+
+    prevalence: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
+    """Shares of the population with the outcome, for predictive values. Empty: 0.02 and 0.05 for metastasis."""
+    horizons: tuple[Annotated[float, Field(gt=0)], ...] = ()
+    """Times at which survival is tabulated. Empty: 12, 24, 36 and 60 months, or the quartiles of other units."""
+    adjust: tuple[str, ...] = ()
+    """Columns for one more regression, of the score together with all of them."""
+    covariates: tuple[str, ...] = ()
+    """Columns for the baseline table and the univariate regressions, besides the usual clinical ones."""
+    subgroups: tuple[str, ...] = ()
+    """Columns within whose levels the score is also assessed. Empty: sex, if the table has it."""
+    png: bool = False
+    """Also save each plot as a 300 dpi PNG, beside its SVG."""
+    xlsx: bool = False
+    """Also save all tables of a report as the sheets of tables.xlsx."""
+
+    @field_validator("prevalence", "horizons", "adjust", "covariates", "subgroups", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return [part.strip() for part in value.split(",") if part.strip()]
+        return [value] if isinstance(value, int | float) else value or ()
