@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from keras_tuner import HyperParameters, Objective, oracles
+from keras_tuner import HyperParameters, Objective, Oracle, oracles
 from sklearn.exceptions import ConvergenceWarning
 
 from tuning.space import Space
@@ -38,6 +38,13 @@ class _InMemory:
 
     def _check_consecutive_failures(self) -> None:
         """Failures, however many in a row, never end a search."""
+
+    def _random_values(self: Any) -> dict[str, Any] | None:
+        """The first trial takes the starting values, which shows what the others have to beat."""
+        if self.trials:
+            return Oracle._random_values(self)
+        space = self.get_space()
+        return {hp.name: hp.default for hp in space.space if space.is_active(hp)}
 
 
 class _Random(_InMemory, oracles.RandomSearchOracle):
@@ -187,7 +194,7 @@ def _hyperparameters(space: Space) -> HyperParameters:
         if dimension.values:
             declared.Choice(name, list(range(len(dimension.values))), **condition)
         else:
-            declared.Float(name, 0.0, 1.0, **condition)
+            declared.Float(name, 0.0, 1.0, default=dimension.start_position(), **condition)
     return declared
 
 

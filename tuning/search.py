@@ -23,7 +23,7 @@ from tuning.trials import MAX_TRIALS, Plan, Score, Trial, ranked, trials_table
 log = logging.getLogger(__name__)
 
 Objective = Callable[[Trial], float | Score]
-Watcher = Callable[[Sequence[Trial]], None]
+Watcher = Callable[[Plan, Sequence[Trial]], None]
 
 
 class Executor(Protocol):
@@ -68,6 +68,13 @@ def trial_settings(space: Space, trial: Trial) -> dict[str, Any]:
     return {**space.fixed, **space.search_only, **trial.values, **budget}
 
 
+def check_plan(space: Space, plan: Plan) -> None:
+    if not 1 <= plan.trials <= MAX_TRIALS:
+        raise InputError(f"The number of trials must be from 1 to {MAX_TRIALS:,}, not {plan.trials:,}.")
+    if plan.method == "hyperband" and space.budget.setting in space.settings:
+        raise InputError(f"Hyperband rations {space.budget.setting} itself. Take it out of the search space.")
+
+
 def search(
     objective: Objective,
     space: Space,
@@ -82,12 +89,9 @@ def search(
 
     `identity` is whatever else the scores depend on, such as hashes of the data: a resume is refused when it,
     the space or the plan (other than a higher cap) has changed. A trial that raises or gives no finite number
-    is recorded as failed. `watch` is given all trials whenever one starts or ends.
+    is recorded as failed. `watch` is given the plan and all trials whenever one starts or ends.
     """
-    if not 1 <= plan.trials <= MAX_TRIALS:
-        raise InputError(f"The number of trials must be from 1 to {MAX_TRIALS:,}, not {plan.trials:,}.")
-    if plan.method == "hyperband" and space.budget.setting in space.settings:
-        raise InputError(f"Hyperband rations {space.budget.setting} itself. Take it out of the search space.")
+    check_plan(space, plan)
     described = {
         "method": plan.method,
         "direction": plan.direction,
@@ -97,7 +101,8 @@ def search(
         **(identity or {}),
     }
     with open_journal(folder, described, plan.trials) as journal:
-        state = _State(space, replace(plan, trials=journal.first_cap), journal, watch or (lambda _: None))
+        show = partial(watch, plan) if watch else lambda _: None
+        state = _State(space, replace(plan, trials=journal.first_cap), journal, show)
         if len(state.trials) > plan.trials:
             raise InputError(
                 f"The search in {folder} already has {len(state.trials)} trials, more than the "
@@ -119,7 +124,9 @@ class _InProcess:
 class _State:
     """The trials so far. Each step is in the journal before anything acts on it."""
 
-    def __init__(self, space: Space, plan: Plan, journal: Journal, watch: Watcher) -> None:
+    def __init__(
+        self, space: Space, plan: Plan, journal: Journal, watch: Callable[[list[Trial]], None]
+    ) -> None:
         # Importing KerasTuner starts TensorFlow, which a refused search should not wait for.
         from tuning.oracles import Proposer
 

@@ -23,12 +23,14 @@ class _Strict(BaseModel):
 class Dimension(_Strict):
     """One setting: a list of `values`, or a range from `min` to `max`.
 
+    The first trial takes the first listed value, or `start` (else the middle) of a range.
     `when` names one earlier setting and those of its values with which this one applies.
     """
 
     values: list[JsonValue] | None = Field(None, min_length=1)
     min: float | None = None
     max: float | None = None
+    start: float | None = None
     scale: Literal["linear", "log"] = "linear"
     integer: bool = False
     points: int = Field(3, ge=2, le=1000, description="Values of a range that a grid search tries")
@@ -42,14 +44,16 @@ class Dimension(_Strict):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.values is not None:
-            if self.min is not None or self.max is not None:
-                raise ValueError("give `values` or `min` and `max`, not both")
+            if (self.min, self.max, self.start) != (None, None, None):
+                raise ValueError("give `values` or a range, not both")
             if len(set(map(repr, self.values))) < len(self.values):
                 raise ValueError("a value is listed twice")
         elif self.min is None or self.max is None or self.min >= self.max:
             raise ValueError("give a list of values, or `min` and a larger `max`")
         elif self.scale == "log" and self.min <= 0:
             raise ValueError("a log scale needs `min` above 0")
+        elif self.start is not None and not self.min <= self.start <= self.max:
+            raise ValueError("`start` must lie between `min` and `max`")
         return self
 
     def at(self, position: float) -> float | int:
@@ -62,6 +66,14 @@ class Dimension(_Strict):
         if self.integer:
             return round(value)
         return float(np.clip(float(f"{value:.{SIGNIFICANT_DIGITS}g}"), self.min, self.max))
+
+    def start_position(self) -> float:
+        if self.start is None or self.min is None or self.max is None:
+            return 0.5
+        low, high, start = (
+            math.log(x) if self.scale == "log" else x for x in (self.min, self.max, self.start)
+        )
+        return (start - low) / (high - low)
 
     def examples(self) -> list[JsonValue]:
         """Every listed value, or `points` evenly spread values of a range, both ends included."""

@@ -97,7 +97,8 @@ def test_the_seed_decides_the_trials_even_when_it_is_zero(tmp_path):
         for name, seed in {"a": 0, "b": 0, "c": 1}.items()
     )
     assert first == again
-    assert not any(values in first for values in other)
+    assert first[0] == other[0] == {"kind": "plain", "rate": 0.01}
+    assert not any(values in first for values in other[1:])
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("max", 1), ("min", -1)])

@@ -1,0 +1,166 @@
+"""What a search will vary and how, checked against the settings before any slide is read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cohorts.errors import InputError
+from cscc_tf.core.settings import PLACEMENT, Settings, flatten
+from tuning.search import check_plan
+from tuning.space import Dimension, Space, read_space
+from tuning.trials import Method, Plan
+
+SPACES = Path(__file__).with_name("spaces")
+# Each target's objectives, its default first, with their names in reports.
+MEASURES = {
+    "roi": {"auc": "area AUC", "log_loss": "area log loss"},
+    "risk": {"auc": "tumour AUC", "log_loss": "tumour log loss"},
+    "grade": {"f1": "macro F1", "auc": "high-grade AUC", "log_loss": "slide log loss"},
+}
+# These decide who is scored, against which labels and how. Trials that differed in one would not compare.
+YARDSTICK = (*PLACEMENT, "tuned_on", "tune", "seed", "columns", "table", "outlines", "validation")
+# What tiles and their cached features depend on.
+TILING = {"recipe", "backbone", "pretrained", "seed", "precision", "tile", "tissue", "stain", "outlines"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One search. `settings` are the caller's, with the space's fixed ones applied."""
+
+    target: str
+    space: Space
+    plan: Plan
+    objective: str
+    settings: Settings
+
+    @property
+    def measure(self) -> str:
+        return MEASURES[self.target][self.objective]
+
+    @property
+    def all_layers(self) -> bool:
+        return self.target != "grade" and self.settings.recipe == "paper"
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """For `open_run`. The cap is left out, so that a higher one searches on in the same folder."""
+        plan = {name: value for name, value in asdict(self.plan).items() if name != "trials"}
+        return {"target": self.target, "space": self.space.model_dump(mode="json"), **plan}
+
+    def reference_settings(self) -> Settings:
+        """A member of the space with its finest tiles. Its slides and labels are every trial's yardstick."""
+        first = {name: each.examples()[0] for name, each in self.space.settings.items() if not each.when}
+        for name in {"tile.size", "tile.mpp"} & self.space.settings.keys():
+            tried = [flatten(self.settings.updated({name: v}).model_dump())[name] for v in self._tried(name)]
+            first[name] = min(filter(None, tried), default=None)
+        return self.settings.updated({**self.space.search_only, **first})
+
+    def _tried(self, name: str) -> list[Any]:
+        return self.space.settings[name].examples()
+
+
+def tiling(settings: Settings) -> str:
+    """Equal for settings that read the same tiles and features."""
+    return settings.model_dump_json(include=TILING)
+
+
+def set_up(target: str, settings: Settings, trials: int) -> Setup:
+    """The search that the settings describe. Raises `InputError` for one that could not work."""
+    if target not in MEASURES:
+        raise InputError(f"There is no target {target!r}. Choose from {', '.join(MEASURES)}.")
+    options = settings.tune
+    objective = next(iter(MEASURES[target])) if options.objective == "auto" else options.objective
+    if objective not in MEASURES[target]:
+        raise InputError(
+            f"tune.objective={objective} is not for {target}. Use {' or '.join(MEASURES[target])}."
+        )
+    space = read_space(options.space or _built_in(target, settings))
+    _check(space, settings, str(options.space))
+    settings = settings.updated(space.fixed)
+    all_layers = target != "grade" and settings.recipe == "paper"
+    method: Method = "hyperband" if all_layers else "bayesian"
+    method = method if options.method == "auto" else options.method
+    if options.space is None:
+        space = _around(space, settings, method)
+    elif method == "hyperband" and space.budget.setting == "epochs" and target != "grade" and not all_layers:
+        raise InputError(
+            f"The `fast` heads are solved exactly, so Hyperband has no epochs to ration. In {options.space}, "
+            "name a budget such as `budget: {setting: risk.tiles_per_tumour, max: 500}`."
+        )
+    plan = Plan(method, trials, "min" if objective == "log_loss" else "max", settings.seed)
+    check_plan(space, plan)
+    return Setup(target, space, plan, objective, settings)
+
+
+def _built_in(target: str, settings: Settings) -> Path:
+    return SPACES / (
+        "cscc_net.yaml" if target != "grade" and settings.recipe == "paper" else f"{target}.yaml"
+    )
+
+
+def _around(space: Space, settings: Settings, method: Method) -> Space:
+    """A built-in space without the settings that the user has chosen: those are held, not searched.
+
+    Its first trial has the default settings.
+    """
+    values, defaults = flatten(settings.model_dump(mode="json")), flatten(Settings().model_dump(mode="json"))
+    held = {name: value for name, value in values.items() if value != defaults.get(name)}
+    budget = space.budget
+    if budget.setting in held:
+        budget = budget.model_copy(update={"max": held[budget.setting]})
+    searched: dict[str, Dimension] = {}
+    for name, dimension in space.settings.items():
+        if name in held or (method == "hyperband" and name == budget.setting):
+            continue
+        if not dimension.values:
+            dimension = dimension.model_copy(update={"start": values[name]})
+        if dimension.when.keys() <= searched.keys():
+            searched[name] = dimension
+        elif _applies(name, space, held):
+            searched[name] = dimension.model_copy(update={"when": _searched_parent(name, space, searched)})
+    if not searched:
+        raise InputError(
+            f"The settings already choose {', '.join(space.settings)}, so nothing is left to search. "
+            "Leave some out, or give a space of your own with --space."
+        )
+    search_only = {name: value for name, value in space.search_only.items() if name not in held}
+    return Space(settings=searched, fixed=space.fixed, search_only=search_only, budget=budget)
+
+
+def _applies(name: str, space: Space, held: Mapping[str, Any]) -> bool:
+    """False if a held setting above `name` switches it off."""
+    conditions = space.settings[name].when.items()
+    return all(
+        (up not in held or held[up] in values) and _applies(up, space, held) for up, values in conditions
+    )
+
+
+def _searched_parent(name: str, space: Space, searched: Mapping[str, Dimension]) -> dict[str, Any]:
+    """The nearest condition above `name` whose setting is still searched."""
+    when = space.settings[name].when
+    return when if when.keys() <= searched.keys() else _searched_parent(next(iter(when)), space, searched)
+
+
+def _check(space: Space, settings: Settings, source: str) -> None:
+    for name, value in _assignments(space):
+        if name.split(".")[0] in YARDSTICK or (name == "recipe" and name not in space.fixed):
+            raise InputError(
+                f"{source}: trials are compared under one {name}, so the space cannot vary it. "
+                "Give it with --set instead."
+            )
+        try:
+            settings.updated({**space.fixed, name: value})
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+
+def _assignments(space: Space) -> Iterator[tuple[str, Any]]:
+    yield from {**space.fixed, **space.search_only, space.budget.setting: space.budget.max}.items()
+    for name, dimension in space.settings.items():
+        yield from ((name, value) for value in dimension.examples())
+        if not dimension.values:
+            yield (
+                name,
+                dimension.at(1 / 7),
+            )  # a value between the round ones, which an integer setting refuses
