@@ -15,11 +15,12 @@ from cscc_tf.core.options.base import Options
 from cscc_tf.core.options.finetune import FinetuneOptions
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
+from cscc_tf.core.options.pretrain import PretrainOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.options.slides import StainOptions, TileOptions, TissueOptions
 from cscc_tf.core.options.statistics import StatisticsOptions
-from cscc_tf.core.options.table import ColumnOptions, StagingOptions, TableOptions
+from cscc_tf.core.options.table import Columns, StagingOptions, TableOptions
 from cscc_tf.core.options.tune import TuneOptions
 from cscc_tf.core.options.validation import ValidationOptions
 
@@ -48,7 +49,7 @@ class Settings(Options):
     """A Dask scheduler's address, or a file that describes a job queue. Empty: this machine."""
     tuned_on: dict[str, Any] | None = None
     """Whom the search behind these settings saw. `cscc tune` writes it."""
-    columns: dict[str, ColumnOptions | None] = {}
+    columns: Columns = {}
     """Your table's header for a known column, such as `metastasis: Mets`; or its header, unit and values."""
     table: TableOptions = TableOptions()
     staging: StagingOptions = StagingOptions()
@@ -58,6 +59,7 @@ class Settings(Options):
     area: AreaOptions = AreaOptions()
     risk: RiskOptions = RiskOptions()
     finetune: FinetuneOptions = FinetuneOptions()
+    pretrain: PretrainOptions = PretrainOptions()
     grade: GradeOptions = GradeOptions()
     outlines: OutlineOptions = OutlineOptions()
     report: ReportOptions = ReportOptions()
