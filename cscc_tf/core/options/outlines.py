@@ -22,7 +22,7 @@ class OutlineOptions(Options):
     """Which drawn regions are the region of interest (ROI), and which tiles lie in it."""
 
     classes: Names = ()
-    """The ROI classes, such as [Tumor, unclassified], or [all]. Empty: classes named for tumour or a grade."""
+    """The ROI classes, such as [Tumor, unclassified], or [all]. Empty: those named for tumour or a grade."""
     exclude: Names = ("negative", "exclude", "excluded", "exclusion", "exclusions", "ignore")
     """Classes that are cut out of the ROI."""
     grades: dict[str, Literal["well", "moderate", "poor"]] = {}

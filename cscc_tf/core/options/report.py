@@ -11,7 +11,7 @@ class ReportOptions(Options):
     """How scores are drawn over slides. Nothing here changes a result."""
 
     heatmap: Literal["raw", "percentile", "binary", "extremes"] = "raw"
-    """Scores as they are; their rank within the slide; above or below a cut-off; or without borderline ones."""
+    """Scores as they are, ranked within the slide, split at a cut-off, or without the borderline ones."""
     binary_cutoff: float = Field(0.6, ge=0, le=1)
     """Where `binary` splits risk scores. Area scores are split at the area model's own cut-off."""
     opacity: float = Field(0.6, gt=0, le=1)
@@ -24,3 +24,5 @@ class ReportOptions(Options):
     """How many of a tumour's highest- and of its lowest-scoring tiles are shown and exported."""
     inline_tumours: int = Field(30, ge=0)
     """Most tumours shown in report.html itself. Every tumour also has a page of its own."""
+    qupath_origin: Literal["bounds", "full"] = "bounds"
+    """Where exported GeoJSON starts. `full` is for slides added to QuPath with `--no-crop`."""

@@ -123,6 +123,7 @@ def region_of_interest(
         found = list_classes(outlines.classes | outlines.ignored) or "nothing"
         raise OutlineError(
             f"{outlines.path} has no region of interest (found: {found}), but its row has an outcome or a "
-            "tumour grade. Outline the tumour, name its class in outlines.classes, or empty the `annotation` cell."
+            "tumour grade. Outline the tumour, name its class in outlines.classes, or empty the "
+            "`annotation` cell."
         )
     return roi

@@ -66,9 +66,9 @@ def share_off_slide(path: Path, roi: BaseGeometry, slide: Slide) -> float:
     if share > MAX_OFF_SLIDE or stray:
         left, top, right, bottom = roi.bounds
         raise OutlineError(
-            f"{path}: the outlines lie off the slide ({share:.0%} of their area; {stray} of {len(parts)} regions "
-            f"wholly). They span x {left:.0f} to {right:.0f} and y {top:.0f} to {bottom:.0f}, and the slide is "
-            f"{slide.dimensions[0]} by {slide.dimensions[1]} pixels. {_REMEDY}"
+            f"{path}: the outlines lie off the slide ({share:.0%} of their area, and {stray} of "
+            f"{len(parts)} regions wholly). They span x {left:.0f} to {right:.0f} and y {top:.0f} to "
+            f"{bottom:.0f}, on a slide of {slide.dimensions[0]} by {slide.dimensions[1]} pixels. {_REMEDY}"
         )
     return float(share)
 

@@ -1,0 +1,62 @@
+"""A rough forecast of a study's time and disk space, made without loading any network."""
+
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cscc_tf.core.settings import Settings
+from cscc_tf.risk.recipes import PAPER_EPOCHS
+
+# ResNet50 (He et al. 2016) takes 4.1e9 multiply-adds for 224 x 224 pixels and gives 2,048 features.
+_FLOPS_PER_PIXEL = 2 * 4.1e9 / 224**2
+_FEATURE_BYTES = 2048 * np.dtype(np.float16).itemsize
+# Time relative to the same arithmetic as one float32 matrix product, from best to worst case.
+# bfloat16 hardware beats the product; reading tiles and smaller layers fall short of it.
+_ENCODING = np.array([0.5, 1.8])
+_TRAINING = np.array([4.0, 9.0])
+_MATRIX_SIDE = 1024
+
+
+def matrix_flops() -> float:
+    """Floating-point operations a second that this machine's cores reach in a matrix product."""
+    matrix, times = np.ones((_MATRIX_SIDE, _MATRIX_SIDE), np.float32), []
+    for _ in range(4):
+        start = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - start)
+    return 2 * _MATRIX_SIDE**3 / min(times)
+
+
+def estimate_study(
+    slides: pd.DataFrame, tile_size: int, settings: Settings, task: str, flops: float
+) -> pd.DataFrame:
+    """Each costly step's `tiles`, `seconds_low`, `seconds_high` and `disk_bytes`, for a ResNet50 on CPUs.
+
+    `slides` are the usable ones, with `tumour_id`, `metastasis`, `n_tissue` and `n_roi`.
+    """
+    per_tile = _FLOPS_PER_PIXEL * tile_size**2 / flops
+    tiles = int(slides.n_tissue.sum())
+    encoding = (tiles, *(tiles * per_tile * _ENCODING), tiles * _FEATURE_BYTES)
+    if task != "risk" or settings.recipe != "paper":
+        steps = {"Encode every tile, once for all folds and trials": encoding}
+    else:
+        per_tumour = slides[slides.metastasis.notna()].groupby("tumour_id").n_roi.sum()
+        seen = {
+            "area": int(slides.n_tissue[slides.n_roi.notna()].sum()),
+            "risk": int(per_tumour.clip(upper=settings.risk.tiles_per_tumour).sum()),
+        }
+        steps = {"Score every tile, once per model and fold": encoding}
+        for model, count in seen.items():
+            epochs = settings.epochs or PAPER_EPOCHS[model]
+            seconds = count * epochs * per_tile * _TRAINING
+            steps[f"Train the {model} model for {epochs} epochs, once per fold"] = (count, *seconds, 0)
+    columns = ["step", "tiles", "seconds_low", "seconds_high", "disk_bytes"]
+    return pd.DataFrame([(step, *values) for step, values in steps.items()], columns=columns)
+
+
+def free_bytes(folder: Path) -> int:
+    """Free space where `folder` is, or will be."""
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
