@@ -9,6 +9,7 @@ from typing import Any, Literal
 import keras
 
 from cohorts.errors import InputError
+from cscc_tf.networks import nest  # noqa: F401 (registers NesT with Keras)
 from cscc_tf.networks.weights import APPLICATIONS, locate
 
 Scaling = Literal["native", "unit"]
@@ -74,6 +75,14 @@ def load_network(path: Path) -> keras.Model:
         ) from error
 
 
+def for_tile_size(encoder: keras.Model, size: int, side: int) -> keras.Model:
+    """An encoder that shrinks tiles of `size` pixels to the `side` that this one was trained on."""
+    if size == side:
+        return encoder
+    images = keras.Input((size, size, 3), name="tiles")
+    return keras.Model(images, encoder(_resized(images, size, side)), name="shrinking_encoder")
+
+
 def _encoder(name: str, body: keras.Model, pixels: Pixels | None, size: int) -> keras.Model:
     shape = body.inputs[0].shape
     if len(body.inputs) != 1 or len(body.outputs) != 1 or len(shape) != 4 or shape[-1] != 3:
@@ -136,9 +145,6 @@ def _preset(name: str, folder: Path | None, pretrained: bool) -> tuple[keras.Mod
             f"backbone '{name}' cannot be loaded by keras-hub ({str(error).strip()[:300]}). It reads its "
             "own presets, timm's convolutional networks, and ViT and DINOv2 in the transformers format."
         ) from error
-    if isinstance(body, keras_hub.models.DINOV2Backbone):
-        # keras-hub rebuilds this table when loading, which would undo any training of it.
-        body.embeddings.interpolated_position_embeddings.trainable = False
     if isinstance(body, keras_hub.models.ResNetBackbone):
         # As a plain Keras graph it can be loaded again without the import of keras-hub.
         body = keras.Model(body.input, body.output, name="resnet")

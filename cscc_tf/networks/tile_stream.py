@@ -1,0 +1,120 @@
+"""Tiles of many slides in any order, read ahead by threads while the network trains."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cohorts.errors import InputError
+from cscc_tf.core.executor import available_threads
+from cscc_tf.core.run import digest
+from cscc_tf.slides.fingerprint import fingerprint
+from cscc_tf.slides.reader import SlideSource
+from cscc_tf.slides.tiles import TiledSlide, TileGrid, TileSpec, open_tiles
+
+
+class SlideTiles(NamedTuple):
+    """Some tiles of one slide: their rows in its grid, and a label for each."""
+
+    source: SlideSource
+    grid: TileGrid
+    indices: np.ndarray
+    labels: np.ndarray
+
+
+TileSet = Sequence[SlideTiles]
+
+
+class Batch(NamedTuple):
+    """Always of full size. Tiles of weight 0 only fill it up."""
+
+    tiles: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class TileStream:
+    """Open slides, and per tile its slide, its row in that slide's grid and its label."""
+
+    slides: list[TiledSlide]
+    owners: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    size: int
+    readers: ThreadPoolExecutor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batches(
+        self,
+        order: np.ndarray,
+        batch_size: int,
+        transform: Callable[[int, np.ndarray], Any] = lambda _, tile: tile,
+    ) -> Iterator[Batch]:
+        """Batches in this order, without lost tiles. `transform(position, tile)` runs in the readers."""
+        readable = self._read_ahead(order.tolist(), 2 * batch_size, transform)
+        first: list[tuple[int, Any]] = []
+        while part := list(islice(readable, batch_size)):
+            first = first or part
+            # Filling with other real tiles keeps one graph shape, and batch statistics that mean something.
+            filler = [first[place % len(first)] for place in range(batch_size - len(part))]
+            positions, tiles = zip(*part, *filler, strict=True)
+            weights = (np.arange(batch_size) < len(part)).astype(np.float32)
+            yield Batch(np.stack(tiles), self.labels[list(positions)], weights)
+        if not first:
+            raise InputError(
+                f"None of {len(order)} training tiles could be read and stain-normalised. "
+                "Run `cscc check` on the cohort."
+            )
+
+    def _read_ahead(
+        self, positions: Iterable[int], depth: int, transform: Callable[[int, np.ndarray], Any]
+    ) -> Iterator[tuple[int, Any]]:
+        def read(position: int) -> tuple[int, Any]:
+            tile = self.slides[self.owners[position]].read(int(self.rows[position]), self.size)
+            return position, None if tile is None else transform(position, tile)
+
+        submitted = (self.readers.submit(read, position) for position in positions)
+        pending: deque[Future[tuple[int, Any]]] = deque(islice(submitted, depth))
+        while pending:
+            pending.extend(islice(submitted, 1))
+            position, tile = pending.popleft().result()
+            if tile is not None:
+                yield position, tile
+
+
+@contextmanager
+def open_stream(tiles: TileSet, spec: TileSpec, size: int) -> Iterator[TileStream]:
+    """Open every slide once. Tiles come `size` pixels a side."""
+    parts = [part for part in map(SlideTiles._make, tiles) if len(part.indices)]
+    with ExitStack() as stack:
+        slides = [stack.enter_context(open_tiles(part.source, spec, part.grid)) for part in parts]
+        readers = ThreadPoolExecutor(available_threads())
+        stack.callback(readers.shutdown, cancel_futures=True)
+        yield TileStream(
+            slides,
+            np.repeat(np.arange(len(parts)), [len(part.indices) for part in parts]),
+            np.concatenate([part.indices for part in parts]),
+            np.concatenate([part.labels for part in parts]).astype(np.float32),
+            size,
+            readers,
+        )
+
+
+def count_tiles(tiles: TileSet) -> int:
+    return sum(len(indices) for _, _, indices, _ in tiles)
+
+
+def tiles_identity(tiles: TileSet) -> list[str]:
+    """Digests that change with any pixel, position or label."""
+    return [
+        digest(fingerprint(source.path), grid.extent, grid.xy[indices].tolist(), np.asarray(labels).tolist())
+        for source, grid, indices, labels in tiles
+    ]
