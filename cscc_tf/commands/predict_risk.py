@@ -16,6 +16,8 @@ from cscc_tf.reports.risk_predictions import prediction_report
 from cscc_tf.risk.inference import score_cohort
 from cscc_tf.risk.model import RiskModel
 
+UNCHECKED = "This model has no record of its training slides, so none was checked for being unlike them."
+
 
 def predict_risk(
     model: Path, inputs: Sequence[Path], *, out: Path, mpp: float | None, settings: Settings, overwrite: bool
@@ -35,6 +37,8 @@ def predict_risk(
         run.table("tiles", scores.tiles)
         run.record["tiles"] = _work_done(tumours, scores.tiles)
         warnings = [*overridden_scales(cohort, mpp), *_ignored_settings(network, settings)]
+        if network.familiarity is None:
+            warnings.append(UNCHECKED)
         with run.timed("report"):
             write_geojson(scores.tiles, scores.slides, network.cutoffs, options=settings.report, out=run.out)
             report = prediction_report(
@@ -81,7 +85,7 @@ def _describe_work(counts: dict[str, int]) -> str:
     return (
         f"Of {text.count(counts['tissue'], 'tissue tile')}, the screen skipped {counts['screened']:,} and "
         f"{counts['roi']:,} were selected. Scores: {', '.join(scored) or 'none'}. "
-        f"{counts['rescored']:,} were rescored in float32, as a spot check or because they could change a call."
+        f"{counts['rescored']:,} were rescored in float32, as a spot check or to settle a call."
     )
 
 
@@ -92,6 +96,6 @@ def _summary(tumours: pd.DataFrame) -> str:
         "seen in training": tumours.seen_in_training.sum(),
     }
     return (
-        f"{text.count(len(tumours), 'tumour')}: {calls.get('high', 0)} high risk, {calls.get('low', 0)} low risk, "
-        f"{calls.get('not_assessable', 0)} not assessable."
+        f"{text.count(len(tumours), 'tumour')}: {calls.get('high', 0)} high risk, "
+        f"{calls.get('low', 0)} low risk, {calls.get('not_assessable', 0)} not assessable."
     ) + "".join(f" {count} {label}." for label, count in flags.items() if count)

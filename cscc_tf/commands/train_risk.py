@@ -8,6 +8,7 @@ from cohorts.seen import Seen
 from cscc_tf.commands.inputs import content_hashes, load_cohort, seen_in_training, training_patients
 from cscc_tf.commands.preflight import preflight
 from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.progress import console
 from cscc_tf.core.run import Result, Run, digest, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_identity
@@ -44,6 +45,8 @@ def train_risk(
     rows = table[table.patient_id.isin(chosen.learning)]
     check_trainable(rows, settings)
     checked = preflight(table, settings, task="risk")
+    for note in checked.notes:
+        console.print(f"Note: {note}")
     inputs = content_hashes(rows, checked.fingerprints) | {
         "cohort": cohort,
         "split": digest(chosen.train, chosen.validation),

@@ -52,7 +52,7 @@ def write_risk_card(model: RiskModel, fitted: Fitted, data: RiskData, settings: 
     write_model_card(
         model.folder,
         title="cSCCNet: metastatic risk",
-        purpose="Scores a primary cutaneous squamous cell carcinoma for the risk of metastasis, from H&E slides.",
+        purpose="Scores primary cutaneous squamous cell carcinomas for metastatic risk, from H&E slides.",
         data=describe_cohort(data.cohort),
         settings=settings.model_dump(
             mode="json", include=used | ({"finetune"} if data.store is None else set())
@@ -99,8 +99,9 @@ def describe_shortcuts(model: RiskModel) -> dict[str, str]:
         return facts | {"Half-size screen": "None was made."}
     return facts | {
         "Half-size screen": (
-            f"{'On' if screen.passed else 'Off'}. Out of fold it kept {screen.kept:.1%} of selected tiles, skipped "
-            f"{screen.rejected:.0%} of the others and changed {screen.calls_changed} of {screen.tumours} calls."
+            f"{'On' if screen.passed else 'Off'}. Out of fold it kept {screen.kept:.1%} of selected tiles, "
+            f"skipped {screen.rejected:.0%} of the others and changed "
+            f"{screen.calls_changed} of {screen.tumours} calls."
         )
     }
 

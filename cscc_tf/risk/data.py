@@ -64,7 +64,7 @@ def tile_spec(settings: Settings) -> TileSpec:
 
 
 def prepare(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> RiskData:
-    """Tile, label and (for `fast`) encode every slide. One that cannot be used is excluded, with the reason."""
+    """Tile, label and (for `fast`) encode every slide. An unusable one is excluded, with the reason."""
     spec = tile_spec(settings)
     surveys = survey_slides(slide_sources(cohort), spec, settings, executor)
     excluded: dict[str, str] = {}

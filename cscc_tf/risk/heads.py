@@ -1,17 +1,27 @@
 """The sigmoid unit on top of an encoder, and fitting it on frozen features."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-CHUNK = 512  # rows that stay in the CPU's cache between the forward and the backward product
+from cscc_tf.core.executor import available_threads
+
+CHUNK = 256  # rows that stay in the CPU's cache between the forward and the backward product
+CHUNKS_PER_TASK = 4
 MAX_STEPS = 500
-PRECONDITIONED = 128
+MAIN_AXES = 128
+TYPICAL_CURVATURE = 0.1  # p(1 - p) of a tile
+
+Curve = list[tuple[float, float]]
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits, where=~np.isnan(logits), out=np.full_like(logits, np.nan)))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +32,15 @@ class Head:
     bias: float
 
     def logits(self, features: np.ndarray) -> np.ndarray:
-        """One logit per row. Float16 rows are widened a few at a time; a NaN row gives NaN."""
+        """One logit per row; NaN for a NaN row. Unlike BLAS, einsum rounds a row alike wherever it stands."""
         rows = (np.asarray(features[at : at + CHUNK], np.float32) for at in range(0, len(features), CHUNK))
-        return np.concatenate([np.empty(0), *(chunk @ self.weights for chunk in rows)]) + self.bias
+        products = (np.einsum("ij,j->i", chunk, self.weights) for chunk in rows)
+        return np.concatenate([np.empty(0), *products]) + self.bias
 
 
 def fit_heads(
     features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float
-) -> tuple[list[Head], list[tuple[float, float]]]:
+) -> tuple[list[Head], Curve]:
     """Ridge logistic regressions on standardised features, one for each column of the row mask `used`.
 
     They are solved together, since one pass over the features then serves every fold. `features`
@@ -38,46 +49,60 @@ def fit_heads(
     """
     from scipy.optimize import minimize
 
-    mean, scale = _standardise(features)
-    width, count = features.shape[1], used.shape[1]
-    share = (used / used.sum(axis=0)).astype(np.float32)
-    stretch = _preconditioner(features, l2)
-    losses = np.zeros(used.shape, np.float32)
-    target = labels.astype(np.float32)[:, None]
+    # Fixed blocks on our own threads, summed in order: the fit is the same on any number of cores.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(available_threads()) as pool:
+        mean, scale = _standardise(features)
+        problem = _Problem(features, labels, used, l2, pool)
+        options = {"maxiter": MAX_STEPS, "ftol": 1e-6, "gtol": 1e-5}
+        start = np.zeros((features.shape[1] + 1) * used.shape[1])
+        best = minimize(
+            problem.loss, start, jac=True, method="L-BFGS-B", callback=problem.record, options=options
+        )
+        weights, biases = problem.unpack(best.x)
+    pairs = zip(weights.T / scale, biases, strict=True)
+    return [Head(w.copy(), float(bias - (mean * w).sum(dtype=float))) for w, bias in pairs], problem.curve
 
-    def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        matrix = point.reshape(width + 1, count).astype(np.float32)
-        return stretch(matrix[:-1]), matrix[-1] * 3
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, bias = unpack(point)
-        slope, bias_slope = l2 * weights, np.zeros(count)
-        for at in range(0, len(features), CHUNK):
+class _Problem:
+    """The summed loss of all columns, over preconditioned weights."""
+
+    def __init__(
+        self, features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float, pool: ThreadPoolExecutor
+    ) -> None:
+        self.features, self.used, self.l2, self.pool = features, used, l2, pool
+        self.labels = labels.astype(np.float32)[:, None]
+        self.share = (used / used.sum(axis=0)).astype(np.float32)
+        self.stretch, self.bias_stretch = _preconditioner(features, l2), TYPICAL_CURVATURE**-0.5
+        self.losses = np.zeros(used.shape, np.float32)
+        self.curve: Curve = []
+
+    def unpack(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        matrix = point.reshape(-1, self.used.shape[1]).astype(np.float32)
+        return self.stretch(matrix[:-1]), matrix[-1] * self.bias_stretch
+
+    def loss(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, biases = self.unpack(point)
+        starts = range(0, len(self.features), CHUNK * CHUNKS_PER_TASK)
+        slope = np.sum(list(self.pool.map(partial(self._slope, weights, biases), starts)), axis=0)
+        loss = (self.losses * self.share).sum(dtype=float) + self.l2 / 2 * np.square(weights).sum(dtype=float)
+        gradient = np.vstack([self.stretch(slope[:-1] + self.l2 * weights), slope[-1] * self.bias_stretch])
+        return loss, gradient.ravel().astype(float)
+
+    def record(self, _: np.ndarray) -> None:
+        own, others = (self.losses * self.share)[:, 0].sum(), self.losses[:, 1:][~self.used[:, 1:]]
+        self.curve.append((float(own), float(others.mean()) if others.size else np.nan))
+
+    def _slope(self, weights: np.ndarray, biases: np.ndarray, start: int) -> np.ndarray:
+        """One block's part of the gradient, with the biases' in the last row."""
+        slope = np.zeros((len(weights) + 1, len(biases)), np.float32)
+        for at in range(start, min(start + CHUNK * CHUNKS_PER_TASK, len(self.features)), CHUNK):
             rows = slice(at, at + CHUNK)
-            logits = features[rows] @ weights + bias
-            softplus = np.logaddexp(0, logits)
-            losses[rows] = softplus - target[rows] * logits
-            error = (np.exp(logits - softplus) - target[rows]) * share[rows]
-            slope += (error.T @ features[rows]).T
-            bias_slope += error.sum(axis=0)
-        loss = (losses * share).sum(dtype=float) + l2 / 2 * np.square(weights).sum(dtype=float)
-        return loss, np.vstack([stretch(slope), bias_slope * 3]).ravel()
-
-    curve: list[tuple[float, float]] = []
-
-    def record(_: np.ndarray) -> None:
-        held_out = losses[:, 1:][~used[:, 1:]]
-        curve.append((float(losses[:, 0] @ share[:, 0]), float(held_out.mean()) if held_out.size else np.nan))
-
-    options = {"maxiter": MAX_STEPS, "ftol": 1e-7, "gtol": 1e-5}
-    start = np.zeros((width + 1) * count)
-    weights, bias = unpack(
-        minimize(objective, start, jac=True, method="L-BFGS-B", callback=record, options=options).x
-    )
-    weights = weights / scale[:, None]
-    return [
-        Head(w.copy(), float(b - mean.astype(float) @ w)) for w, b in zip(weights.T, bias, strict=True)
-    ], curve
+            logits = self.features[rows] @ weights + biases
+            self.losses[rows] = np.logaddexp(0, logits) - self.labels[rows] * logits
+            error = (sigmoid(logits) - self.labels[rows]) * self.share[rows]
+            slope[:-1] += self.features[rows].T @ error
+            slope[-1] += error.sum(axis=0)
+        return slope
 
 
 def _standardise(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,10 +121,10 @@ def _preconditioner(features: np.ndarray, l2: float) -> Callable[[np.ndarray], n
     It changes the number of steps, not the optimum.
     """
     sample = features[:: max(1, len(features) // 2000)]
-    sketch = np.random.default_rng(0).standard_normal((len(sample), PRECONDITIONED), np.float32)
-    basis = np.linalg.qr(sample.T @ sketch).Q
+    basis = sample.T @ np.random.default_rng(0).standard_normal((len(sample), MAIN_AXES), np.float32)
+    basis = np.linalg.qr(sample.T @ (sample @ np.linalg.qr(basis).Q)).Q
     projected = sample @ basis
     variances, rotation = np.linalg.eigh(projected.T @ projected / len(sample))
     axes = basis @ rotation
-    gain = (0.1 * np.maximum(variances, 0) + l2) ** -0.5  # 0.1: a typical p(1 - p)
+    gain = (TYPICAL_CURVATURE * np.maximum(variances, 0) + l2) ** -0.5
     return lambda vectors: gain.max() * vectors + axes @ ((gain - gain.max())[:, None] * (axes.T @ vectors))
