@@ -154,9 +154,13 @@ class Section:
         *,
         name: str | None = None,
         data: pd.DataFrame | None = None,
+        link: str | None = None,
         max_rows: int = 200,
     ) -> None:
-        """Show ``frame`` without its index. With a ``name``, save ``data`` (default: ``frame``) as CSV."""
+        """Show ``frame`` without its index. With a ``name``, save ``data`` (default: ``frame``) as CSV.
+
+        ``link`` points instead to a file that is saved by other means.
+        """
         if name is not None:
             _attach(self._attachments.tables, f"{name}.csv", frame if data is None else data)
         columns = [
@@ -166,7 +170,7 @@ class Section:
         self._add(
             "table",
             caption=caption,
-            file=name and f"{name}.csv",
+            file=f"{name}.csv" if name else link,
             headers=[str(header) for header in frame.columns],
             styles=[
                 ("long" if any(len(str(cell)) > _LONG_CELL for cell in column) else "words")

@@ -1,0 +1,107 @@
+"""How good the yes-or-no calls are, and whether acting on them or on the score would help."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from analysis.calibration import calibration, calibration_bins, net_benefit
+from analysis.proportions import Confusion, confusion, mcnemar, predictive_values, proportion
+from analysis.study import Predictor, Study
+
+_THRESHOLDS = np.arange(1, 100) / 100
+_NOTHING = Confusion(0, 0, 0, 0, *[proportion(0, 0)] * 5)
+
+
+def counts(study: Study, rows: pd.DataFrame, name: str) -> Confusion:
+    return confusion(rows[study.plan.outcome], rows[name], cluster=study.patients(rows))
+
+
+def _calls(study: Study) -> list[Predictor]:
+    return [predictor for predictor in study.predictors if predictor.two_valued]
+
+
+def performance_table(study: Study, aucs: pd.DataFrame) -> pd.DataFrame:
+    """The cSCCNet paper's table: each call on the rows that have it."""
+    table = [{"predictor": p.name} | counts(study, study.rows, p.name).row() for p in _calls(study)]
+    table = pd.DataFrame(table, columns=["predictor", *_NOTHING.row()])
+    table = table.merge(aucs[["predictor", "end", "auc", "complete_n", "complete_auc"]], on="predictor")
+    empty = table[["sensitivity", "specificity", "ppv", "npv"]].isna()
+    notes = [", ".join(empty.columns[row]) for row in empty.to_numpy(bool)]
+    return table.assign(
+        note=[note and f"Undefined, as no row is in the denominator: {note}." for note in notes]
+    )
+
+
+def mcnemar_table(study: Study) -> pd.DataFrame:
+    """``only_predictor`` counts the rows that the model calls rightly and the comparator wrongly."""
+    table = []
+    for other in _calls(study) if study.call else ():
+        for measure, side in (("sensitivity", 1), ("specificity", 0)) if other.source else ():
+            rows = study.rows[study.rows[study.plan.outcome] == side].dropna(subset=[study.call, other.name])
+            ours, theirs = rows[study.call] == side, rows[other.name] == side
+            test = mcnemar(ours, theirs, cluster=study.patients(rows))
+            found = (
+                test.n,
+                test.n * side,
+                ours.mean(),
+                theirs.mean(),
+                test.only_first,
+                test.only_second,
+                test.p,
+            )
+            table.append((study.call, other.name, other.end, measure, *found))
+    columns = "predictor against end measure n events rate rate_against only_predictor only_against p"
+    return pd.DataFrame(table, columns=columns.split())
+
+
+def predictive_value_table(study: Study) -> pd.DataFrame:
+    table = []
+    for predictor in (p for p in _calls(study) if not p.end and study.plan.prevalences):
+        own = counts(study, study.rows, predictor.name)
+        known = {"predictor": predictor.name, "n": own.accuracy.n, "events": own.sensitivity.n}
+        table += [known | asdict(predictive_values(own, value)) for value in study.plan.prevalences]
+    return pd.DataFrame(table)
+
+
+def reads_as_probability(study: Study) -> bool:
+    score = study.scored[study.plan.score]
+    return score.nunique() > 2 and score.between(0, 1).all()
+
+
+def calibration_tables(study: Study) -> dict[str, pd.DataFrame]:
+    rows = study.scored
+    y, score, cluster = rows[study.plan.outcome], rows[study.plan.score], study.patients(rows)
+    if not reads_as_probability(study) or y.nunique() < 2:
+        return {}
+    summary = {"predictor": study.plan.score} | asdict(calibration(y, score, cluster=cluster))
+    return {
+        "calibration": pd.DataFrame([summary]),
+        "calibration_bins": calibration_bins(y, score, cluster=cluster),
+    }
+
+
+def net_benefit_table(study: Study) -> pd.DataFrame:
+    """On the rows that every rule covers, at their own prevalence and at the first one stated.
+
+    The score's thresholds mean nothing at another prevalence, so only calls are carried over to it.
+    """
+    rules = [p.name for p in _calls(study) if not p.end and (p.primary or not p.source)]
+    scores = [study.plan.score] if reads_as_probability(study) else []
+    rows = study.rows.dropna(subset=[*scores, *rules])
+    y = rows[study.plan.outcome]
+    if y.nunique() < 2 or not (scores or study.call):
+        return pd.DataFrame()
+    cases = [("observed", y.mean(), _THRESHOLDS, scores + rules)]
+    cases += [("stated", p, _THRESHOLDS * min(1, 10 * p), rules) for p in study.plan.prevalences[:1]]
+    curves = [
+        net_benefit(y, rows[name], thresholds, prevalence=prevalence).assign(
+            predictor=name, setting=setting, prevalence=prevalence, n=len(y), events=int(y.sum())
+        )
+        for setting, prevalence, thresholds, names in cases
+        for name in names
+    ]
+    columns = "predictor setting prevalence n events threshold net_benefit treat_all"
+    return pd.concat(curves, ignore_index=True)[columns.split()]

@@ -1,0 +1,115 @@
+"""Which predictor ranks the outcomes best, and how much that rests on the rows without a score."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.auc import Auc, auc, paired_difference
+from analysis.groups import holm
+from analysis.proportions import confusion
+from analysis.study import Predictor, Study
+
+DIFFERENCE = ["n", "difference", "ci_low", "ci_high", "z", "p"]
+
+
+def area(study: Study, rows: pd.DataFrame, name: str, *, pooled: bool = False) -> Auc:
+    return auc(rows[study.plan.outcome], rows[name], **study.design(rows, pooled=pooled))
+
+
+def _basis(study: Study) -> str:
+    return "within_fold" if study.plan.fold else "all_rows"
+
+
+def _brief(prefix: str, result: Auc) -> dict[str, Any]:
+    return {f"{prefix}_{name}": getattr(result, name) for name in ("n", "events", "auc", "low", "high")}
+
+
+def auc_table(study: Study) -> pd.DataFrame:
+    """Each predictor on its own rows, on the complete cases and, with folds, pooled over them."""
+    complete = study.rows.dropna(subset=[study.plan.score, *(p.name for p in study.comparators)])
+    table = []
+    for predictor in study.predictors:
+        own = area(study, study.rows, predictor.name)
+        row = {"predictor": predictor.name, "n": own.n, "events": own.events, "auc": own.auc}
+        row |= {name: getattr(own, name) for name in ("ci_low", "ci_high", "logit_low", "logit_high")}
+        row |= {"low": own.low, "high": own.high, "kind": predictor.kind, "end": predictor.end}
+        row |= {"basis": _basis(study)} | _brief("complete", area(study, complete, predictor.name))
+        if study.plan.fold:
+            row |= _brief("pooled", area(study, study.rows, predictor.name, pooled=True))
+        table.append(row | {"note": own.note})
+    return pd.DataFrame(table)
+
+
+def _contrast(study: Study, name: str, other: Predictor) -> dict[str, Any]:
+    rows = study.rows
+    columns = rows[study.plan.outcome], rows[name], rows[other.name]
+    test = asdict(paired_difference(*columns, **study.design(rows)))
+    primary = other.primary and other.kind == "comparator" and name == study.plan.score
+    row = {"predictor": name, "against": other.name} | {key: test[key] for key in DIFFERENCE}
+    row |= {"p_holm": np.nan, "family": "primary" if primary else "secondary", "end": other.end}
+    row |= {
+        "events": test["events"],
+        "auc": test["first"],
+        "auc_against": test["second"],
+        "basis": _basis(study),
+    }
+    if study.plan.fold:
+        pooled = asdict(paired_difference(*columns, **study.design(rows, pooled=True)))
+        row |= {f"pooled_{key}": pooled[key] for key in DIFFERENCE}
+    return row | {"note": test["note"]}
+
+
+def delong_table(study: Study) -> pd.DataFrame:
+    """The score against each comparator, and the call against each cut.
+
+    Holm's adjustment is within a family. An analysis at one end of the stage ranges is adjusted as if it
+    replaced the main one: with the other comparators at that end, or as they are if they have no ranges.
+    """
+    pairs = [(study.plan.score, p) for p in study.predictors if p.kind in ("comparator", "size")]
+    pairs += [(study.call, p) for p in study.predictors if study.call and p.source and p.two_valued]
+    pairs = list(dict.fromkeys(pairs))
+    if not pairs:
+        return pd.DataFrame(columns=["predictor", "against", *DIFFERENCE, "p_holm", "family", "end"])
+    table = pd.DataFrame([_contrast(study, *pair) for pair in pairs])
+    # Each predictor's ends directly follow it, so counting the others numbers the tests.
+    test = (table["end"] == "").cumsum()
+    for (family, end), own in table.groupby(["family", "end"]):
+        rivals = (table["family"] == family) & (table["end"] == "") & ~test.isin(test[own.index])
+        table.loc[own.index, "p_holm"] = holm(np.r_[own["p"], table.loc[rivals, "p"]])[: len(own)]
+    return table
+
+
+def unscored_table(study: Study) -> pd.DataFrame:
+    plan, rows = study.plan, study.rows
+    parts = [*(rows.groupby(plan.centre) if plan.centre else ()), ("(all)", rows)]
+    table = []
+    for centre, part in parts:
+        missing = part.loc[part[plan.score].isna(), plan.outcome]
+        table.append((centre, len(part), int(part[plan.outcome].sum()), len(missing), int(missing.sum())))
+    return pd.DataFrame(table, columns=["centre", "n", "events", "unscored", "unscored_events"])
+
+
+def bounds_table(study: Study) -> pd.DataFrame:
+    """Results if every row without a score had been ranked and called wrongly (worst) or rightly (best)."""
+    plan, rows = study.plan, study.rows
+    y, rank, table = rows[plan.outcome], rows[plan.score].rank(), []
+    for case, positive in (("worst", 1 - y), ("best", y)):
+        score = rank.fillna(positive * (len(rows) + 1))
+        own = auc(y, score, **study.design(rows))
+        table.append((case, "auc", "", own.n, own.events, own.auc, own.low, own.high, np.nan))
+        for other in study.primaries:
+            test = paired_difference(y, score, rows[other.name], **study.design(rows))
+            limits = (test.difference, test.ci_low, test.ci_high, test.p)
+            table.append((case, "difference", other.name, test.n, test.events, *limits))
+        if study.call:
+            counts = confusion(y, rows[study.call].fillna(positive), cluster=study.patients(rows))
+            for name, rate in (("sensitivity", counts.sensitivity), ("specificity", counts.specificity)):
+                table.append(
+                    (case, name, "", len(y), int(y.sum()), rate.estimate, rate.low, rate.high, np.nan)
+                )
+    columns = ["case", "measure", "against", "n", "events", "estimate", "ci_low", "ci_high", "p"]
+    return pd.DataFrame(table, columns=columns)

@@ -1,0 +1,118 @@
+"""The analyses that use time to the event."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.competing import cumulative_incidence, fine_gray, gray
+from analysis.concordance import concordance, concordance_difference
+from analysis.cox import cox
+from analysis.study import Study
+from analysis.survival import Curve, durations, kaplan_meier, log_rank
+from analysis.tables.breakdown import groups_of
+from analysis.tables.models import model_name, regression_table
+
+_CAUSE = "(cause)"
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """``curves`` holds the cumulative incidence of each level of each grouping."""
+
+    tables: dict[str, pd.DataFrame]
+    curves: dict[str, dict[str, Curve]]
+    deaths: int
+
+
+def _groupings(study: Study, rows: pd.DataFrame) -> dict[str, pd.Series]:
+    plan = study.plan
+    if study.call:
+        own = pd.Categorical(rows[study.call].map({0: "low risk", 1: "high risk"}), ["low risk", "high risk"])
+    else:
+        # Thirds are taken within each fold, because each has its own scale.
+        fold = rows[plan.fold] if plan.fold else np.zeros(len(rows))
+        share = rows[plan.score].groupby(fold).rank(pct=True)
+        own = pd.cut(share, [0, 1 / 3, 2 / 3, 1], labels=["lowest third", "middle third", "highest third"])
+    found = {study.call or plan.score: pd.Series(own, rows.index)}
+    return found | {p.name: groups_of(rows[p.name].dropna()).reindex(rows.index) for p in study.primaries}
+
+
+def _horizons(time: pd.Series, stated: Sequence[float]) -> list[float]:
+    reached = [horizon for horizon in stated if horizon <= time.max()]
+    return reached or sorted({float(f"{value:.2g}") for value in time.quantile([0.25, 0.5, 0.75])})
+
+
+def _estimates(part: pd.DataFrame, study: Study, incidence: Curve, horizons: list[float]) -> pd.DataFrame:
+    free = kaplan_meier(part[study.plan.time], part[study.plan.outcome]).at(horizons)
+    table = free[["time", "n_risk"]].assign(n=len(part), events=incidence.events)
+    for name, curve in (("survival", free), ("incidence", incidence.at(horizons))):
+        table[[name, f"{name}_low", f"{name}_high"]] = curve[["estimate", "ci_low", "ci_high"]]
+    return table
+
+
+def _concordance_table(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
+    plan, design = study.plan, study.design(rows)
+    response, table = (rows[plan.time], rows[plan.outcome]), []
+    for name in [plan.score, *(p.name for p in study.comparators)]:
+        table.append(
+            {"predictor": name, "against": ""} | asdict(concordance(*response, rows[name], **design))
+        )
+    for other in (p for p in study.predictors if p.kind == "comparator"):
+        change = concordance_difference(*response, rows[plan.score], rows[other.name], **design)
+        table.append({"predictor": plan.score, "against": other.name} | asdict(change))
+    return pd.DataFrame(table)
+
+
+def _model_tables(study: Study, rows: pd.DataFrame, competing: bool) -> dict[str, pd.DataFrame]:
+    plan, time = study.plan, str(study.plan.time)
+    lists = [(plan.score,), (study.call or plan.score,), *((plan.score, p.name) for p in study.primaries)]
+    hazards, shares, checks = [], [], []
+    for terms in dict.fromkeys([*lists, (plan.score, *plan.adjust)]):
+        name, strata = model_name(terms), [column for column in study.strata if column not in terms]
+        fit = cox(rows, time, plan.outcome, terms, strata=strata, cluster=plan.patient)
+        hazards.append((name, terms, strata, fit))
+        tests = fit.proportional_hazards.head(len(terms) + (len(terms) > 1)).to_dict("records")
+        checks += [{"model": name, "n": fit.n, "events": fit.events} | test for test in tests]
+        if competing:
+            share = fine_gray(rows, time, _CAUSE, terms, adjust=strata, cluster=plan.patient)
+            shares.append((name, terms, strata, share))
+    return {
+        "cox": regression_table(rows, hazards, "hazard_ratio"),
+        "proportional_hazards": pd.DataFrame(checks),
+        "fine_gray": regression_table(rows, shares, "subhazard_ratio"),
+    }
+
+
+def follow_up(study: Study) -> FollowUp | None:
+    """None if no row with a time has the event."""
+    plan = study.plan
+    rows = study.rows.assign(**{str(plan.time): durations(study.rows[plan.time])}).dropna(subset=[plan.time])
+    if not rows[plan.outcome].any():
+        return None
+    died = rows[plan.death].isin([1]).to_numpy(bool) if plan.death else False
+    rows[_CAUSE] = np.where(rows[plan.outcome] == 1, 1, 2 * died)
+    time, deaths = rows[plan.time], int((rows[_CAUSE] == 2).sum())
+    horizons, estimates, tests = _horizons(time, plan.horizons), [], []
+    curves: dict[str, dict[str, Curve]] = {}
+    for name, groups in _groupings(study, rows).items():
+        for level, part in rows.groupby(groups, observed=True):
+            curve = curves.setdefault(name, {})[level] = cumulative_incidence(part[plan.time], part[_CAUSE])
+            estimates += [
+                {"variable": name, "level": level} | row
+                for row in _estimates(part, study, curve, horizons).to_dict("records")
+            ]
+        found = [
+            log_rank(time, rows[plan.outcome], groups),
+            *([gray(time, rows[_CAUSE], groups)] if deaths else []),
+        ]
+        tests += [{"variable": name} | asdict(test) for test in found]
+    tables = {
+        "survival": pd.DataFrame(estimates),
+        "survival_tests": pd.DataFrame(tests).rename(columns={"name": "test"}),
+    }
+    tables |= {"concordance": _concordance_table(study, rows)} | _model_tables(study, rows, deaths > 0)
+    return FollowUp(tables, curves, deaths)

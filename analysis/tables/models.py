@@ -1,0 +1,93 @@
+"""Whether the score adds to what is already known: the logistic regressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.design import Regression, is_factor, ratios
+from analysis.logistic import logistic
+from analysis.study import Study
+
+UNIVARIATE = "univariate"
+_COLUMNS = (
+    "model term n {ratio} ci_low ci_high wald df p p_likelihood_ratio method events adjusted_for variable level "
+    "reference level_n level_events step log_ratio log_low log_high note"
+)
+
+
+def readable_step(column: pd.Series) -> float:
+    """A power of ten near the spread, such as 0.1 for a probability or 10 for an age."""
+    if is_factor(column) or column.nunique() < 2 or column.dropna().isin([0, 1]).all():
+        return 1.0
+    step = 10.0 ** math.floor(math.log10(2 * column.std()))
+    return max(step, 1.0) if (column.dropna() % 1 == 0).all() else step
+
+
+def regression_table(
+    rows: pd.DataFrame, fits: Sequence[tuple[str, Sequence[str], Sequence[str], Regression]], ratio: str
+) -> pd.DataFrame:
+    """Fits, each with its name, terms and strata, as one table. Ratios are per unit.
+
+    A factor of three or more levels has a row for its joint test, then a row ``factor=level`` for each level.
+    """
+    steps = {term: readable_step(rows[term]) for term in {term for _, terms, _, _ in fits for term in terms}}
+    table = []
+    for model, terms, strata, fit in fits:
+        shared = {"model": model, "n": fit.n, "events": fit.events, "method": fit.method, "note": fit.note}
+        shared |= {"adjusted_for": "+".join(strata), "level": "", "reference": ""}
+        for term in terms:
+            known = shared | {"term": term, "variable": term, "step": steps[term]}
+            table += [known | row for row in _term_rows(fit, term, ratio)]
+    frame = pd.DataFrame(table, columns=_COLUMNS.format(ratio=ratio).split())
+    return frame.astype(dict.fromkeys(("df", "level_n", "level_events"), "Int64"))
+
+
+def _term_rows(fit: Regression, term: str, ratio: str) -> list[dict[str, Any]]:
+    if fit.terms.empty:
+        return [{}]
+    (test,) = (row for row in fit.terms.itertuples() if row.term == term)
+    joint = {"wald": test.wald, "df": test.df, "p": test.p, "p_likelihood_ratio": test.p_likelihood_ratio}
+    levels = []
+    for row in (row for row in fit.coefficients.itertuples() if row.term == term):
+        logs = {"log_ratio": row.coef, "log_low": row.low, "log_high": row.high}
+        level = logs | dict(zip((ratio, "ci_low", "ci_high"), ratios(list(logs.values())), strict=True))
+        level |= {"term": f"{term}={row.level}", "wald": np.square(row.coef / row.se), "df": 1, "p": row.p}
+        level |= {
+            "level": row.level,
+            "reference": row.reference,
+            "level_n": row.n,
+            "level_events": row.events,
+        }
+        levels.append(level)
+    return [levels[0] | joint | {"term": term}] if len(levels) == 1 else [joint, *levels]
+
+
+def _term_lists(study: Study) -> list[tuple[str, ...]]:
+    plan, size = study.plan, (study.size,) if study.size else ()
+    single = [*(p.name for p in study.predictors if not p.end), *plan.covariates, *plan.adjust]
+    lists: list[tuple[str, ...]] = [(name,) for name in single if name not in (plan.centre, plan.fold)]
+    lists += [(plan.score, p.name) for p in study.predictors if p.kind == "comparator"]
+    if size:
+        stages = [p.name for p in study.predictors if p.kind == "comparator" and p.primary]
+        lists += [(plan.score, name, *size) for name in stages] or [(plan.score, *size)]
+    if study.call:
+        lists += [(study.call, p.name) for p in study.predictors if p.primary and p.two_valued and not p.end]
+    return list(dict.fromkeys([*lists, (plan.score, *plan.adjust)]))
+
+
+def model_name(terms: Sequence[str]) -> str:
+    return "+".join(terms) if len(terms) > 1 else UNIVARIATE
+
+
+def logistic_table(study: Study) -> pd.DataFrame:
+    fits = []
+    for terms in _term_lists(study):
+        strata = [name for name in study.strata if name not in terms]
+        fit = logistic(study.rows, study.plan.outcome, terms, strata=strata, cluster=study.plan.patient)
+        fits.append((model_name(terms), terms, strata, fit))
+    return regression_table(study.rows, fits, "odds_ratio")

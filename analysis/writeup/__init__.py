@@ -1,0 +1,1 @@
+"""A comparison in words, tables and plots: one module for each part of the report."""

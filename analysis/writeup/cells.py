@@ -1,0 +1,75 @@
+"""Turning a table of numbers into one that people read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from analysis import text
+from analysis.report import Section
+from analysis.study import Study
+
+Cell = Callable[[Any], object]
+NOTE_MARKS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def show(
+    section: Section, table: pd.DataFrame, columns: Mapping[str, Cell], caption: str, name: str | None = None
+) -> None:
+    """A column for each function of a row. The rows' notes become footnotes. ``name`` is the CSV to link."""
+    rows = list(table.itertuples(index=False))
+    notes = [getattr(row, "note", "") for row in rows]
+    marks = {note: _mark(index) for index, note in enumerate(dict.fromkeys(filter(None, notes)))}
+    shown = pd.DataFrame(
+        {header: [cell(row) for row in rows] for header, cell in columns.items()}, dtype=object
+    )
+    if marks:
+        shown["Note"] = [marks.get(note, "") for note in notes]
+    section.table(shown, caption, link=name and f"{name}.csv")
+    if marks:
+        section.note(" ".join(f"({mark}) {note}" for note, mark in marks.items()))
+
+
+def _mark(index: int) -> str:
+    return NOTE_MARKS[index % len(NOTE_MARKS)] * (1 + index // len(NOTE_MARKS))
+
+
+def counted(events: float, n: float) -> str:
+    return f"{int(events):,}/{int(n):,}"
+
+
+def counts(row: Any) -> str:
+    return counted(row.events, row.n)
+
+
+def area(row: Any) -> str:
+    return text.interval(row.auc, row.low, row.high)
+
+
+def difference(row: Any) -> str:
+    return text.interval(row.difference, row.ci_low, row.ci_high, 3, signed=True)
+
+
+def rate(name: str, digits: int = 0) -> Cell:
+    return lambda row: text.percent_interval(
+        *(getattr(row, name + part) for part in ("", "_low", "_high")), digits
+    )
+
+
+def p(name: str = "p") -> Cell:
+    return lambda row: text.p_value(getattr(row, name))
+
+
+def labelled(study: Study, name: str = "predictor") -> Cell:
+    return lambda row: study.label(getattr(row, name))
+
+
+def level(value: object) -> str:
+    return str(value).replace("very_high", "very high")
+
+
+def adjustment(study: Study) -> str:
+    """``, adjusted for centre`` or nothing."""
+    return f", adjusted for {text.listing(study.strata)}" if study.strata else ""

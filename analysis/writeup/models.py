@@ -1,0 +1,217 @@
+"""The sections on regression and on time to the event."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from analysis import plots, text
+from analysis.comparison import Comparison
+from analysis.design import ratios
+from analysis.report import Section
+from analysis.rows import ALPHA
+from analysis.study import Study
+from analysis.tables.follow_up import FollowUp
+from analysis.tables.models import UNIVARIATE
+from analysis.writeup import cells
+
+_MOST_CURVES = 6
+
+
+def _stepped(row: Any) -> list[float]:
+    return ratios([row.step * value for value in (row.log_ratio, row.log_low, row.log_high)]).tolist()
+
+
+def _ratio(row: Any) -> str:
+    joint_test = not row.level and pd.notna(row.df) and row.df > 1
+    return "" if joint_test else text.ratio_interval(*_stepped(row))
+
+
+def _term(study: Study, row: Any) -> str:
+    label = study.label(row.variable)
+    if row.level:
+        return f"{label}: {cells.level(row.level)} against {cells.level(row.reference)}"
+    if row.variable == study.size:
+        return "Tile count, per doubling" if row.step == 1 else f"{label}, per {row.step:g}"
+    graded = pd.notna(row.log_ratio) and not study.rows[row.variable].dropna().isin([0, 1]).all()
+    return f"{label}, per {row.step:g}" if graded else label
+
+
+def _model_labels(study: Study, table: pd.DataFrame) -> dict[str, str]:
+    terms = table.groupby("model", sort=False)["variable"].unique()
+    return {name: " + ".join(map(study.label, own)) for name, own in terms.items()} | {UNIVARIATE: "Alone"}
+
+
+def _regression(
+    section: Section, study: Study, table: pd.DataFrame, ratio: str, caption: str, name: str
+) -> None:
+    """A level's row gives its own counts, and a model's name and notes stand on its first row."""
+    models, is_level = _model_labels(study, table), table["term"] != table["variable"]
+    first = (table["model"] != table["model"].shift()) | ((table["model"] == UNIVARIATE) & ~is_level)
+    table = table.assign(first=first, is_level=is_level, note=table["note"].where(first, ""))
+    columns: dict[str, cells.Cell] = {
+        "Model": lambda row: models[row.model] if row.first else "",
+        "Term": lambda row: "\N{EM SPACE}" * row.is_level + _term(study, row),
+        "Events/n": lambda row: (
+            cells.counted(row.level_events, row.level_n) if row.is_level else cells.counts(row)
+        ),
+        f"{ratio} (95% CI)": _ratio,
+        "df": lambda row: row.df,
+        "p": cells.p(),
+    }
+    if table["p_likelihood_ratio"].notna().any():
+        columns["p (LR)"] = lambda row: "" if row.is_level else text.p_value(row.p_likelihood_ratio)
+    if (table["model"] == UNIVARIATE).all():
+        del columns["Model"]
+    cells.show(section, table, columns, caption, name)
+
+
+def _forest(section: Section, study: Study, table: pd.DataFrame) -> None:
+    models, own = _model_labels(study, table), table[table["term"] == study.plan.score]
+    if own["log_ratio"].isna().all():
+        return
+    rows = [
+        plots.ForestRow(
+            models[row.model] + " *" * row.method.startswith("firth"),
+            cells.counts(row),
+            _ratio(row),
+            *_stepped(row),
+        )
+        for row in own.itertuples()
+    ]
+    term = _term(study, next(own.dropna(subset="log_ratio").itertuples()))
+    caption = f"The score's odds ratio alone and beside other predictors{cells.adjustment(study)}."
+    caption += " * Firth's method." * own["method"].str.startswith("firth").any().item()
+    figure = plots.forest_plot(rows, "Odds ratio", 1, axis=f"Odds ratio ({term})", log=True)
+    section.figure(figure, "odds_ratios", caption)
+
+
+def add_regression(section: Section, comparison: Comparison) -> None:
+    study, table = comparison.study, comparison.tables["regression"]
+    ends = [p.name for p in study.predictors if p.end]
+    at_end = table["model"].isin(table["model"][table["variable"].isin(ends)])
+    alone = table["model"] == UNIVARIATE
+    tests = (
+        "p is Wald's test, or under Firth's method the penalised likelihood-ratio test; p (LR) compares the "
+        "model with and without the term. Neither is adjusted for the number of tests."
+    )
+    _forest(section, study, table[~at_end])
+    if not alone.all():
+        main = table[~alone & ~at_end]
+        caption = f"The score beside other predictors{cells.adjustment(study)}. {tests}"
+        _regression(
+            section, study, main[main["term"] == main["variable"]], "Odds ratio", caption, "regression"
+        )
+        if (main["term"] != main["variable"]).any():
+            inner = section.details("The same models, with each level's odds ratio")
+            _regression(inner, study, main, "Odds ratio", "All terms and levels.", "regression")
+    if at_end.any():
+        inner, own = section.details("At the ends of the stage ranges"), table[at_end]
+        _regression(
+            inner, study, own[own["term"] == own["variable"]], "Odds ratio", "At the ends.", "regression"
+        )
+    caption = f"Each predictor alone{cells.adjustment(study)}." + f" {tests}" * alone.all().item()
+    _regression(section, study, table[alone], "Odds ratio", caption, "regression")
+
+
+def _curves(section: Section, study: Study, timed: FollowUp) -> None:
+    tests, time = timed.tables["survival_tests"], study.label(str(study.plan.time))
+    method = (
+        "Aalen-Johansen estimates, with death as a competing event"
+        if timed.deaths
+        else "One minus Kaplan-Meier"
+    )
+    for index, (name, curves) in enumerate(timed.curves.items()):
+        if len(curves) > _MOST_CURVES:
+            continue
+        found = "; ".join(
+            f"{row.test} {text.p_phrase(row.p)}" for row in tests[tests["variable"] == name].itertuples()
+        )
+        named = {cells.level(level): curve for level, curve in curves.items()}
+        figure = plots.incidence_plot(
+            named, study.label(name), time, study.plan.outcome, months=time == "Months"
+        )
+        caption = f"{method}{', with 95% bands' * (len(curves) <= 2)}. {found}."
+        # The model's own curves and one comparator's are enough to show; the others fold away.
+        where = section if index < 2 else section.details(f"By {study.label(name)}")
+        where.figure(figure, f"incidence_{index + 1}", caption)
+
+
+def _estimates(section: Section, study: Study, timed: FollowUp) -> None:
+    columns: dict[str, cells.Cell] = {
+        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}",
+        "Events/n": cells.counts,
+        study.label(str(study.plan.time)): lambda row: f"{row.time:g}",
+        "At risk": lambda row: row.n_risk,
+        "Free of the event, Kaplan-Meier": cells.rate("survival"),
+        "Cumulative incidence": cells.rate("incidence"),
+    }
+    caption = "With 95% intervals. An estimate is undefined after its group's last follow-up."
+    cells.show(
+        section.details("Estimates at fixed times"), timed.tables["survival"], columns, caption, "survival"
+    )
+
+
+def _hazard_check(section: Section, study: Study, timed: FollowUp) -> None:
+    table, models = timed.tables["proportional_hazards"], _model_labels(study, timed.tables["cox"])
+    if table.empty:
+        return
+    if doubtful := list(dict.fromkeys(table["term"][(table["p"] < ALPHA) & (table["term"] != "(all)")])):
+        section.warning(
+            f"The hazards may not be proportional for {text.listing(map(study.label, doubtful))}: "
+            "read such a ratio as an average over follow-up."
+        )
+    columns: dict[str, cells.Cell] = {
+        "Model": lambda row: models[row.model],
+        "Term": cells.labelled(study, "term"),
+    }
+    columns |= {"Events/n": cells.counts, "Chi-squared": lambda row: text.number(row.chi_squared)}
+    columns |= {"df": lambda row: row.df, "p": cells.p()}
+    caption = "Score tests for a change in each hazard ratio over time."
+    cells.show(section.details("Proportional hazards"), table, columns, caption, "proportional_hazards")
+
+
+def add_follow_up(section: Section, comparison: Comparison) -> None:
+    study, timed = comparison.study, comparison.follow_up
+    if timed is None:
+        section.note("There is no analysis of time: no row with the event has a time.")
+        return
+    rows, plan = study.rows, study.plan
+    clear = rows.loc[rows[plan.outcome] == 0, plan.time].dropna()
+    if len(clear):
+        low, middle, high = (text.significant(value) for value in clear.quantile([0.25, 0.5, 0.75]))
+        section.paragraph(
+            f"Rows without the event were followed for a median of {middle} (quartiles {low} and {high}; "
+            f"{study.label(str(plan.time))}). If rows were chosen by their outcome, the curves overstate the risk."
+        )
+    if len(lacking := rows[rows[plan.time].isna()]):
+        events = text.count(int(lacking[plan.outcome].sum()), "event")
+        section.warning(f"Left out for want of a time: {text.count(len(lacking), plan.unit)}, with {events}.")
+    if plan.patient:
+        section.note(
+            "The curves' bands and tests take rows to be independent. The models allow for patients."
+        )
+    _curves(section, study, timed)
+    _estimates(section, study, timed)
+    stratified = f", stratified by {text.listing(study.strata)}" if study.strata else ""
+    caption = f"Cox regression{stratified}." + " Death without the event is censored." * bool(timed.deaths)
+    table = timed.tables["cox"]
+    _regression(section, study, table[table["term"] == table["variable"]], "Hazard ratio", caption, "cox")
+    _hazard_check(section, study, timed)
+    if timed.deaths:
+        caption = f"Fine-Gray regression{cells.adjustment(study)}, with {text.count(timed.deaths, 'competing death')}."
+        inner = section.details("Regression of the cumulative incidence")
+        _regression(inner, study, timed.tables["fine_gray"], "Subhazard ratio", caption, "fine_gray")
+    columns: dict[str, cells.Cell] = {
+        "Predictor": lambda row: " minus ".join(
+            study.label(name) for name in (row.predictor, row.against) if name
+        ),
+        "Events/n": cells.counts,
+        "C-index (95% CI)": lambda row: text.interval(
+            row.estimate, row.ci_low, row.ci_high, signed=bool(row.against)
+        ),
+        "p": lambda row: text.p_value(row.p) if row.against else "",
+    }
+    caption = f"Harrell's C-index{' within folds' * bool(plan.fold)}, and paired differences."
+    cells.show(section, timed.tables["concordance"], columns, caption, "concordance")

@@ -1,0 +1,244 @@
+"""The sections on centres and subgroups, on who was analysed, and on the methods."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from analysis import plots, text
+from analysis.comparison import Comparison
+from analysis.report import Section
+from analysis.study import Study
+from analysis.writeup import cells
+
+_MOST_FOREST_ROWS = 60
+_BREAKDOWNS = ("by_centre", "by_fold", "within_stage", "subgroups")
+
+
+def _forest(section: Section, comparison: Comparison) -> None:
+    study, tables, own = comparison.study, comparison.tables, comparison.headline
+    rows = []
+    for name in filter(tables.__contains__, _BREAKDOWNS):
+        for variable, part in tables[name].groupby("variable", sort=False):
+            rows.append(plots.ForestRow(study.label(variable)))
+            for row in part.itertuples():
+                counts = cells.counted(row.auc_events, row.auc_n)
+                rows.append(
+                    plots.ForestRow(
+                        cells.level(row.level), counts, cells.area(row), row.auc, row.low, row.high
+                    )
+                )
+        if name == "by_centre" and not math.isnan((pooled := tables["random_effects"].iloc[0])["auc"]):
+            limits = pooled["auc"], pooled["ci_low"], pooled["ci_high"]
+            rows.append(
+                plots.ForestRow("Random effects", cells.counts(pooled), text.interval(*limits), *limits, True)
+            )
+    if not rows or math.isnan(own.auc):
+        return
+    caption = f"The score's AUC{' within folds' * bool(study.plan.fold)} in each group."
+    caption += " The tables hold the groups that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
+    overall = plots.ForestRow("All", cells.counts(own), cells.area(own), own.auc, own.low, own.high, True)
+    section.figure(
+        plots.forest_plot([overall, *rows[:_MOST_FOREST_ROWS]], "AUC", 0.5), "auc_by_group", caption
+    )
+
+
+def _groups(section: Section, comparison: Comparison, name: str, caption: str) -> None:
+    study, table = comparison.study, comparison.tables[name]
+    columns: dict[str, cells.Cell] = {
+        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}"
+    }
+    columns |= {"Events/n": cells.counts, "AUC (95% CI)": cells.area}
+    for other in (p.name for p in study.primaries if f"{p.name}_auc" in table):
+        # By position: a column's name need not be an identifier.
+        place = table.columns.get_loc(f"{other}_auc")
+        columns[f"AUC of {study.label(other)}"] = lambda row, place=place: text.number(row[place])  # type: ignore[misc]
+    if study.call and name == "within_stage":
+        columns["Events/n if called high"] = lambda row: cells.counted(row.tp, row.tp + row.fp)
+        columns["Events/n if called low"] = lambda row: cells.counted(row.fn, row.fn + row.tn)
+    elif study.call:
+        columns |= {"Sensitivity": cells.rate("sensitivity"), "Specificity": cells.rate("specificity")}
+    cells.show(section, table, columns, caption, name)
+
+
+def _random_effects(section: Section, comparison: Comparison) -> None:
+    def prediction(row: Any) -> str:
+        return (
+            text.UNDEFINED
+            if math.isnan(row.prediction_low)
+            else f"{row.prediction_low:.2f} to {row.prediction_high:.2f}"
+        )
+
+    columns: dict[str, cells.Cell] = {
+        "Predictor": cells.labelled(comparison.study),
+        "Centres": lambda row: row.k,
+        "Events/n": cells.counts,
+        "AUC (95% CI)": lambda row: text.interval(row.auc, row.ci_low, row.ci_high),
+        "Range for a new centre": prediction,
+        "I\N{SUPERSCRIPT TWO}": lambda row: text.percent(row.i2),
+        "p for heterogeneity": cells.p("q_p"),
+    }
+    caption = "Random-effects pooling of the centres. The 95% range for a new centre takes three or more."
+    cells.show(section, comparison.tables["random_effects"], columns, caption, "random_effects")
+
+
+def add_groups(section: Section, comparison: Comparison) -> None:
+    study, tables = comparison.study, comparison.tables
+    _forest(section, comparison)
+    if "by_centre" in tables:
+        _groups(section, comparison, "by_centre", "By centre, on the rows with a score.")
+        _random_effects(section, comparison)
+    if "by_fold" in tables:
+        _groups(section, comparison, "by_fold", "By fold, on the rows with a score.")
+    if "within_stage" in tables:
+        caption = "Within each stage. An AUC above 0.5 means that the score separates rows of the same stage."
+        _groups(section, comparison, "within_stage", caption)
+    if "subgroups" in tables:
+        _groups(section, comparison, "subgroups", "By subgroup.")
+    if "subgroup_tests" in tables:
+        columns: dict[str, cells.Cell] = {
+            "Group": lambda row: f"{study.label(row.variable)}: {row.level} against {row.against}",
+            "Events/n": cells.counts,
+            "Difference in AUC (95% CI)": cells.difference,
+            "p": cells.p(),
+            "p (Holm)": cells.p("p_holm"),
+        }
+        cells.show(
+            section,
+            tables["subgroup_tests"],
+            columns,
+            "Unpaired DeLong tests of subgroups.",
+            "subgroup_tests",
+        )
+
+
+def _baseline(section: Section, study: Study, table: pd.DataFrame) -> None:
+    heads = table[table["level"] == ""].set_index("variable")
+
+    def side(name: str) -> cells.Cell:
+        def shown(row: Any) -> str:
+            if row.level:
+                head = heads.loc[row.variable]
+                own, total = (r.events if name == "events" else r.n - r.events for r in (row, head))
+                return f"{own:,} ({text.percent(own / total)})" if total else "0"
+            median, low, high = (getattr(row, f"{name}_{part}") for part in ("median", "q1", "q3"))
+            return "" if math.isnan(median) else text.ratio_interval(median, low, high)
+
+        return shown
+
+    events = int(study.rows[study.plan.outcome].sum())
+    columns: dict[str, cells.Cell] = {
+        "Variable": lambda row: (
+            f"\N{EM SPACE}{cells.level(row.level)}" if row.level else study.label(row.variable)
+        ),
+        f"With the event (n = {events:,})": side("events"),
+        f"Without (n = {len(study.rows) - events:,})": side("others"),
+        "Unknown": lambda row: "" if row.level else row.missing,
+        "p": lambda row: "" if row.level else text.p_value(row.p),
+    }
+    caption = (
+        "By outcome: count (share), with Fisher's test; or median (quartiles), with the Mann-Whitney test."
+    )
+    caption += " These tests take rows to be independent." * bool(study.plan.patient)
+    cells.show(section, table, columns, caption, "baseline")
+
+
+def _associations(section: Section, comparison: Comparison) -> None:
+    study, tables = comparison.study, comparison.tables
+    if "correlation" in tables:
+        columns = {"Against": cells.labelled(study, "against"), "Events/n": cells.counts}
+        columns |= {"r (95% CI)": lambda row: text.interval(row.r, row.ci_low, row.ci_high), "p": cells.p()}
+        cells.show(
+            section, tables["correlation"], columns, "Pearson's correlation with the score.", "correlation"
+        )
+    if "rank_tests" in tables:
+        columns = {"Value": cells.labelled(study, "value"), "By": cells.labelled(study, "by")}
+        columns["Levels"] = lambda row: f"{row.first} against {row.second}" if row.test == "Dunn" else "all"
+        columns |= {
+            "Events/n": cells.counts,
+            "H or z": lambda row: text.number(row.statistic),
+            "p": cells.p(),
+        }
+        columns["p (Holm)"] = lambda row: text.p_value(row.p_holm) if row.test == "Dunn" else ""
+        caption = "The Kruskal-Wallis test over all levels, then Dunn's test of each pair."
+        cells.show(
+            section.details("Measurements across stages"),
+            tables["rank_tests"],
+            columns,
+            caption,
+            "rank_tests",
+        )
+
+
+def _unscored(section: Section, comparison: Comparison) -> None:
+    study, tables = comparison.study, comparison.tables
+    section.heading(f"{study.plan.unit.capitalize()}s without a score")
+    columns: dict[str, cells.Cell] = {
+        "Centre": lambda row: row.centre,
+        "Events/n": cells.counts,
+        "Unscored, with the event": lambda row: row.unscored_events,
+        "Unscored, without it": lambda row: row.unscored - row.unscored_events,
+    }
+    cells.show(section, tables["unscored"], columns, "Rows that have an outcome but no score.", "unscored")
+    names = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+    columns = {
+        "Case": lambda row: row.case,
+        "Measure": lambda row: names.get(row.measure) or f"AUC minus that of {study.label(row.against)}",
+        "Events/n": cells.counts,
+        "Estimate (95% CI)": lambda row: text.interval(
+            row.estimate, row.ci_low, row.ci_high, signed=bool(row.against)
+        ),
+    }
+    caption = "If every unscored row had been ranked and called wrongly (worst) or rightly (best)."
+    cells.show(section, tables["unscored_bounds"], columns, caption, "unscored_bounds")
+
+
+def add_population(section: Section, comparison: Comparison) -> None:
+    tables = comparison.tables
+    _baseline(section, comparison.study, tables["baseline"])
+    _associations(section, comparison)
+    if "unscored" in tables:
+        _unscored(section, comparison)
+    section.heading("Rows left out")
+    if tables["dropped"].empty:
+        section.paragraph("None: every analysis uses every row.")
+        return
+    tally = (
+        tables["dropped"]
+        .groupby(["left_out_of", "reason"], sort=False)["outcome"]
+        .agg(n="size", events="sum")
+    )
+    columns: dict[str, cells.Cell] = {
+        "Left out of": lambda row: row.left_out_of,
+        "Reason": lambda row: row.reason,
+    }
+    columns |= {"Rows": lambda row: row.n, "Known events": lambda row: row.events}
+    cells.show(section, tally.reset_index(), columns, "Counts by reason. The CSV names each row.", "dropped")
+
+
+def add_methods(section: Section, comparison: Comparison) -> None:
+    study, plan = comparison.study, comparison.study.plan
+    primaries = text.listing(study.label(p.name) for p in study.primaries)
+    sentences = {
+        "A higher value was always taken to mean a higher risk. Tests are two-sided, and intervals are 95%. Each "
+        "analysis uses the rows that have its values; nothing is imputed.": True,
+        "AUC intervals use DeLong's variance on the logit scale. auc.csv also gives DeLong's plain limits.": True,
+        f"Each level of {plan.fold} had its own model, so rows were compared only within a fold. The folds' AUCs "
+        "and paired differences were averaged with weights m n / (m + n), for m events and n other rows. The "
+        "intervals describe these fitted models, and leave out the variation from training them again.": plan.fold,
+        f"Rows that share a {plan.patient} were treated as a cluster: Obuchowski's variance for AUCs, effective "
+        "sample sizes for proportions, and sandwich variances and Rao-Scott corrections in regressions.": plan.patient,
+        f"The primary tests are the paired DeLong tests of the score against {primaries}, with Holm's adjustment. "
+        "All other tests are exploratory.": primaries,
+        f"A score above {plan.cutoff} counts as high risk.": plan.cutoff is not None and not plan.call,
+        "Proportions have Clopper-Pearson intervals, and predictive values at a stated prevalence have "
+        "Mercaldo's.": len(comparison.tables["performance"]),
+        f"Regressions are logistic{cells.adjustment(study)}, with the lowest stage as the reference. Where the "
+        "outcomes were separated, Firth's method was used, with profile-likelihood intervals.": True,
+        "Centres' logit AUCs were pooled by restricted maximum likelihood, with the wider of the normal and the "
+        "Hartung-Knapp interval.": plan.centre,
+        "Survival curves have log-log intervals. Cox models use Efron's method for ties.": comparison.follow_up,
+    }
+    section.bullets([*(sentence for sentence, applies in sentences.items() if applies), *plan.notes])

@@ -1,0 +1,209 @@
+"""The sections on discrimination, calls, calibration and net benefit."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis import plots, text
+from analysis.auc import roc_points
+from analysis.calibration import Calibration
+from analysis.comparison import Comparison
+from analysis.report import Section
+from analysis.style import shorten
+from analysis.writeup import cells
+
+_MOST_CURVES = 8
+_RATES = {
+    "Sensitivity": "sensitivity",
+    "Specificity": "specificity",
+    "PPV": "ppv",
+    "NPV": "npv",
+    "Accuracy": "accuracy",
+}
+
+
+def _roc(section: Section, comparison: Comparison) -> None:
+    study, table = comparison.study, comparison.tables["auc"]
+    y, fold, curves, point = study.rows[study.plan.outcome], study.rows.get(study.plan.fold), {}, None
+    drawn = table[table["kind"].isin(["score", "comparator"]) & (table["end"] == "")].dropna(subset="auc")
+    for row in drawn.head(_MOST_CURVES).itertuples():
+        label = f"{shorten(study.label(row.predictor), 20)}: {cells.area(row)}, n = {row.n:,}"
+        curves[label] = roc_points(y, study.rows[row.predictor], fold=fold)
+    if not curves:
+        return
+    performance = comparison.tables["performance"]
+    for call in performance[performance["predictor"] == study.call].dropna(subset="auc").itertuples():
+        point = ("High-risk call", 1 - call.specificity, call.sensitivity)
+    caption = "ROC curves, each with its AUC and 95% interval."
+    if study.plan.fold:
+        caption += " Each is the weighted average of the folds' curves, so its area is the within-fold AUC."
+        caption += " The call's point counts all folds together, so it need not lie on the curve." * bool(
+            point
+        )
+    section.figure(plots.roc_plot(curves, point), "roc", caption)
+
+
+def _prefixed(prefix: str) -> dict[str, cells.Cell]:
+    def shown(row: Any) -> str:
+        return text.interval(*(getattr(row, f"{prefix}_{name}") for name in ("auc", "low", "high")))
+
+    return {"AUC pooled over folds" if prefix == "pooled" else "AUC on complete cases": shown}
+
+
+def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
+    study, first = comparison.study, comparison.tables["auc"].iloc[0]
+    columns = {"Predictor": cells.labelled(study), "Events/n": cells.counts}
+    columns["AUC within folds (95% CI)" if study.plan.fold else "AUC (95% CI)"] = cells.area
+    columns |= _prefixed("pooled") if study.plan.fold else {}
+    if (table["complete_n"] != table["n"]).any() and (table["end"] == "").all():
+        columns |= _prefixed("complete")
+        caption += f" Complete cases have the score and every comparator: {first['complete_n']:,}, with "
+        caption += f"{text.count(first['complete_events'], 'event')}."
+    cells.show(section, table, columns, caption, "auc")
+
+
+def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
+    study = comparison.study
+    columns = {"Predictor": cells.labelled(study), "Against": cells.labelled(study, "against")}
+    columns |= {
+        "Family": lambda row: row.family,
+        "Events/n": cells.counts,
+        "Difference (95% CI)": cells.difference,
+    }
+    columns |= {"p": cells.p(), "p (Holm)": cells.p("p_holm")}
+    if study.plan.fold:
+        columns["Pooled difference"] = lambda row: text.number(row.pooled_difference, 3, signed=True)
+    cells.show(section, table.sort_values("family", kind="stable"), columns, caption, "delong")
+
+
+def add_discrimination(section: Section, comparison: Comparison) -> None:
+    aucs, tests = comparison.tables["auc"], comparison.tables["delong"]
+    section.paragraph(
+        f"The AUC is the chance that a {comparison.study.plan.unit} with the event ranks above one without it: "
+        "0.5 is a coin toss, and 1 is perfect."
+    )
+    _roc(section, comparison)
+    _aucs(section, comparison, aucs[aucs["end"] == ""], "Each predictor on the rows that have it.")
+    if len(tests):
+        caption = (
+            "Paired DeLong tests. Holm's adjustment is within each family; the intervals are not adjusted."
+        )
+        _differences(section, comparison, tests[tests["end"] == ""], caption)
+    if (aucs["end"] != "").any():
+        section.heading("Stages known only as a range")
+        section.paragraph(
+            "The results above leave out a stage that missing findings keep open. Here each such stage is set "
+            "to the lowest and then to the highest that it could be. The summary makes a claim only if it holds "
+            "in all three analyses."
+        )
+        _differences(
+            section, comparison, tests[tests["end"] != ""], "Paired DeLong tests at the ends of the ranges."
+        )
+        _aucs(section.details("AUCs at the ends"), comparison, aucs[aucs["end"] != ""], "AUCs at the ends.")
+
+
+def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
+    columns = {"Call": cells.labelled(comparison.study), "Events/n": cells.counts}
+    columns["TP/FP/TN/FN"] = lambda row: f"{row.tp}/{row.fp}/{row.tn}/{row.fn}"
+    for header, name in _RATES.items():
+        columns[f"{header}, %"] = lambda row, name=name: _short_rate(row, name)  # type: ignore[misc]
+    cells.show(section, table, columns, caption, "performance")
+
+
+def _short_rate(row: Any, name: str) -> str:
+    return str(cells.rate(name)(row)).replace("%", "").replace(" to ", "\N{EN DASH}")
+
+
+def add_calls(section: Section, comparison: Comparison) -> None:
+    study, tables = comparison.study, comparison.tables
+    table = tables["performance"]
+    if not study.call:
+        section.note(
+            "The score has no cut-off, and none is fitted here: one chosen on these rows would flatter it."
+        )
+    if table.empty:
+        return
+    _performance(
+        section,
+        comparison,
+        table[table["end"] == ""],
+        "Each call on the rows that have it, with 95% intervals.",
+    )
+    if (table["end"] != "").any():
+        ends = section.details("Calls at the ends of the stage ranges")
+        _performance(ends, comparison, table[table["end"] != ""], "Calls at the ends of the ranges.")
+    if "mcnemar" in tables:
+        columns = {"Against": cells.labelled(study, "against"), "Measure": lambda row: row.measure}
+        columns |= {
+            "Events/n": cells.counts,
+            "The call's": lambda row: text.percent(row.rate),
+            "The comparator's": lambda row: text.percent(row.rate_against),
+            "Only the call right": lambda row: row.only_predictor,
+            "Only the comparator right": lambda row: row.only_against,
+            "p": cells.p(),
+        }
+        caption = (
+            "McNemar's exact test of the high-risk call against each cut, not adjusted for their number."
+        )
+        cells.show(section, tables["mcnemar"][tables["mcnemar"]["end"] == ""], columns, caption, "mcnemar")
+    if "predictive_values" in tables:
+        columns = {"Call": cells.labelled(study), "Prevalence": lambda row: f"{100 * row.prevalence:g}%"}
+        columns |= {
+            "Events/n": cells.counts,
+            "PPV (95% CI)": cells.rate("ppv", 1),
+            "NPV (95% CI)": cells.rate("npv", 1),
+        }
+        caption = (
+            "Predictive values at other prevalences, if sensitivity and specificity carry over. A study that "
+            "is enriched for events has a higher PPV than a clinic would see."
+        )
+        values = tables["predictive_values"].sort_values("prevalence", kind="stable")
+        cells.show(section, values, columns, caption, "predictive_values")
+
+
+def _calibration(section: Section, comparison: Comparison) -> None:
+    study, table = comparison.study, comparison.tables["calibration"]
+    score, event = study.scored[study.plan.score], study.scored[study.plan.outcome] == 1
+    section.paragraph(
+        "This reads the score as a probability. A score can rank well and still be far from one, and a study "
+        "enriched for events says little about calibration in a clinic."
+    )
+    figure = plots.calibration_plot(
+        comparison.tables["calibration_bins"], np.array(score[event]), np.array(score[~event])
+    )
+    caption = (
+        "Calibration in groups of about equal size, with 95% intervals. Below: the spread of the scores."
+    )
+    section.figure(figure, "calibration", caption)
+    fit = Calibration(**table.drop(columns="predictor").iloc[0])
+    columns: dict[str, cells.Cell] = {
+        "Events/n": cells.counts,
+        "Intercept (ideal 0)": lambda _: fit.shown("intercept"),
+        "Slope (ideal 1)": lambda _: fit.shown("slope"),
+        "Observed/expected": lambda _: text.number(fit.observed_over_expected),
+        "Brier score": lambda _: text.number(fit.brier, 3),
+        "Scaled Brier score": lambda _: text.number(fit.brier_scaled),
+    }
+    cells.show(section, table, columns, "Calibration of the score, with 95% intervals.", "calibration")
+
+
+def add_usefulness(section: Section, comparison: Comparison) -> None:
+    if "calibration" in comparison.tables:
+        _calibration(section, comparison)
+    elif not math.isnan(comparison.headline.auc):
+        section.note(
+            "Calibration is not assessed: it takes a score with three or more values, all from 0 to 1."
+        )
+    if (benefit := comparison.tables.get("net_benefit")) is not None:
+        first, last = benefit.iloc[0], benefit.iloc[-1]
+        titles = {"stated": f"At a prevalence of {100 * last['prevalence']:g}%"}
+        titles["observed"] = f"In this study ({text.percent(first['prevalence'])} with the event)"
+        caption = (
+            f"Decision curves on the rows that every rule covers ({first['n']:,}, with "
+            f"{text.count(first['events'], 'event')}). The highest line is the best rule at that risk."
+        )
+        section.figure(plots.decision_plot(benefit, comparison.study.labels, titles), "decision", caption)

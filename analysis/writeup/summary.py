@@ -1,0 +1,264 @@
+"""The first screen: the answer in plain sentences, and what could make it wrong."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from analysis import text
+from analysis.comparison import Comparison
+from analysis.report import Report
+from analysis.rows import ALPHA
+from analysis.tables.models import model_name
+from analysis.writeup import cells
+
+FEW_EVENTS = 20
+_RANKING = {
+    "up": "ranked {units} better than {names}",
+    "down": "ranked {units} worse than {names}",
+    "unclear": "was not shown to rank {units} better or worse than {names}",
+    "mixed": "has no settled result against {names}, as it changes with the stages known only as a range",
+    "untested": "could not be tested against {names}",
+}
+_ADDING = {
+    "up": "added information to {names}",
+    "down": "pointed the wrong way beside {names}",
+    "unclear": "was not shown to add information to {names}",
+    "mixed": "has no settled result beside {names}, as it changes with the stages known only as a range",
+    "untested": "could not be modelled beside {names}",
+}
+
+
+def verdict(results: Iterable[tuple[float, float]]) -> str:
+    """From each analysis's effect and p-value. A claim stands only if all that could be tested agree."""
+    found = {"unclear" if p >= ALPHA else "up" if effect > 0 else "down" for effect, p in results if p == p}
+    return "untested" if not found else found.pop() if len(found) == 1 else "mixed"
+
+
+def _versions(comparison: Comparison, source: str) -> list[str]:
+    """A comparator, then the ends of its ranges."""
+    return [p.name for p in comparison.study.predictors if p.kind == "comparator" and p.source == source]
+
+
+def contrast(comparison: Comparison, name: str) -> Any:
+    table = comparison.tables["delong"]
+    return next(
+        table[(table["predictor"] == comparison.study.plan.score) & (table["against"] == name)].itertuples()
+    )
+
+
+def beside(comparison: Comparison, *others: str) -> Any:
+    """The score's row in its regression with these columns."""
+    table, score = comparison.tables["regression"], comparison.study.plan.score
+    return next(
+        table[(table["model"] == model_name([score, *others])) & (table["term"] == score)].itertuples()
+    )
+
+
+def ranking_verdict(comparison: Comparison, source: str) -> str:
+    tests = (contrast(comparison, name) for name in _versions(comparison, source))
+    return verdict((test.difference, test.p_holm) for test in tests)
+
+
+def adding_verdict(comparison: Comparison, source: str, *more: str) -> str:
+    fits = (beside(comparison, name, *more) for name in _versions(comparison, source))
+    return verdict((fit.log_ratio, fit.p_likelihood_ratio) for fit in fits)
+
+
+def _clauses(comparison: Comparison, verdicts: dict[str, str], phrases: dict[str, str]) -> str:
+    study, clauses = comparison.study, []
+    for kind, phrase in phrases.items():
+        if names := [study.label(name) for name, own in verdicts.items() if own == kind]:
+            joined = text.listing(names, "and" if kind in ("up", "down") else "or")
+            clauses.append(phrase.format(units=f"{study.plan.unit}s", names=joined))
+    return "; it ".join(clauses)
+
+
+def _subject(comparison: Comparison) -> str:
+    score = comparison.study.plan.score
+    return "the score" if score == "score" else comparison.study.label(score)
+
+
+def _auc_sentence(comparison: Comparison) -> str:
+    study, own = comparison.study, comparison.headline
+    sample = f"{text.count(own.n, study.plan.unit)} with {text.count(own.events, 'event')}"
+    opening = f"The AUC of {_subject(comparison)} for {study.label(study.plan.outcome)}"
+    if math.isnan(own.auc):
+        sentence = f"{opening} is undefined in {sample}: {own.note.removeprefix('Undefined: ')}"
+    else:
+        limits = "no interval" if math.isnan(own.low) else f"95% CI {own.low:.2f} to {own.high:.2f}"
+        basis = ", compared within folds" if study.plan.fold else ""
+        sentence = f"{opening} is {own.auc:.2f} ({limits}) in {sample}{basis}. {own.note}".strip()
+    row = comparison.tables["auc"].iloc[0]
+    if study.plan.fold and not math.isnan(row["pooled_auc"]):
+        pooled = text.interval(row["pooled_auc"], row["pooled_low"], row["pooled_high"])
+        sentence += f" Pooled over the folds, whose models are not on one scale, it is {pooled}."
+    return sentence
+
+
+def _adding_sentence(comparison: Comparison) -> str:
+    study = comparison.study
+    verdicts = {p.name: adding_verdict(comparison, p.name) for p in study.primaries}
+    sentence = f"In logistic regression{cells.adjustment(study)}, {_subject(comparison)} "
+    sentence += f"{_clauses(comparison, verdicts, _ADDING)}."
+    added = [name for name, own in verdicts.items() if own == "up"]
+    if study.size and added:
+        lost = [study.label(name) for name in added if adding_verdict(comparison, name, study.size) != "up"]
+        sentence += (
+            f" With the tile count in the model too, that was no longer shown for {text.listing(lost)}."
+            if lost
+            else " That held with the tile count in the model too."
+        )
+    return sentence
+
+
+def _call(comparison: Comparison) -> Any:
+    table = comparison.tables["performance"]
+    return next(table[table["predictor"] == comparison.study.call].itertuples())
+
+
+def _call_sentence(comparison: Comparison) -> str:
+    call, unit = _call(comparison), comparison.study.plan.unit
+    sentence = (
+        f"The high-risk call caught {call.tp:,} of {text.count(call.events, 'event')} and wrongly flagged "
+        f"{call.fp:,} of {text.count(call.n - call.events, f'other {unit}')}."
+    )
+    if "predictive_values" in comparison.tables and call.tp + call.fp and 0 < call.events < call.n:
+        stated = comparison.tables["predictive_values"].iloc[0]
+        sentence += (
+            f" Its positive predictive value is {text.percent(call.ppv)} here, where "
+            f"{text.percent(call.events / call.n)} had the event, and would be {text.percent(stated['ppv'])} "
+            f"at a prevalence of {100 * stated['prevalence']:g}%."
+        )
+    return sentence
+
+
+def _centre_sentence(comparison: Comparison) -> str | None:
+    centres = comparison.tables.get("by_centre", pd.DataFrame({"auc": []})).dropna(subset="auc")
+    if len(centres) < 2:
+        return None
+    low, high = (centres.loc[index] for index in (centres["auc"].idxmin(), centres["auc"].idxmax()))
+    if f"{low['auc']:.2f}" == f"{high['auc']:.2f}":
+        return f"The AUC was {low['auc']:.2f} in each of {len(centres)} centres."
+    return (
+        f"Over {len(centres)} centres the AUC ran from {low['auc']:.2f} ({low['level']}) "
+        f"to {high['auc']:.2f} ({high['level']})."
+    )
+
+
+def answers(comparison: Comparison) -> list[str]:
+    """The headline first."""
+    study, sentences = comparison.study, [_auc_sentence(comparison)]
+    if study.primaries and not math.isnan(comparison.headline.auc):
+        verdicts = {p.name: ranking_verdict(comparison, p.name) for p in study.primaries}
+        ranking = f"For {study.label(study.plan.outcome)}, {_subject(comparison)} "
+        sentences = [f"{ranking}{_clauses(comparison, verdicts, _RANKING)}.", *sentences]
+        sentences.append(_adding_sentence(comparison))
+    if study.plan.adjust:
+        fit, names = beside(comparison, *study.plan.adjust), text.listing(map(study.label, study.plan.adjust))
+        finding = _ADDING[verdict([(fit.log_ratio, fit.p_likelihood_ratio)])].format(names=names)
+        together = " together" if len(study.plan.adjust) > 1 else ""
+        detail = (
+            fit.note
+            if fit.method == "not fitted"
+            else f"The test gave {text.p_phrase(fit.p_likelihood_ratio)}."
+        )
+        sentences.append(
+            f"In one model{cells.adjustment(study)}, {_subject(comparison)} {finding}{together}. {detail}"
+        )
+    if study.call and _call(comparison).n:
+        sentences.append(_call_sentence(comparison))
+    return [*sentences, *filter(None, [_centre_sentence(comparison)])]
+
+
+def _unscored_warning(comparison: Comparison) -> str:
+    study, bounds = comparison.study, comparison.tables["unscored_bounds"]
+    total, (worst, best) = (
+        comparison.tables["unscored"].iloc[-1],
+        bounds[bounds["measure"] == "auc"]["estimate"],
+    )
+    words = (
+        f"{total['unscored']:,} of {text.count(total['n'], study.plan.unit)} had no score, "
+        f"{total['unscored_events']:,} of them with the event."
+    )
+    if not math.isnan(worst):
+        words += f" With them, the AUC would lie between {worst:.2f} (all ranked wrongly) and {best:.2f} (all rightly)."
+    tests = bounds[(bounds["case"] == "worst") & (bounds["measure"] == "difference")]
+    shaky = tests["against"][~(tests["ci_low"] > 0)]
+    if lost := [study.label(name) for name in shaky if ranking_verdict(comparison, name) == "up"]:
+        words += f" In the worst case the lead over {text.listing(lost)} is no longer shown."
+    return words
+
+
+def warnings(comparison: Comparison) -> list[str]:
+    study, own = comparison.study, comparison.headline
+    plan, found = study.plan, list(study.plan.warnings)
+    if len(study.dropped):
+        reasons = text.listing(
+            f"{reason} ({n:,})" for reason, n in study.dropped["reason"].value_counts().items()
+        )
+        found.append(
+            f"Left out of everything: {text.count(len(study.dropped), plan.unit)}. Reasons: {reasons}."
+        )
+    if "unscored" in comparison.tables:
+        found.append(_unscored_warning(comparison))
+    if 0 < (fewest := min(own.events, own.n - own.events)) < FEW_EVENTS:
+        which = text.count(fewest, "event" if fewest == own.events else "non-event")
+        found.append(f"With only {which}, intervals and p-values are rough, and may be too confident.")
+    if own.high < 0.5:
+        found.append(
+            "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
+        )
+    if (
+        plan.patient
+        and plan.fold
+        and (spread := (study.rows.groupby(plan.patient)[plan.fold].nunique() > 1).sum())
+    ):
+        found.append(
+            f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models never "
+            "trained on that patient, the results are too good."
+        )
+    return found
+
+
+def _facts(report: Report, comparison: Comparison) -> None:
+    study, own = comparison.study, comparison.headline
+    limits = "no interval" if math.isnan(own.low) else f"95% CI {own.low:.2f} to {own.high:.2f}"
+    report.fact("AUC within folds" if study.plan.fold else "AUC", text.number(own.auc), limits)
+    for name in ("sensitivity", "specificity") if study.call else ():
+        value, low, high = (getattr(_call(comparison), name + part) for part in ("", "_low", "_high"))
+        limits = "" if math.isnan(low) else f"95% CI {text.percent(low)} to {text.percent(high)}"
+        report.fact(name.capitalize(), text.percent(value), limits)
+    scored, events = study.scored, text.count(int(study.scored[study.plan.outcome].sum()), "event")
+    patients = (
+        f"; {text.count(scored[study.plan.patient].nunique(), 'patient')}" if study.plan.patient else ""
+    )
+    report.fact(f"{study.plan.unit.capitalize()}s scored", f"{len(scored):,}", events + patients)
+
+
+def add_summary(report: Report, comparison: Comparison) -> None:
+    study = comparison.study
+    for sentence in answers(comparison):
+        report.answer(sentence)
+    for warning in warnings(comparison):
+        report.warning(warning)
+    _facts(report, comparison)
+    if study.primaries:
+        table = comparison.tables["delong"]
+        columns: dict[str, cells.Cell] = {
+            "Against": cells.labelled(study, "against"),
+            "Events/n": cells.counts,
+            "Its AUC": lambda row: text.number(row.auc_against),
+            "Score's AUC": lambda row: text.number(row.auc),
+            "Difference (95% CI)": cells.difference,
+            "p (Holm)": cells.p("p_holm"),
+            "p for adding the score": lambda row: text.p_value(
+                beside(comparison, row.against).p_likelihood_ratio
+            ),
+        }
+        main = table[(table["family"] == "primary") & (table["end"] == "")]
+        caption = f"The primary comparisons, each on the {study.plan.unit}s that have both values."
+        cells.show(report.summary, main, columns, caption, "delong")
