@@ -1,7 +1,7 @@
 """Any table with clinical columns: the known ones under their own names, typed and checked."""
 
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import pandas as pd
 
@@ -143,8 +143,7 @@ def _measurements(cells: pd.Series, column: Column, source: Source) -> Parsed:
 def likely_unit(column: Column, typed_median: float) -> str | None:
     """The first unit in which a column's median would be usual."""
     low, high = column.usual
-    order = sorted(column.units, key=lambda unit: ["mm", "cm", "um", "months", "days"].count(unit) == 0)
-    return next((unit for unit in order if low <= typed_median * column.units[unit] <= high), None)
+    return next((unit for unit, factor in column.units.items() if low <= typed_median * factor <= high), None)
 
 
 def _unit_problem(column: Column, header: str, unit: str, median: float) -> Problem:
@@ -161,31 +160,29 @@ def _unit_problem(column: Column, header: str, unit: str, median: float) -> Prob
 
 
 def qualified(ids: pd.Series, owners: pd.Series) -> pd.Series:
-    """Ids as `owner:id`, unless they all already are, as in a table that we wrote."""
+    """Ids as `owner:id`, unless they all already name their owner, as in a table that we wrote."""
     known = ids.notna() & owners.notna()
-    prefixes = owners[known] + ":"
-    if all(map(str.startswith, ids[known], prefixes)):
+    pairs = list(zip(ids[known], owners[known], strict=True))
+    if all(f"{name}:".startswith(f"{owner}:") for name, owner in pairs):
         return ids
-    return ids.where(~known, prefixes + ids[known])
+    result = ids.copy()
+    result[known] = [f"{owner}:{name}" for name, owner in pairs]
+    return result
 
 
 def _qualify_ids(frame: pd.DataFrame, layout: Layout) -> list[Problem]:
     """Make ids that count only within a centre, or within a patient, unique in the table."""
+    centre = "centre" if layout.get("ids_per_centre") else None
+    per_patient = bool(layout.get("tumour_ids_per_patient")) and "patient_id" in frame
+    owners = {"patient_id": centre, "tumour_id": "patient_id" if per_patient else centre}
     problems = []
-    ids: list[Any] = [name for name in ("patient_id", "tumour_id") if name in frame]
-    if layout.get("ids_per_centre") and ids:
-        centres = frame.get("centre", pd.Series(None, frame.index, object))
-        if rows := tuple(frame.index[centres.isna()]):
-            cause = "The centre is missing, but table.ids_per_centre says that ids count within a centre."
-            problems.append(Problem(cause, "Fill in the centre.", rows, "centre"))
-    else:
-        centres = None
-    if centres is not None and "patient_id" in frame:
-        frame["patient_id"] = qualified(frame["patient_id"], centres)
-    if "tumour_id" in frame:
-        if layout.get("tumour_ids_per_patient") and "patient_id" in frame:
-            own = frame["tumour_id"].where(frame["tumour_id"] != frame["patient_id"], None)
-            frame["tumour_id"] = qualified(own, frame["patient_id"]).where(own.notna(), frame["tumour_id"])
-        elif centres is not None:
-            frame["tumour_id"] = qualified(frame["tumour_id"], centres)
+    for name, owner in owners.items():
+        if name in frame and owner:
+            cells = frame.get(owner, pd.Series(None, frame.index, object))
+            frame[name] = qualified(frame[name], cells)
+            if owner == "centre" and cells.hasnans and not problems:
+                cause = "The centre is missing, but table.ids_per_centre says that ids count within a centre."
+                problems.append(
+                    Problem(cause, "Fill in the centre.", tuple(frame.index[cells.isna()]), owner)
+                )
     return problems

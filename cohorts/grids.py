@@ -29,6 +29,7 @@ TOP_ROWS = 60
 SEPARATORS = "\t;,|"
 SAVE_AS = "Save the table as xlsx, or as CSV UTF-8."
 
+SPACE_AFTER_QUOTE = re.compile(r'(?<!")("(?:"")*) +(?=[\t;,|\r\n]|\Z)')
 MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 # A formula that no spreadsheet has calculated has no stored value, and would pass for an empty cell.
 UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^<>]*t="str")[^<>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
@@ -73,7 +74,7 @@ def _text_grid(path: Path, content: bytes, encoding: str | None, recognised: Rec
     text = UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
     if text[:1000].count("\0") > 3:
         raise InputError(f"{path} is not a text table. {SAVE_AS}")
-    text = re.sub(r'" +(?=[\t;,|\r\n]|\Z)', '"', text)
+    text = SPACE_AFTER_QUOTE.sub(r"\1", text) if '" ' in text else text
     separator = max(SEPARATORS, key=lambda candidate: _fit(text[: 2**18], candidate, recognised))
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True

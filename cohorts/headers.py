@@ -133,12 +133,13 @@ def find_sources(
         near = difflib.get_close_matches(source.header, [h for h in headers if h != name], n=1, cutoff=0.8)
         if len(found) == 1:
             sources[name] = Source(found[0], source.unit, source.values)
-        elif not found and not near and name in headers:
-            del stated[name]  # a table that we wrote, read with the map of the table that it came from
+        elif not found and (_is_redundant(name, source) or (name in headers and not near)):
+            del stated[name]  # the study's map, used on another table such as one that we wrote
         else:
             cause = f"The setting columns.{name} names {source.header!r}, which fits {len(found)} headers."
             problems.append(Problem(cause, f"Name one of {quoted(found or near or headers, 20)}."))
-    taken = {source.header for source in sources.values()}
+    # `patient_id: slide` leaves the slide column in place, but a Site that is the centre is no body site.
+    taken = {source.header for name, source in sources.items() if source.values or name == "centre"}
     candidates: dict[str, list[str]] = {}
     for header in headers:
         if (known := known_column(header)) and known not in stated and header not in taken:
@@ -150,6 +151,10 @@ def find_sources(
             remedy = f"Rename one, or choose with --set columns.{name}=HEADER."
             problems.append(Problem(f"The headers {quoted(best)} all mean {name}.", remedy))
     return sources, problems
+
+
+def _is_redundant(name: str, source: Source) -> bool:
+    return source == Source(source.header) and known_column(source.header) == name
 
 
 def _matches(headers: Sequence[str], wanted: str) -> list[str]:

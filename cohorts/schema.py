@@ -9,7 +9,7 @@ from cohorts.stages import SYSTEMS
 
 GRADES = ("normal", "well", "moderate", "poor")
 LENGTHS = {"mm": 1.0, "cm": 10.0, "um": 0.001}
-DURATIONS = {"months": 1.0, "years": 12.0, "weeks": 7 * 12 / 365.25, "days": 12 / 365.25}
+DURATIONS = {"months": 1.0, "years": 12.0, "days": 12 / 365.25, "weeks": 7 * 12 / 365.25}
 
 # A value, then its other spellings. Case, spaces and punctuation do not count.
 YES_NO = {
@@ -37,6 +37,7 @@ BONE = {
     "gross": "cortex, cortical, marrow",
     "axial_skeleton": "axial",
     "skull_base": "base of skull",
+    "yes": "y, present, true, 1",
 }
 SITES = {
     "scalp": "",
@@ -50,6 +51,7 @@ SITES = {
     "limb": "arm, forearm, leg, lower leg, thigh, shin, upper limb, lower limb, extremity",
     "hand_foot": "hand, foot, finger, toe",
     "anogenital": "vulva, penis, perianal",
+    "head_neck": "head and neck, head & neck, H&N, head",
 }
 SUBTYPES = {
     "conventional": "classic, classical, usual, NOS",
@@ -68,6 +70,13 @@ IMMUNE = {
     "transplant": "organ transplant, solid organ transplant, OTR, SOTR",
     "haematological": "hematological, hematologic, CLL",
     "other_significant": "",
+    "yes": "y, present, true, 1, immunosuppressed",
+}
+# Answers that only narrow a finding down. Staging tries each value that they could stand for.
+VAGUE = {
+    ("bone_invasion", "yes"): ("minor_erosion", "gross", "axial_skeleton", "skull_base"),
+    ("immunosuppression", "yes"): tuple(value for value in IMMUNE if value not in ("none", "yes")),
+    ("site", "head_neck"): ("scalp", "face", "ear", "lip", "neck"),
 }
 
 

@@ -1,20 +1,15 @@
-"""The split manager. Every split is by patient, balanced on outcome and centre, and seeded.
+"""The split manager. Every split is by patient, balanced on outcome and centre, and seeded."""
 
-A patient's place in the draw is a hash of the seed and their id. So a split does not depend on the
-order of rows, and a fold's validation set depends on nothing about its test patients.
-"""
-
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cohorts.clinical import qualified
-from cohorts.cohort import disagreements, grade_ranks
+from cohorts.cohort import disagreements
+from cohorts.dealing import NO_OUTCOME, Parts, balanced_sample, count_labelled, deal, patient_table
 from cohorts.errors import InputError
 from cohorts.headers import find_column, header_key, known_column
 from cohorts.problems import Problem, quoted, refuse
@@ -29,7 +24,6 @@ TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.2
 # With fewer, a class cannot be both learned from and scored out of fold.
 FEWEST_PER_CLASS = 2
-NO_OUTCOME = -1
 
 
 @dataclass(frozen=True)
@@ -76,9 +70,9 @@ def make_folds(
     if method == "centre":
         parts = _by_centre(everyone, test_centres, train_centres)
     elif method == "kfold":
-        parts = _dealt(everyone, k, seed, "test")
+        parts = deal(everyone, k, seed, "test")
     else:
-        held = _sample(everyone, test_share, seed, "test")
+        held = balanced_sample(everyone, test_share, seed, "test")
         parts = {"holdout": (everyone.index.difference(held), held)}
     folds = [
         _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
@@ -116,69 +110,11 @@ def inner_folds(
     There are fewer than `k` folds if fewer patients than that have an outcome.
     """
     everyone = patient_table(cohort, outcome)
-    k = min(k, max(2, _labelled(everyone)))
-    parts = _by_centre(everyone, (), ()) if by_centre else _dealt(everyone, k, seed, "inner")
+    k = min(k, max(2, count_labelled(everyone)))
+    parts = _by_centre(everyone, (), ()) if by_centre else deal(everyone, k, seed, "inner")
     return [
         _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
     ]
-
-
-def patient_table(cohort: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
-    """Each patient's `centre` ("" if unknown) and worst outcome as `label`, indexed by sorted id."""
-    if outcome is None:
-        labels = pd.Series(np.nan, cohort.index)
-    elif outcome == "grade" and not pd.api.types.is_numeric_dtype(cohort[outcome]):
-        labels = grade_ranks(cohort[outcome])
-    else:
-        labels = cohort[outcome].astype(float)
-    if outcome == "metastasis" and "eligible" in cohort:
-        labels = labels.mask(cohort["eligible"].isin([False]))
-    rows = pd.DataFrame({"label": labels, "centre": cohort.get("centre")}).groupby(cohort["patient_id"])
-    centres = rows["centre"].first().astype(object)
-    return pd.DataFrame(
-        {"label": rows["label"].max().fillna(NO_OUTCOME), "centre": centres.where(centres.notna(), "")}
-    )
-
-
-def _labelled(patients: pd.DataFrame) -> int:
-    return int((patients["label"] != NO_OUTCOME).sum()) or len(patients)
-
-
-def _draw(seed: int, purpose: str, name: object) -> float:
-    """A number in [0, 1) that looks random, and is the same on every machine and library version."""
-    digest = hashlib.blake2b(f"{seed}\0{purpose}\0{name}".encode(), digest_size=6).digest()
-    return int.from_bytes(digest) / 2**48
-
-
-def _lined_up(patients: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
-    """In order of outcome, then centre, then chance: every n-th patient is then a balanced sample."""
-    drawn = patients.assign(draw=[_draw(seed, purpose, patient) for patient in patients.index])
-    return drawn.sort_values(["label", "centre", "draw"], ascending=[False, True, True], kind="stable")
-
-
-def _sample(patients: pd.DataFrame, share: float, seed: int, purpose: str) -> pd.Index:
-    """That share of each outcome, but always some and never all of one that two patients have."""
-    if not 0 <= share < 1:
-        raise InputError(f"The {purpose} share is {share}. It must be at least 0 and less than 1.")
-    chosen: list[str] = []
-    for label, group in _lined_up(patients, seed, purpose).groupby("label"):
-        count = min(max(int(share * len(group) + 0.5), share > 0), len(group) - 1)
-        steps = np.arange(count) + _draw(seed, f"{purpose} start", label)
-        chosen += list(group.index[(steps * len(group) / max(count, 1)).astype(int)])
-    return pd.Index(chosen, dtype=object)
-
-
-Parts = dict[str, tuple[pd.Index, pd.Index]]
-
-
-def _dealt(patients: pd.DataFrame, k: int, seed: int, purpose: str) -> Parts:
-    if not 2 <= k <= _labelled(patients):
-        raise InputError(
-            f"Cannot make {k} folds from {_labelled(patients)} patient(s) with an outcome. "
-            "There must be at least 2 folds, and a patient for each."
-        )
-    order = _lined_up(patients, seed, purpose).index
-    return {str(n + 1): (order.difference(order[n::k]), order[n::k]) for n in range(k)}
 
 
 def _centres(patients: pd.DataFrame, named: Sequence[str]) -> list[str]:
@@ -212,7 +148,7 @@ def _by_centre(patients: pd.DataFrame, test: Sequence[str], train: Sequence[str]
 
 
 def _fold(name: str, learning: pd.DataFrame, test: Iterable[str], share: float, seed: int) -> Fold:
-    validation = _sample(learning, share, seed, "validation")
+    validation = balanced_sample(learning, share, seed, "validation")
     parts = (learning.index.difference(validation), validation, test)
     return Fold(name, *(tuple(sorted(part)) for part in parts))
 

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cohorts import staging_rules
+from cohorts.headers import guess_columns
 from cohorts.problems import Problem, refuse, some
 from cohorts.schema import COLUMNS, STAGING_INPUTS
 from cohorts.stages import OUT_OF_SCOPE, RANGE, SYSTEMS, System, stage_ranks
-from cohorts.staging_rules import UNKNOWN, Rule
+from cohorts.staging_rules import Rule
 
 INPUTS = [column.name for column in STAGING_INPUTS]
 # Findings that a pathology report may leave out when they are not there. Measurements are never assumed.
 ABSENT = dict.fromkeys(
     ("pni", "nerve_deep_or_named", "named_nerve", "lvi", "scar_or_inflammation", "in_transit"), "no"
 ) | {"bone_invasion": "none", "subtype": "conventional", "immunosuppression": "none"}
+VARIANTS_COLUMN = "staging_settings"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Variants:
     uicc8: Literal["uk", "named_nerve_only"] = "uk"
     bad: Literal["all_factors", "tumour_factors"] = "all_factors"
     unreported: Literal["unknown", "absent"] = "unknown"
+
+    @property
+    def changes(self) -> str:
+        """The choices that are not the default, as they would be set."""
+        return " ".join(f"staging.{key}={v}" for key, v in vars(self).items() if v != vars(DEFAULTS)[key])
 
     def rules(self) -> dict[str, Rule]:
         return {
@@ -53,7 +60,7 @@ def stage_table(frame: pd.DataFrame, variants: Variants = DEFAULTS, *, explain: 
         given = frame.get(name, pd.Series(None, frame.index, object)).astype(object)
         stages[name] = given.where(given.notna(), derived)
         needs[f"{name}_needs"] = missing.where(given.isna() | given.eq(derived), "")
-    scope = {"scope_checked": np.where(_inputs(frame)["site"].notna(), "yes", "no")}
+    scope = {"scope_checked": np.where(_unsited(frame), "no", "yes")}
     return frame.assign(**stages, **(needs | scope if explain else {}))
 
 
@@ -85,6 +92,12 @@ def contradictions(frame: pd.DataFrame) -> list[Problem]:
 def _inputs(frame: pd.DataFrame) -> pd.DataFrame:
     empty = pd.Series(None, frame.index, object)
     return pd.DataFrame({name: frame.get(name, empty) for name in INPUTS})
+
+
+def _unsited(frame: pd.DataFrame) -> pd.Series:
+    """`head_neck` may be an eyelid, which neither AJCC8 nor UICC8 covers."""
+    site = _inputs(frame)["site"]
+    return site.isna() | site.isin(["head_neck"])
 
 
 def _superficial(found: pd.DataFrame) -> pd.Series:
@@ -125,21 +138,20 @@ def _derive(frame: pd.DataFrame, variants: Variants) -> dict[str, tuple[pd.Serie
 
 
 def _ranges(found: pd.DataFrame, rule: Rule, system: System) -> tuple[pd.Series, pd.Series]:
-    """Tabulate the rule over all findings. A row then picks a slice, with a free axis for each unknown."""
+    """Tabulate the rule over all findings. Each row then picks the slice that its cells allow."""
     names = sorted(rule.findings, key=list(COLUMNS).index)
     shape = tuple(rule.findings[name].count for name in names)
     axes = np.indices(shape, dtype=np.int8, sparse=True)
     ranks = np.broadcast_to(rule.rank(dict(zip(names, axes, strict=True))), shape).astype(np.int8)
-    grades = np.array([rule.findings[name].grade(found[name]) for name in names])
-    keys = np.ravel_multi_index(tuple(grades - UNKNOWN), tuple(count + 1 for count in shape))
+    lows, highs = np.array([rule.findings[name].grades(found[name]) for name in names]).swapaxes(0, 1)
+    keys = np.ravel_multi_index((*lows, *highs), shape + shape)
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     stages, needs = [], []
-    for pattern in grades.T[first].tolist():
-        allowed = ranks[tuple(slice(None) if grade == UNKNOWN else grade for grade in pattern)]
-        unknown = [name for name, grade in zip(names, pattern, strict=True) if grade == UNKNOWN]
+    for starts, stops in zip(lows.T[first].tolist(), (highs.T[first] + 1).tolist(), strict=True):
+        allowed = ranks[tuple(map(slice, starts, stops))]
         low, high = allowed.min(), allowed.max()
         stages.append(system.written(low, high))
-        needs.append(" ".join(n for axis, n in enumerate(unknown) if low < high and _varies(allowed, axis)))
+        needs.append(" ".join(n for axis, n in enumerate(names) if low < high and _varies(allowed, axis)))
     return (
         pd.Series(np.array(stages, dtype=object)[inverse], found.index),
         pd.Series(np.array(needs, dtype=object)[inverse], found.index),
@@ -147,7 +159,7 @@ def _ranges(found: pd.DataFrame, rule: Rule, system: System) -> tuple[pd.Series,
 
 
 def _varies(ranks: np.ndarray, axis: int) -> bool:
-    return bool((ranks != ranks.take([0], axis)).any())
+    return ranks.shape[axis] > 1 and bool((ranks != ranks.take([0], axis)).any())
 
 
 def staging_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[str]:
@@ -166,7 +178,25 @@ def staging_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[st
         if len(own):
             derived_systems.append(name)
             notes.append(_derived_note(label, own, needs[given.isna() & derived.notna()]))
-    return notes + _variant_notes(frame, variants, derived_systems)
+    if VARIANTS_COLUMN in frame:
+        notes += [
+            f"The given stages were made with {made}." for made in frame[VARIANTS_COLUMN].dropna().unique()
+        ]
+    notes += _variant_notes(frame, variants, derived_systems)
+    return notes + (unused_headers(frame) if derived_systems else [])
+
+
+def unused_headers(frame: pd.DataFrame) -> list[str]:
+    """Headers that may be staging inputs, but do not say so clearly enough to be used."""
+    guesses = guess_columns([header for header in frame.columns if header not in COLUMNS])
+    notes = []
+    for name, header in ({"differentiation": "grade"} | guesses).items():
+        if name in INPUTS and name not in frame and header in frame and frame[header].notna().any():
+            setting = f"{{header: {header}, unit: mm}}" if COLUMNS[name].units else header
+            notes.append(
+                f"Column {header!r} is not used. If it is {name}, add --set 'columns.{name}={setting}'."
+            )
+    return notes
 
 
 def _tumours(count: int) -> str:
@@ -185,7 +215,7 @@ def _derived_note(label: str, stages: pd.Series, needs: pd.Series) -> str:
 
 
 def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) -> list[str]:
-    unsited = _inputs(frame)["site"].isna().sum()
+    unsited = _unsited(frame).sum()
     notes = {
         "AJCC8 uses the first printing's limits: exactly 20 mm is T2 and exactly 40 mm is T3.": (
             "ajcc8" in derived and variants.ajcc8 == "first_printing"
@@ -204,7 +234,7 @@ def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) 
         "Unreported findings are treated as absent, which can only lower a stage.": (
             derived and variants.unreported == "absent"
         ),
-        f"The site is unknown for {_tumours(unsited)}, so whether AJCC8 and UICC8 apply is unchecked.": (
+        f"The exact site is unknown for {_tumours(unsited)}, so the scope of AJCC8 and UICC8 is unchecked.": (
             unsited and {"ajcc8", "uicc8"} & set(derived)
         ),
     }

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohorts.schema import VAGUE
+
 SIZE_LIMITS_MM = (20, 40)
 DEEP_MM = 6
 BAD_THICK_MM = 4
 LARGE_NERVE_MM = 0.1
 CLEAR_MARGIN_MM = 1
-
-UNKNOWN = -1
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,11 @@ class Steps:
     def count(self) -> int:
         return len(self.above) + len(self.reached) + 1
 
-    def grade(self, cells: pd.Series) -> np.ndarray:
+    def grades(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest grade that each cell allows."""
         values = cells.to_numpy(dtype=float, na_value=np.nan)
         passed = np.searchsorted(self.above, values, "left") + np.searchsorted(self.reached, values, "right")
-        return np.where(np.isnan(values), UNKNOWN, passed)
+        return np.where(np.isnan(values), 0, passed), np.where(np.isnan(values), self.count - 1, passed)
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,15 @@ class Groups:
     def count(self) -> int:
         return len(self.groups) + 1
 
-    def grade(self, cells: pd.Series) -> np.ndarray:
-        grades = {value: n for n, group in enumerate(self.groups, 1) for value in group.split()}
+    def grades(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest grade that each cell allows."""
+        grade = {value: n for n, group in enumerate(self.groups, 1) for value in group.split()}
         codes, values = pd.factorize(cells)
-        return np.array([*(grades.get(value, 0) for value in values), UNKNOWN])[codes]
+        allowed = [
+            [grade.get(v, 0) for v in VAGUE.get((str(cells.name), value), [value])] for value in values
+        ]
+        allowed.append([0, self.count - 1])  # an empty cell has the code -1
+        return np.array(list(map(min, allowed)))[codes], np.array(list(map(max, allowed)))[codes]
 
 
 Findings = Mapping[str, np.ndarray]

@@ -76,7 +76,7 @@ def _header_row(rows: list[list[str]], recognised: Recogniser) -> int:
     """The row with the most known names or, failing that, the fullest row above the first data."""
     widths = [sum(map(bool, row)) for row in rows]
     numeric = [any(map(NUMERIC.fullmatch, row)) for row in rows]
-    known = [recognised(row) for row in rows]
+    known = [0 if number else recognised(row) for row, number in zip(rows, numeric, strict=True)]
     if max(known) > 1:
         return known.index(max(known))
     data = next((n for n in range(len(rows)) if numeric[n] and widths[n] == max(widths)), len(rows))

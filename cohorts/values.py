@@ -174,7 +174,8 @@ def parse_labels(cells: pd.Series) -> pd.Series:
     texts = as_text(cells)
     counts = texts.value_counts()
     keys = {text: " ".join(text.casefold().split()) for text in counts.index}
-    spelling = {keys[text]: text for text in sorted(keys, key=lambda text: (counts[text], text.swapcase()))}
+    preferred = sorted(keys, key=lambda text: (counts[text], not text.isupper(), text[:1].isupper(), text))
+    spelling = {keys[text]: text for text in preferred}
     return texts.map({text: spelling[key] or None for text, key in keys.items()}).astype(object)
 
 

@@ -1,9 +1,9 @@
 """How tables are read, and how their tumours are staged."""
 
 import codecs
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, field_validator, model_validator
 
 from cscc_tf.core.options.base import Options
 
@@ -64,6 +64,10 @@ class ColumnOptions(Options):
         if not isinstance(values, dict):
             return values
         return {text(code): "" if meaning is None else text(meaning) for code, meaning in values.items()}
+
+
+# A `columns:` line with every entry commented out reads as None.
+Columns = Annotated[dict[str, ColumnOptions | None], BeforeValidator(lambda entries: entries or {})]
 
 
 class StagingOptions(Options):

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cohorts.errors import InputError
+from cohorts.files import write_csv
+from cohorts.splits import (
+    METHODS,
+    Fold,
+    choose_fold,
+    inner_folds,
+    make_folds,
+    read_splits,
+    splits_table,
+    training_fold,
+)
+
+CORE = [(centre, outcome, 1) for centre in "AB" for outcome in (0, 0, 1, 1)]
+PATIENTS = st.tuples(st.sampled_from("ABC"), st.sampled_from([0, 1, None]), st.integers(1, 3))
+COHORTS = st.lists(PATIENTS, max_size=40).map(lambda extra: cohort_of(CORE + extra))
+SEEDS = st.integers(0, 2**31 - 1)
+
+
+def cohort_of(patients):
+    rows = [
+        (f"p{n}", centre, outcome)
+        for n, (centre, outcome, slides) in enumerate(patients)
+        for _ in range(slides)
+    ]
+    return pd.DataFrame(rows, columns=["patient_id", "centre", "metastasis"]).astype({"metastasis": "Int64"})
+
+
+def folds_of(cohort, method, **options):
+    return make_folds(cohort, method, outcome="metastasis", **{"k": 3} | options)
+
+
+@given(COHORTS, st.sampled_from(METHODS), SEEDS)
+def test_everyone_has_exactly_one_role_whatever_the_row_order(cohort, method, seed):
+    folds, everyone = folds_of(cohort, method, seed=seed), sorted(set(cohort.patient_id))
+    for fold in folds:
+        assert sorted(fold.train + fold.validation + fold.test) == everyone
+        for part in (fold.train, fold.validation):
+            assert set(cohort.metastasis[cohort.patient_id.isin(part)].dropna()) == {0, 1}
+    if method != "holdout":
+        assert sorted(patient for fold in folds for patient in fold.test) == everyone
+    assert folds_of(cohort.sample(frac=1, random_state=seed), method, seed=seed) == folds
+
+
+@given(COHORTS, SEEDS)
+def test_folds_are_balanced_on_outcome_and_centre(cohort, seed):
+    tested = splits_table(inner_folds(cohort, outcome="metastasis", k=3, seed=seed)).query("role == 'test'")
+    patients = tested.merge(cohort.drop_duplicates().fillna(-1))
+    assert sorted(patients.patient_id) == sorted(set(cohort.patient_id))
+    for strata in ([patients.metastasis], [patients.metastasis, patients.centre]):
+        assert np.ptp(pd.crosstab(strata, patients.fold).to_numpy(), axis=1).max() <= 1
+
+
+@given(COHORTS, SEEDS)
+def test_a_held_out_centre_has_no_say_in_its_own_fold(cohort, seed):
+    changed = pd.concat([cohort, pd.DataFrame({"patient_id": ["new"], "centre": "A"})], ignore_index=True)
+    changed.loc[changed.centre == "A", "metastasis"] = 1
+    (before,), (after,) = (folds_of(c, "centre", seed=seed, test_centres=["a"]) for c in (cohort, changed))
+    assert (before.train, before.validation) == (after.train, after.validation)
+    assert training_fold(cohort, outcome="metastasis", seed=seed, test_centres=["A"]) == before
+
+
+def test_a_holdout_is_a_fair_fifth():
+    cohort = cohort_of([(centre, int(n < 10), 1) for centre in "ABCD" for n in range(25)])
+    tests = [folds_of(cohort, "holdout", seed=seed)[0].test for seed in range(40)]
+    held = cohort[cohort.patient_id.isin(tests[0])]
+    assert pd.crosstab(held.centre, held.metastasis).to_numpy().tolist() == [[3, 2]] * 4
+    assert len(set(tests)) == 40 and set().union(*tests) == set(cohort.patient_id)
+
+
+def test_grades_are_balanced_by_each_patients_worst():
+    cohort = pd.DataFrame(
+        {"patient_id": list("aabbccddeeff"), "grade": ["normal", "poor"] * 3 + ["well", "normal"] * 3}
+    )
+    for fold in make_folds(cohort, "kfold", outcome="grade", k=3):
+        assert [patient in "abc" for patient in fold.test] == [True, False]
+
+
+def test_training_centres_can_be_named():
+    cohort = cohort_of(CORE + [("C", 0, 1), ("D", 1, 1)])
+    (fold,) = folds_of(cohort, "centre", test_centres=["C"], train_centres=["A"])
+    assert (fold.learning, fold.test) == (("p0", "p1", "p2", "p3"), ("p8",))
+    assert [fold.name for fold in folds_of(cohort, "centre", train_centres=["A", "B"])] == ["C", "D"]
+
+
+@pytest.mark.parametrize(
+    ("patients", "method", "options", "message"),
+    [
+        (CORE[:4], "centre", {}, "another to train on"),
+        (CORE + [(None, 0, 1)], "centre", {}, "1 have none: 'p8'"),
+        (CORE, "centre", {"test_centres": ["Z"]}, "no centre 'Z'.*'A', 'B'"),
+        (CORE[:6], "centre", {}, "fold 'A' include 2 with metastasis no"),
+        (CORE, "kfold", {"k": 9}, "9 folds from 8 patient"),
+        (CORE, "kfold", {"test_centres": ["A"]}, "only with --split centre"),
+    ],
+)
+def test_an_impossible_split_is_refused(patients, method, options, message):
+    with pytest.raises(InputError, match=message):
+        folds_of(cohort_of(patients), method, **options)
+
+
+def test_no_fold_with_a_patient_on_two_sides_can_exist():
+    with pytest.raises(InputError, match="'a' in both train and test"):
+        Fold("1", ("a",), (), ("a",))
+
+
+@given(COHORTS, st.sampled_from(METHODS))
+def test_a_saved_split_is_read_back(tmp_path_factory, cohort, method):
+    path, folds = tmp_path_factory.mktemp("split") / "splits.csv", folds_of(cohort, method)
+    write_csv(splits_table(folds), path)
+    assert read_splits(path, cohort) == folds
+
+
+def read(tmp_path, text):
+    (tmp_path / "splits.csv").write_text(text)
+    return read_splits(tmp_path / "splits.csv", cohort_of(CORE), outcome="metastasis")
+
+
+def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
+    (fold,) = read(tmp_path, "Patient ID;Set\np0;Training\np1;train\np2;TEST\n")
+    assert (len(fold.validation), fold.learning, fold.test) == (1, ("p0", "p1"), ("p2",))
+    folds = read(tmp_path, "patient_id,fold\np0,1\np1,2\np2,2\n")
+    assert (choose_fold(folds, "2").learning, choose_fold(folds, "2").test) == (("p0",), ("p1", "p2"))
+    with pytest.raises(InputError, match="--fold: '1', '2'"):
+        choose_fold(folds, None)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,p0,train\n1,p0,test", "rows 2, 3: Patient 'p0' has the roles"),
+        ("1,p0,test\n2,p0,test", "would count twice"),
+        ("1,P0,train", "no patient 'P0'"),
+        ("1,p0,spare", "not one of train, validation, test"),
+        ("1,p0,NA", "role is unknown"),
+        (",p0,train", "column 'fold': The cell is empty"),
+        ("1,p0,test", "no training patients"),
+    ],
+)
+def test_a_users_split_cannot_leak(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, "fold,patient_id,role\n" + rows)
