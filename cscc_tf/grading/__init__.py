@@ -1,1 +1,1 @@
-"""RACR-MIL and its baselines: slide grade from slide labels."""
+"""Slide grading: the slide graph, RACR-MIL, its losses and baselines, training and evaluation."""

@@ -1,0 +1,100 @@
+"""The figures of the grading reports."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from analysis import text
+from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, styled
+from cscc_tf.grading.bags import GRADES
+
+
+@styled
+def confusion_plot(counts: np.ndarray) -> Figure:
+    figure, axes = new_figure(4.0, 3.5)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
+    for (row, column), count in np.ndenumerate(counts):
+        words = f"{count:,}\n{text.percent(shares[row, column])}" if count else "0"
+        colour = "white" if shares[row, column] > 0.55 else INK
+        axes.text(column + 0.5, row + 0.5, words, ha="center", va="center", color=colour)
+    middles = np.arange(len(GRADES)) + 0.5
+    axes.set_xticks(middles, GRADES)
+    axes.set_yticks(middles, GRADES)
+    axes.set(xlabel="Predicted grade", ylabel="Grade in the table", aspect="equal", ylim=(len(GRADES), 0))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+@styled
+def set_aside_plot(table: pd.DataFrame) -> Figure:
+    figure, axes = new_figure(4.2, 2.7)
+    axes.fill_between(table.set_aside, table.ci_low, table.ci_high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(table.set_aside, table.accuracy, "o-", clip_on=False)
+    axes.set(xlabel="Least certain slides set aside", ylabel="Accuracy on the rest", ylim=(None, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.grid(axis="y")
+    return figure
+
+
+@styled
+def history_plot(history: pd.DataFrame) -> Figure:
+    figure, panels = new_figure(7.2, 2.4, ncols=3)
+    titles = {
+        "loss": "Training loss",
+        "validation_loss": "Validation loss",
+        "validation_f1": "Validation macro F1",
+    }
+    for axes, (column, title) in zip(panels, titles.items(), strict=True):
+        for _, rows in history.groupby([name for name in ("fold", "member") if name in history]):
+            axes.plot(rows.epoch, rows[column], color=BLUE, alpha=0.4, linewidth=0.8)
+        axes.plot(
+            history.epoch[history.kept], history[column][history.kept], "o", color=VERMILION, markersize=3
+        )
+        axes.set(title=title, xlabel="Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return figure
+
+
+@styled
+def depth_error_plot(true: pd.Series, predicted: pd.Series) -> Figure:
+    figure, axes = new_figure(3.4, 3.2)
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    axes.plot(true, predicted, "o", alpha=0.5, markeredgewidth=0)
+    limits = (0, 1.05 * max(true.max(), predicted.max(), 1))
+    axes.set(
+        xlabel="Thickness in the table (mm)",
+        ylabel="Predicted thickness (mm)",
+        xlim=limits,
+        ylim=limits,
+        aspect="equal",
+    )
+    return figure
+
+
+@styled
+def depth_by_grade_plot(tumours: pd.DataFrame) -> Figure:
+    figure, axes = new_figure(3.8, 2.8)
+    groups = {grade: own for grade in GRADES[1:] if len(own := tumours.thickness_mm[tumours.grade == grade])}
+    labels = [f"{grade}\n(n = {len(own):,})" for grade, own in groups.items()]
+    axes.boxplot(list(groups.values()), tick_labels=labels, medianprops={"color": VERMILION}, widths=0.5)
+    axes.set(ylabel="Thickness (mm)", ylim=(0, None))
+    return figure
+
+
+@styled
+def ablation_plot(labels: Sequence[str], table: pd.DataFrame, folds: Sequence[np.ndarray]) -> Figure:
+    figure, axes = new_figure(5.6, 0.8 + 0.24 * len(labels))
+    for row, values in enumerate(folds):
+        axes.plot(values, np.full(len(values), row), "|", color=GREY)
+    axes.hlines(range(len(labels)), table.f1_low, table.f1_high, color=BLUE)
+    axes.plot(table.f1, range(len(labels)), "o", color=BLUE)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xlabel="Macro F1", ylim=(len(labels) - 0.5, -0.5))
+    axes.grid(axis="x")
+    return figure
