@@ -36,6 +36,13 @@ class ColourTable:
         return mapped.view(np.uint8).reshape(rgbx.shape)
 
 
+def for_images(colour_map: ColourMap, remember: bool) -> Callable[[Pixels], Pixels]:
+    """A map of colours as a map of RGBX images. Remembering is faster, and takes up to 64 MB."""
+    if remember:
+        return ColourTable(colour_map)
+    return lambda rgbx: with_spare_byte(colour_map(rgbx.reshape(-1, 4)[:, :3])).reshape(rgbx.shape)
+
+
 def with_spare_byte(rgb: Pixels) -> Pixels:
     rgbx = np.full((*rgb.shape[:-1], 4), 255, np.uint8)
     for channel in range(3):

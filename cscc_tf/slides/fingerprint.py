@@ -23,6 +23,7 @@ REMEMBER_ABOVE_BYTES = 16 * 2**20
 # File times tick as slowly as this on some disks, so a younger file could change unnoticed.
 SETTLED_NS = 2 * 10**9
 DICOM_HEADER_BYTES = 2**16
+DICOM_SERIES_TAG = b"\x20\x00\x0e\x00"
 DICOM_NOT_THE_SCAN = (b"\\LABEL", b"\\OVERVIEW")
 
 
@@ -66,16 +67,16 @@ def _dicom_series(path: Path, series: str) -> list[Path]:
     for sibling in filter(Path.is_file, path.parent.iterdir()):
         with suppress(PermissionError), sibling.open("rb") as file:
             header = file.read(DICOM_HEADER_BYTES)
-            in_series = header[128:132] == b"DICM" and _has_uid(header, series)
-            if in_series and not any(kind in header for kind in DICOM_NOT_THE_SCAN):
+            if _in_series(header, series) and not any(kind in header for kind in DICOM_NOT_THE_SCAN):
                 members[header] = sibling
     return [members[header] for header in sorted(members)] or [path]
 
 
-def _has_uid(header: bytes, uid: str) -> bool:
-    """A DICOM value is padded to an even length, and follows that length."""
+def _in_series(header: bytes, uid: str) -> bool:
+    """The tag is followed by its type and length, or by a longer length, and a value of even length."""
     value = uid.encode() + b"\0" * (len(uid) % 2)
-    return len(value).to_bytes(2, "little") + value in header
+    lengths = (b"UI" + len(value).to_bytes(2, "little"), len(value).to_bytes(4, "little"))
+    return header[128:132] == b"DICM" and any(DICOM_SERIES_TAG + each + value in header for each in lengths)
 
 
 def _note_path(files: list[Path], cache: Path | None) -> Path | None:

@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 import openslide
+from PIL.ImageCms import PyCMSError
 from tifffile import TiffFile
 
 from cscc_tf.slides.openslide_format import open_with_openslide
@@ -46,6 +47,8 @@ def open_pyramid(path: Path) -> Pyramid:
         raise SlideError(f"{path}: the file does not exist. Correct its path.") from None
     except OSError as error:
         raise SlideError(f"{path}: the file cannot be read ({error.strerror or error}).") from None
+    except PyCMSError as error:
+        raise bad_profile(path, error) from None
     except (*MALFORMED, *MALFORMED_TIFF) as error:
         if name := OTHER_FORMATS.get(path.suffix.lower()):
             raise SlideError(
@@ -58,13 +61,20 @@ def open_pyramid(path: Path) -> Pyramid:
         ) from None
 
 
+def bad_profile(path: Path, error: Exception) -> SlideError:
+    return SlideError(
+        f"{path}: its ICC colour profile cannot be applied ({error}). Export it again, in sRGB."
+    )
+
+
 def needs_tifffile(path: Path) -> bool:
-    """True for a TIFF that OpenSlide does not know, and for OME-TIFF, whose pyramid and scale it misses."""
+    """True for a TIFF in strips, and for OME-TIFF, whose pyramid and scale it misses."""
     with path.open("rb") as file:
         if file.read(4) not in TIFF_SIGNATURES:
             return False
     vendor = openslide.OpenSlide.detect_format(path)
-    if vendor != "generic-tiff":
-        return vendor is None
+    if vendor not in (None, "generic-tiff"):
+        return False
     with TiffFile(path) as tiff:
-        return tiff.is_ome
+        # OpenSlide knows every sound tiled TIFF, so one that it does not know is left for it to refuse.
+        return tiff.is_ome or not (tiff.pages.first.is_tiled or tiff.is_ndpi)

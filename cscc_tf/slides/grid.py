@@ -43,7 +43,7 @@ Positions = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class TileGrid:
-    """The tiles of one slide. `xy` and `extent` alone are enough to rebuild one for reading."""
+    """The tiles of one slide."""
 
     xy: Positions
     """Top left corners in level-0 pixels, shape (n, 2), row by row."""

@@ -19,6 +19,7 @@ STRENGTH_PERCENTILE = 99
 MIN_STAINED_PIXELS = 100
 # Vectors closer than this cosine (a quarter of a degree) are one stain.
 COINCIDING = 0.99999
+PIXELS_IN_CPU_CACHE = 2**16
 
 Floats = NDArray[np.float32]
 
@@ -67,7 +68,7 @@ def white_level(colours: Pixels) -> float:
 def optical_density(colours: Pixels, white: float) -> Floats:
     """Shape (3, n), after `white` is scaled to 255."""
     light = np.floor(np.clip(np.arange(256) * 255 / white, 1, 255))
-    return (-np.log(light / 255)).astype(np.float32).take(colours.T)
+    return (-np.log(light / 255)).astype(np.float32).take(colours.T, mode="wrap")
 
 
 def extreme_directions(stained: Floats) -> NDArray[np.float64]:
@@ -76,7 +77,7 @@ def extreme_directions(stained: Floats) -> NDArray[np.float64]:
     plane = np.linalg.eigh(np.einsum("in,jn->ij", centred, centred, dtype=float))[1].T[[2, 1]]
     plane *= np.where(plane[:, :1] < 0, -1, 1)
     angles = np.arctan2(_dot(plane[1], stained), _dot(plane[0], stained))
-    ends = np.percentile(angles, ANGLE_PERCENTILES).astype(float)
+    ends = _percentile(angles, ANGLE_PERCENTILES)
     return np.outer(np.cos(ends), plane[0]) + np.outer(np.sin(ends), plane[1])
 
 
@@ -86,7 +87,7 @@ def with_strengths(density: Floats, directions: NDArray[np.float64], white: floa
     if not abs(np.dot(haematoxylin, eosin)) < COINCIDING:
         raise StainError("the two stain vectors coincide")
     amounts = concentrations(density, haematoxylin, eosin)
-    strengths = [np.percentile(amount, STRENGTH_PERCENTILE) for amount in amounts]
+    strengths = [float(_percentile(amount, STRENGTH_PERCENTILE)) for amount in amounts]
     if not min(strengths) > 0:
         raise StainError("one of the two stains is absent")
     return Stains.from_vector([*haematoxylin, *eosin, *strengths, white])
@@ -98,24 +99,31 @@ def concentrations(density: Floats, first: Sequence[float], second: Sequence[flo
     only_first, only_second = _dot(first, density), _dot(second, density)
     with_second = (only_first - overlap * only_second) / (1 - overlap**2)
     with_first = (only_second - overlap * only_first) / (1 - overlap**2)
-    both = (with_second >= 0) & (with_first >= 0)
-    first_fits_better = only_first >= only_second
-    return (
-        np.where(both, with_second, np.maximum(only_first, 0) * first_fits_better),
-        np.where(both, with_first, np.maximum(only_second, 0) * ~first_fits_better),
-    )
+    # A stain's share of the joint fit passes its fit alone exactly when the other's share is negative.
+    bounded = np.minimum if overlap >= 0 else np.maximum
+    return np.maximum(bounded(with_second, only_first), 0), np.maximum(bounded(with_first, only_second), 0)
 
 
 def restain(colours: Pixels, own: Stains, reference: Stains) -> Pixels:
     """(n, 3) RGB pixels, as they would look with the reference's stains."""
-    blue, pink = concentrations(optical_density(colours, own.white), own.haematoxylin, own.eosin)
-    blue *= reference.strengths[0] / own.strengths[0]
-    pink *= reference.strengths[1] / own.strengths[1]
     restained = np.empty((len(colours), 3), np.uint8)
-    for channel in range(3):
-        light = np.exp(blue * -reference.haematoxylin[channel] - pink * reference.eosin[channel])
-        restained[:, channel] = np.minimum(light * 255 + 0.5, 255)
+    for start in range(0, len(colours), PIXELS_IN_CPU_CACHE):
+        part = slice(start, start + PIXELS_IN_CPU_CACHE)
+        blue, pink = concentrations(optical_density(colours[part], own.white), own.haematoxylin, own.eosin)
+        blue *= reference.strengths[0] / own.strengths[0]
+        pink *= reference.strengths[1] / own.strengths[1]
+        for channel in range(3):
+            light = np.exp(blue * -reference.haematoxylin[channel] - pink * reference.eosin[channel])
+            restained[part, channel] = np.minimum(light * 255 + 0.5, 255)
     return restained
+
+
+def _percentile(values: Floats, percent: float | Sequence[float]) -> NDArray[np.float64]:
+    """As np.percentile, which takes several times longer than a vectorised sort."""
+    ordered = np.sort(values)
+    rank = np.multiply(percent, (len(ordered) - 1) / 100)
+    low, high = ordered[np.floor(rank).astype(int)], ordered[np.ceil(rank).astype(int)]
+    return np.asarray(low + (high - low) * (rank % 1))
 
 
 def _dot(vector: Sequence[float] | NDArray[np.float64], density: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Slides that OpenSlide opens. Their JPEG blocks are decoded directly where that gives the same pixels."""
+"""Slides that OpenSlide opens. Their blocks are decoded directly where that gives the same pixels."""
 
 import threading
 from contextlib import ExitStack, closing
@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import openslide
 from PIL import Image
-from tifffile import TiffFile, TiffPage
+from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
 from cscc_tf.slides.source import DamagedRegion
-from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_colour_jpeg
+from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_plain_colour
 
 # Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
+# JPEG 2000 stays with OpenSlide: its time goes into the same decoder either way.
+DIRECT_CODECS = {COMPRESSION[name] for name in ("JPEG", "NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "ZSTD")}
+_CACHE = openslide.OpenSlideCache(CACHE_BYTES)
 
 
 class RecoveringHandle:
@@ -29,7 +32,7 @@ class RecoveringHandle:
 
     def _open(self) -> openslide.OpenSlide:
         slide = openslide.OpenSlide(self._path)
-        slide.set_cache(openslide.OpenSlideCache(CACHE_BYTES))
+        slide.set_cache(_CACHE)
         return slide
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
@@ -61,7 +64,7 @@ def open_with_openslide(path: Path) -> Pyramid:
         vendor = properties[openslide.PROPERTY_NAME_VENDOR]
         dimensions, profile = slide.dimensions, slide.color_profile
         layout = list(zip(slide.level_dimensions, slide.level_downsamples, strict=True))
-        images = _jpeg_images(path, stack) if vendor in PLAIN_TIFF_VENDORS else {}
+        images = _block_images(path, stack) if vendor in PLAIN_TIFF_VENDORS else {}
         levels: list[Level] = []
         for index, (size, downsample) in enumerate(layout):
             level = Level(downsample, partial(handle.read, index))
@@ -88,11 +91,12 @@ def _mpp(properties: dict[str, str]) -> tuple[float, float] | None:
     return (float(across), float(down)) if across and down else None
 
 
-def _jpeg_images(path: Path, stack: ExitStack) -> dict[tuple[int, int], BlockImage]:
+def _block_images(path: Path, stack: ExitStack) -> dict[tuple[int, int], BlockImage]:
     file = stack.enter_context(closing(BlockFile(path)))
     with TiffFile(path) as tiff:
-        pages = [page for page in tiff.pages if isinstance(page, TiffPage) and is_colour_jpeg(page)]
-        return {(page.imagewidth, page.imagelength): BlockImage(file, [page]) for page in reversed(pages)}
+        pages = [page for page in tiff.pages if isinstance(page, TiffPage) and is_plain_colour(page)]
+        direct = [page for page in reversed(pages) if page.compression in DIRECT_CODECS]
+        return {(page.imagewidth, page.imagelength): BlockImage(file, [page]) for page in direct}
 
 
 def _same_pixels(image: BlockImage, level: Level) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageCms
 
-from cscc_tf.slides.colour import ColourMap, ColourTable, to_srgb, without_spare_byte
-from cscc_tf.slides.formats import open_pyramid
+from cscc_tf.slides.colour import ColourMap, for_images, to_srgb, without_spare_byte
+from cscc_tf.slides.formats import bad_profile, open_pyramid
 from cscc_tf.slides.pyramid import Pixels, Pyramid
 from cscc_tf.slides.sampling import read_overview, read_square
 from cscc_tf.slides.source import DamagedRegion, SlideError, SlideSource
@@ -27,9 +27,10 @@ GIVE_MPP = "Give its microns per pixel in the cohort table's `mpp` column, or wi
 class Slide:
     """An open slide. Threads may share it."""
 
-    def __init__(self, source: SlideSource, pyramid: Pyramid) -> None:
+    def __init__(self, source: SlideSource, pyramid: Pyramid, scattered: bool = False) -> None:
         self._pyramid = pyramid
         self.path = Path(source.path)
+        self.scattered = scattered
         self.format = pyramid.format
         self.properties = pyramid.properties
         """OpenSlide's properties; empty for OME-TIFF."""
@@ -42,7 +43,7 @@ class Slide:
         _check_size(self.path, self.dimensions, self.mpp)
         self.to_srgb = _colour_map(self.path, pyramid.icc_profile)
         """What the file's ICC profile does to colours, if it has one."""
-        self._srgb_table = ColourTable(self.to_srgb) if self.to_srgb else None
+        self._convert = for_images(self.to_srgb, not scattered) if self.to_srgb else None
 
     def read(self, x: int, y: int, extent: int, size: int) -> Pixels:
         """The square of `extent` level-0 pixels at (x, y) as RGB, `size` a side. Raises DamagedRegion."""
@@ -67,7 +68,7 @@ class Slide:
         return self.overview(self.dimensions, (width, height))[0]
 
     def _in_srgb(self, pixels: Pixels) -> Pixels:
-        return self._srgb_table(pixels) if self._srgb_table else pixels
+        return self._convert(pixels) if self._convert else pixels
 
     def close(self) -> None:
         self._pyramid.close()
@@ -79,11 +80,14 @@ class Slide:
         self.close()
 
 
-def open_slide(source: SlideSource) -> Slide:
-    """Open a slide, or raise SlideError. Its label and macro images are never decoded."""
+def open_slide(source: SlideSource, *, scattered: bool = False) -> Slide:
+    """Open a slide, or raise SlideError. Its label and macro images are never decoded.
+
+    `scattered` is for holding many slides open: the same pixels, with no memory kept per slide.
+    """
     pyramid = open_pyramid(Path(source.path))
     try:
-        return Slide(source, pyramid)
+        return Slide(source, pyramid, scattered)
     except SlideError:
         pyramid.close()
         raise
@@ -121,6 +125,4 @@ def _colour_map(path: Path, icc_profile: bytes | None) -> ColourMap | None:
     try:
         return to_srgb(icc_profile) if icc_profile else None
     except (OSError, ImageCms.PyCMSError) as error:
-        raise SlideError(
-            f"{path}: its ICC colour profile cannot be applied ({error}). Export the slide again, in sRGB."
-        ) from None
+        raise bad_profile(path, error) from None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels
+from cscc_tf.slides.pyramid import WHITE, Level, Pixels, as_image, reduced
 from cscc_tf.slides.source import DamagedRegion, SlideError
 
 # A level may be this much coarser than asked for. 20x scanners differ by as much, and it lets
@@ -33,15 +33,13 @@ def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int)
     level = cheapest_level(levels, extent / size)
     side = max(1, round(extent / level.downsample))
     pixels = level.read(round(x / level.downsample), round(y / level.downsample), side, side)
-    if side == size:
-        return pixels
     if side % size == 0:
-        return np.asarray(_image(pixels).reduce(side // size))
+        return reduced(pixels, side // size)
     if abs(side / size - 1) <= NEARLY_SAME_SIZE:
         nearest = ((np.arange(size) + 0.5) * side / size).astype(np.intp)
         words = pixels.view(np.uint32)
         return words.take(nearest, 0, mode="wrap").take(nearest, 1, mode="wrap").view(np.uint8)
-    return np.asarray(_image(pixels).resize((size, size), Image.Resampling.BICUBIC))
+    return np.asarray(as_image(pixels).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def read_overview(
@@ -108,9 +106,4 @@ def _averaged(level: Level, field: Box, size: tuple[int, int]) -> Pixels:
     x, y = math.floor(field[0]), math.floor(field[1])
     pixels = level.read(x, y, math.ceil(field[2]) - x, math.ceil(field[3]) - y)
     inside = (field[0] - x, field[1] - y, field[2] - x, field[3] - y)
-    return np.asarray(_image(pixels).resize(size, Image.Resampling.BOX, inside))
-
-
-def _image(pixels: Pixels) -> Image.Image:
-    height, width, _ = pixels.shape
-    return Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)
+    return np.asarray(as_image(pixels).resize(size, Image.Resampling.BOX, inside))

@@ -36,8 +36,8 @@ class StainSpec(Options):
 class TileSpec(Options):
     """Saved with a model, and part of the key of every cached feature."""
 
-    size: int = Field(RISK_TILE_SIZE, ge=16, le=4096)
-    mpp: float = Field(TileOptions().mpp, gt=0)
+    size: int = Field(default=RISK_TILE_SIZE, ge=16, le=4096)
+    mpp: float = Field(default=TileOptions().mpp, gt=0)
     tissue: TissueOptions = TissueOptions()
     stain: StainSpec = StainSpec()
     max_lost: float = TileOptions().max_lost

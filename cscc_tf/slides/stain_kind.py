@@ -3,10 +3,11 @@
 import numpy as np
 
 from cscc_tf.slides.macenko import MIN_STAINED_PIXELS, optical_density, white_level
-from cscc_tf.slides.pyramid import Pixels
+from cscc_tf.slides.pyramid import WHITE, Pixels
 
-BLACK = 40
-LIT = 100
+BLACK, MIN_BLACK_SHARE = 40, 0.3
+# Light through a section leaves some of every colour; a fluorophore gives one or two.
+LIT, MAX_LIT_SHARE = 60, 0.1
 WHITE_PERCENTILE = 98
 STAINED_DENSITY = 0.1
 PINK_RATIO, BROWN_RATIO, INK_RATIO = 1.2, 1.1, 1.5
@@ -19,12 +20,14 @@ PALE_DENSITY = 0.45
 
 
 def is_dark_field(overview: Pixels) -> bool:
-    """Whether an image is mostly black and its rest is not lit from behind, as glass and H&E are."""
+    """Whether an image is not lit from behind, as glass and H&E are."""
     step = 1 + max(overview.shape) // 500
     colours = overview[::step, ::step].reshape(-1, 3)
-    black = colours.max(1) < BLACK
-    lit = colours.min(1) > LIT
-    return bool(black.mean() > 0.3 and lit.sum() <= 0.1 * np.count_nonzero(~black))
+    scanned = colours[colours.min(1) < WHITE]
+    black = np.count_nonzero(scanned.max(1) < BLACK)
+    lit = np.count_nonzero(scanned.min(1) > LIT)
+    on_black = black > MIN_BLACK_SHARE * len(scanned) and lit <= MAX_LIT_SHARE * (len(scanned) - black)
+    return bool(on_black or (lit == 0 and len(scanned) > len(colours) / 2))
 
 
 def why_not_he(colours: Pixels) -> str | None:
@@ -35,20 +38,23 @@ def why_not_he(colours: Pixels) -> str | None:
     """
     channels = colours.T.astype(np.float32)
     white = np.percentile(channels, WHITE_PERCENTILE, axis=1, keepdims=True)
-    density = np.log(np.maximum(white, 1) / np.maximum(channels, 1))
+    if white.min() < LIT:
+        return "it is dark throughout in one colour, like a fluorescence scan"
+    density = np.log(white / np.maximum(channels, 1))
     red, green, blue = stained = density[:, density.max(0) > STAINED_DENSITY]
     if stained.shape[1] < MIN_STAINED_PIXELS:
         return "it holds almost no stain"
     pink = np.mean(green > PINK_RATIO * np.maximum(red, blue))
     brown = np.mean(blue > BROWN_RATIO * np.maximum(red, green))
     if brown > MAX_BROWN_PER_PINK * pink or (pink < MIN_PINK and brown > SOME_BROWN):
-        return f"{brown:.0%} of its stain is brown and only {pink:.0%} pink or purple, as in immunohistochemistry"
+        return f"its stain is {brown:.0%} brown and only {pink:.0%} pink, like immunohistochemistry (IHC)"
     if pink < MIN_PINK and np.median(stained.max(0)) < PALE_DENSITY:
-        return "it is pale and shows no eosin, like the counterstain of immunohistochemistry"
+        return "it is pale and shows no eosin, like the counterstain of immunohistochemistry (IHC)"
     return None
 
 
 def without_ink(colours: Pixels) -> Pixels:
     """Drop pixels of green or blue margin ink. A hundredth of them would pass for haematoxylin."""
     density = optical_density(colours, white_level(colours))
-    return colours[density[0] <= np.maximum(INK_RATIO * density[1], STAINED_DENSITY)]
+    kept = colours[density[0] <= np.maximum(INK_RATIO * density[1], STAINED_DENSITY)]
+    return kept if len(kept) else colours

@@ -10,62 +10,72 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels
+from cscc_tf.slides.pyramid import WHITE, Level, Pixels, reduced
 from cscc_tf.slides.source import DamagedRegion, SlideError
 
 # Tiles are read row by row, and the next row needs the blocks that this one cut through.
 CACHE_BYTES = 160 * 2**20
 MAX_BLOCK_PIXELS = 2**26
-JPEG_SHRINKS = (1, 2, 4, 8)
+# What a JPEG decoder can reduce by as it decodes, by averaging.
+SHRINKS = (1, 2, 4, 8)
+# Blocks smaller than this are mostly blank and often identical, so they are remembered by content.
+BLANK_BYTES = 4096
 START_OF_IMAGE = b"\xff\xd8"
 # Aperio stores RGB in JPEG without saying so in the stream. This Adobe segment says it.
 RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
+class BlockCache:
+    """The blocks decoded last. There is one for the process, since training keeps every slide open."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._blocks: OrderedDict[Hashable, Pixels] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: Hashable, decode: Callable[[], Pixels]) -> Pixels:
+        with self._lock:
+            if key in self._blocks:
+                self._blocks.move_to_end(key)
+                return self._blocks[key]
+        block = decode()
+        with self._lock:
+            if self._blocks.setdefault(key, block) is block:
+                self._bytes += block.nbytes + BLANK_BYTES
+            while self._bytes > CACHE_BYTES and len(self._blocks) > 1:
+                self._bytes -= self._blocks.popitem(last=False)[1].nbytes + BLANK_BYTES
+        return block
+
+
+_CACHE = BlockCache()
+
+
 class BlockFile:
-    """A file shared by reading threads, with the blocks they decoded last."""
+    """A file shared by reading threads."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = path.stat().st_size
         self._file = path.open("rb", buffering=0)
-        self._file_lock = threading.Lock()
-        self._cache_lock = threading.Lock()
-        self._cache: OrderedDict[Hashable, Pixels] = OrderedDict()
-        self._cached_bytes = 0
+        self._lock = threading.Lock()
 
     def read(self, offset: int, count: int) -> bytes:
-        with self._file_lock:
-            self._file.seek(offset)
-            return self._file.read(count)
-
-    def cached(self, key: Hashable, decode: Callable[[], Pixels]) -> Pixels:
-        with self._cache_lock:
-            if key in self._cache:
-                self._cache.move_to_end(key)
-                return self._cache[key]
-        block = decode()
-        with self._cache_lock:
-            if self._cache.setdefault(key, block) is block:
-                self._cached_bytes += block.nbytes
-            while self._cached_bytes > CACHE_BYTES and len(self._cache) > 1:
-                self._cached_bytes -= self._cache.popitem(last=False)[1].nbytes
-        return block
+        try:
+            with self._lock:
+                self._file.seek(offset)
+                return self._file.read(count)
+        except OSError as error:
+            # Not a damaged region: a network drive that drops out must not leave holes in a result.
+            raise SlideError(f"{self.path}: the file cannot be read ({error}). Check its drive.") from None
 
     def close(self) -> None:
         self._file.close()
-        self._cache.clear()
 
 
-def is_colour_jpeg(page: TiffPage) -> bool:
-    """Whether the page is tiled 8-bit colour JPEG, which the decoder can shrink as it goes."""
-    return (
-        page.compression == COMPRESSION.JPEG
-        and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-        and page.is_tiled
-        and page.dtype == np.uint8
-        and page.chunks[2:] == (3,)
-    )
+def is_plain_colour(page: TiffPage) -> bool:
+    """Whether the page is tiles of interleaved 8-bit colour."""
+    is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    return is_colour and page.is_tiled and page.dtype == np.uint8 and page.chunks[2:] == (3,)
 
 
 class BlockImage:
@@ -83,7 +93,8 @@ class BlockImage:
         self._counts = np.concatenate([np.array(each.databytecounts, np.int64) for each in pages])
         self._check(blocks)
         self._offsets, self._counts = self._offsets.reshape(-1, blocks), self._counts.reshape(-1, blocks)
-        self._is_jpeg = is_colour_jpeg(page)
+        self._identity = object()
+        self._is_jpeg = is_plain_colour(page) and page.compression == COMPRESSION.JPEG
         marker = RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
         self._jpeg_head = START_OF_IMAGE + marker + (page.jpegtables or b"")[2:-2]
 
@@ -96,8 +107,8 @@ class BlockImage:
             raise SlideError(f"{path}: the file is truncated. Copy it again from the scanner or archive.")
 
     def levels(self, downsample: float) -> list[Level]:
-        """This level, and the reductions of it that cost no more to decode."""
-        shrinks = JPEG_SHRINKS if self._is_jpeg else (1,)
+        """This level, and the reductions of it that can be made block by block."""
+        shrinks = [by for by in SHRINKS if self.block_width % by == self.block_height % by == 0]
         return [Level(downsample * by, partial(self.read, shrink=by), by) for by in shrinks]
 
     def busiest_block(self) -> tuple[int, int]:
@@ -125,19 +136,24 @@ class BlockImage:
         return region
 
     def _block(self, index: int, shrink: int) -> Pixels:
-        # Keyed by place in the file, since some writers point every blank block at the same bytes.
-        key = (id(self), self._offsets[:, index].tobytes(), self._counts[0, index] > 0, shrink)
-        return self._file.cached(key, partial(self._decode, index, shrink))
+        if sum(self._counts[:, index].tolist()) < BLANK_BYTES:
+            planes = self._planes(index)
+            return _CACHE.get((self._identity, planes, shrink), lambda: self._decode(planes, index, shrink))
+        key = (self._identity, index, shrink)
+        return _CACHE.get(key, lambda: self._decode(self._planes(index), index, shrink))
 
-    def _decode(self, index: int, shrink: int) -> Pixels:
+    def _planes(self, index: int) -> tuple[bytes, ...]:
+        return tuple(map(self._file.read, self._offsets[:, index].tolist(), self._counts[:, index].tolist()))
+
+    def _decode(self, planes: tuple[bytes, ...], index: int, shrink: int) -> Pixels:
         shape = (self.block_height // shrink, self.block_width // shrink, 4)
-        if not self._counts[:, index].all():
+        if not all(planes):
             return np.full(shape, WHITE, np.uint8)
-        places = zip(self._offsets[:, index].tolist(), self._counts[:, index].tolist(), strict=True)
         try:
-            planes = [self._file.read(offset, count) for offset, count in places]
-            return self._decode_jpeg(planes[0], shape) if self._is_jpeg else self._decode_any(planes, index)
-        except (OSError, ValueError, RuntimeError, IndexError) as error:
+            if self._is_jpeg:
+                return self._decode_jpeg(planes[0], shape)
+            return reduced(self._decode_any(planes, index), shrink)
+        except (ValueError, RuntimeError, IndexError) as error:
             raise DamagedRegion(f"{self._file.path}: an image block cannot be decoded ({error}).") from None
 
     def _decode_jpeg(self, data: bytes, shape: tuple[int, int, int]) -> Pixels:
@@ -154,12 +170,16 @@ class BlockImage:
             raise ValueError("it has the wrong size")
         return block
 
-    def _decode_any(self, planes: list[bytes], index: int) -> Pixels:
+    def _decode_any(self, planes: tuple[bytes, ...], index: int) -> Pixels:
         page = self._page
         decoded = [page.decode(data, index, jpegtables=page.jpegtables)[0] for data in planes]
-        colour = np.concatenate([plane[0] for plane in decoded if plane is not None], axis=-1)
+        channels = [
+            channel for plane in decoded if plane is not None for channel in np.moveaxis(plane[0], 2, 0)
+        ]
         block = np.full((self.block_height, self.block_width, 4), WHITE, np.uint8)
-        block[: colour.shape[0], : colour.shape[1], :3] = colour[..., :3]
-        if colour.shape[-1] == 4:
-            block[: colour.shape[0], : colour.shape[1]][colour[..., 3] == 0] = WHITE
+        filled = block[: channels[0].shape[0], : channels[0].shape[1]]
+        for number in range(3):
+            filled[..., number] = channels[number]
+        if len(channels) == 4:
+            filled[channels[3] == 0] = WHITE
         return block

@@ -38,8 +38,6 @@ def open_with_tifffile(path: Path) -> Pyramid:
 def scan_series(tiff: TiffFile, path: Path) -> TiffPageSeries:
     """The scanned image, as opposed to the label and the photograph of the whole glass."""
     named = [each for each in tiff.series if not (each.name or "").lower().startswith(NOT_THE_SCAN)]
-    if not tiff.series:
-        raise SlideError(f"{path}: the file holds no image and may be truncated. Copy it again.")
     scan = max(named or tiff.series, key=lambda series: series.size)
     if sum(len(series.levels) > 1 for series in named) > 1:
         raise SlideError(f"{path}: the file holds several scans. Export each to a file of its own.")

@@ -1,12 +1,12 @@
 """A slide as normalised tiles, read on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from cscc_tf.slides import macenko
-from cscc_tf.slides.colour import ColourMap, ColourTable, without_spare_byte
+from cscc_tf.slides.colour import ColourMap, for_images, without_spare_byte
 from cscc_tf.slides.grid import REASONS, TileGrid, find_tiles
 from cscc_tf.slides.macenko import Floats, StainError
 from cscc_tf.slides.pyramid import Pixels
@@ -45,7 +45,7 @@ class TiledSlide:
         self.slide, self.spec, self.grid = slide, spec, grid
         self.stain: Floats = np.full(len(STAIN_FIELDS), np.nan, np.float32)
         """The slide's own stain by Macenko's method, as STAIN_FIELDS; NaN if it has none to measure."""
-        self._table: ColourTable | None = None
+        self._normalise: Callable[[Pixels], Pixels] | None = None
         self.check_losses(0)
         if len(grid):
             self._learn_stain(self._sample())
@@ -58,8 +58,8 @@ class TiledSlide:
         x, y = self.grid.xy[index].tolist()
         place = (x, y, self.grid.extent, size or self.spec.size)
         try:
-            if self._table:
-                return without_spare_byte(self._table(self.slide.read_raw(*place)))
+            if self._normalise:
+                return without_spare_byte(self._normalise(self.slide.read_raw(*place)))
             tile = self.slide.read(*place)
             if self.spec.stain.method == "none":
                 return tile
@@ -117,7 +117,8 @@ class TiledSlide:
             raise SlideError(
                 f"{path}: its stain cannot be normalised, because {error}. Restain or rescan the slide."
             ) from None
-        self._table = ColourTable((lambda raw: normalise(to_srgb(raw))) if to_srgb else normalise)
+        both = (lambda raw: normalise(to_srgb(raw))) if to_srgb else normalise
+        self._normalise = for_images(both, remember=not self.slide.scattered)
 
     def _normaliser(self, colours: Pixels) -> ColourMap:
         stain = self.spec.stain
@@ -125,10 +126,13 @@ class TiledSlide:
 
 
 @contextmanager
-def open_tiles(source: SlideSource, spec: TileSpec, grid: TileGrid | None = None) -> Iterator[TiledSlide]:
+def open_tiles(
+    source: SlideSource, spec: TileSpec, grid: TileGrid | None = None, *, scattered: bool = False
+) -> Iterator[TiledSlide]:
     """Open a slide and find its tiles, or take the whole `grid` that was found before.
 
     A slide without tissue has an empty grid. One that cannot be used raises SlideError.
+    `scattered` is for holding many slides open: the same pixels, with no memory kept per slide.
     """
-    with open_slide(source) as slide:
+    with open_slide(source, scattered=scattered) as slide:
         yield TiledSlide(slide, spec, find_tiles(slide, spec) if grid is None else grid)
