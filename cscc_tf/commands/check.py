@@ -65,7 +65,7 @@ def check(
 
 def _tile_spec(settings: Settings, task: str) -> TileSpec:
     if task == "grade":
-        from cscc_tf.grading.bags import tile_spec
+        from cscc_tf.grading.data import tile_spec
     else:
         from cscc_tf.risk.data import tile_spec
     return tile_spec(settings)

@@ -1,12 +1,15 @@
 """A rough forecast of a study's time and disk space, made without loading any network."""
 
 import shutil
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
+from cscc_tf.core.executor import available_threads
 from cscc_tf.core.settings import Settings
 from cscc_tf.risk.recipes import PAPER_EPOCHS
 
@@ -21,13 +24,18 @@ _MATRIX_SIDE = 1024
 
 
 def matrix_flops() -> float:
-    """Floating-point operations a second that this machine's cores reach in a matrix product."""
+    """Floating-point operations a second that this machine's cores reach in a matrix product.
+
+    One thread is timed by its own CPU clock, so that whatever else is running does not count.
+    """
     matrix, times = np.ones((_MATRIX_SIDE, _MATRIX_SIDE), np.float32), []
-    for _ in range(4):
-        start = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - start)
-    return 2 * _MATRIX_SIDE**3 / min(times)
+    with threadpool_limits(1):
+        for _ in range(3):
+            start, own = time.perf_counter(), time.thread_time()
+            matrix @ matrix
+            # Apple's BLAS works on other threads regardless, and Windows' CPU clock is coarse.
+            times.append(time.thread_time() - own if sys.platform == "linux" else time.perf_counter() - start)
+    return available_threads() * 2 * _MATRIX_SIDE**3 / min(times)
 
 
 def estimate_study(

@@ -1,0 +1,170 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cscc_tf
+from cohorts.cohort import read_cohort
+from cohorts.errors import InputError
+from cscc_tf.commands.estimate import estimate_study
+from cscc_tf.commands.preflight import preflight
+from cscc_tf.reports import check as check_report
+from cscc_tf.slides.synthetic import write_slide
+from tests.support.outlines import box, feature, plain_slide, qupath, write
+
+SETTINGS = cscc_tf.load_settings(None, {"tile.size": 64})
+ON_TISSUE = box(64, 64, 192, 192)
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Writes a cohort of sound slides, one for each dict of changed cells."""
+
+    def build(*changes):
+        rows = []
+        for index, changed in enumerate(changes):
+            plain_slide(tmp_path / f"{index}.svs", seed=index)
+            qupath(tmp_path / f"{index}.geojson", feature(ON_TISSUE))
+            files = {"slide": f"{index}.svs", "annotation": f"{index}.geojson"}
+            rows.append({**files, "patient_id": f"p{index}", "metastasis": index % 2, **changed})
+        pd.DataFrame(rows, dtype=object).to_csv(tmp_path / "cohort.csv", index=False)
+        return tmp_path / "cohort.csv"
+
+    return build
+
+
+def problems_of(cohort, settings=SETTINGS, **keywords):
+    result = cscc_tf.check(cohort, out=cohort.parent / "out", settings=settings, **keywords)
+    return result.tables["problems"]
+
+
+def test_a_sound_cohort_passes_and_is_measured(table, cscc, tmp_path):
+    cohort = table({"centre": "<A>"}, {"centre": "<A>"})
+    done = cscc("check", cohort, "--out", tmp_path / "out", "--set", "tile.size=64")
+    assert (done.exit_code, done.stdout.splitlines()[0]) == (
+        0,
+        "No errors. Of 2 slides, none is unusable. 0 warnings.",
+    )
+    slides = pd.read_csv(tmp_path / "out/slides.csv")
+    assert slides[["n_tissue", "n_roi", "mpp"]].to_numpy().tolist() == [[16, 4, 0.5]] * 2
+    assert pd.read_csv(tmp_path / "out/estimate.csv").disk_bytes.tolist() == [32 * 4096]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert page.count("<img") == 4 and "<A>" not in page
+
+
+def test_every_problem_is_listed_in_one_pass(table, cscc, tmp_path):
+    cohort = table(
+        {"metastasis": "perhaps"},
+        {"slide": "absent.svs"},
+        {"slide": "copy.svs"},
+        {"annotation": qupath(tmp_path / "empty.geojson").name},
+        {"annotation": write(tmp_path / "cut.xml", "<Annotations>").name},
+        {"annotation": qupath(tmp_path / "off.geojson", feature(box(900, 0, 990, 90))).name},
+        {"annotation": qupath(tmp_path / "glass.geojson", feature(box(400, 0, 600, 200))).name},
+        {"slide": plain_slide(tmp_path / "unscaled.svs", seed=20, mpp=None).name},
+        {"slide": write(tmp_path / "text.svs", "not a slide").name},
+        {"slide": write_slide(tmp_path / "blank.svs", np.full((384, 640, 3), 244, np.uint8)).name},
+        {"grade": "normal", "metastasis": None},
+        {"annotation": qupath(tmp_path / "dot.geojson", feature(box(70, 70, 80, 80))).name},
+        {"mpp": 0.25},
+    )
+    shutil.copy(tmp_path / "0.svs", tmp_path / "copy.svs")
+    done = cscc("check", cohort, "--out", tmp_path / "out", "--set", "tile.size=64")
+    assert done.exit_code == 2
+    for expected in (
+        "error: row 2, column 'metastasis': 'perhaps'",
+        "error: row 3, column 'slide': .*does not exist",
+        "error: rows 2, 4: .*the same slide",
+        "error: row 5, .*no region of interest",
+        "error: row 6, .*valid XML",
+        "error: row 7, .*off the slide",
+        "excluded: row 8, .*miss the tissue",
+        "excluded: row 9, .*`mpp` column",
+        "excluded: row 10, .*text.svs",
+        "excluded: row 11, .*no tissue",
+        "warning: row 12, .*grade is normal",
+        "warning: rows 13, 14, .*none counts as ROI",
+        "warning: row 14, .*overrides the file's own 0.5",
+    ):
+        assert pd.Series(done.stdout.splitlines()).str.match(expected).any(), expected
+    assert pd.read_csv(tmp_path / "out/excluded.csv").slide.tolist() == [
+        "6.svs",
+        "unscaled.svs",
+        "text.svs",
+        "blank.svs",
+    ]
+
+
+def test_an_unusable_slide_alone_gives_exit_code_3_and_a_corrected_table_replaces_the_report(
+    table, cscc, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    unscaled = {"slide": plain_slide(tmp_path / "unscaled.svs", seed=9, mpp=None).name}
+    assert cscc("check", table({}, unscaled), "--set", "tile.size=64").exit_code == 3
+    assert cscc("check", table({}, unscaled | {"mpp": 0.5}), "--set", "tile.size=64").exit_code == 0
+    assert pd.read_csv("cscc-check/excluded.csv").empty
+
+
+def test_the_check_of_another_table_is_not_replaced_unasked(table, tmp_path):
+    cohort = table({}, {})
+    problems_of(cohort)
+    with pytest.raises(InputError, match="--overwrite"):
+        problems_of(cohort.rename(tmp_path / "other.csv"))
+
+
+@pytest.mark.parametrize("content", ["name,age\na,1\n", "slide,patient_id\nabsent.svs,\n"])
+def test_a_table_with_nothing_to_open_still_gets_a_report(tmp_path, content):
+    assert (problems_of(write(tmp_path / "cohort.csv", content)).severity == "error").any()
+    assert "must be fixed" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_long_contact_sheets_are_paged(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(check_report, "SHEET_SLIDES", 2)
+    cohort = table({"grade": "well"}, {"grade": "poor"}, {"grade": "well"})
+    assert problems_of(cohort, task="grade").empty
+    assert (tmp_path / "out/sheet-2.html").read_text(encoding="utf-8").count("<img") == 1
+
+
+def test_preflight_refuses_all_fatal_problems_at_once(table, tmp_path):
+    cohort = table({}, {"slide": "copy.svs"}, {"slide": "absent.svs"}, {"annotation": "absent.geojson"})
+    shutil.copy(tmp_path / "0.svs", tmp_path / "copy.svs")
+    with pytest.raises(InputError, match=r"(?s)3 problems.*same slide.*absent.svs.*absent.geojson"):
+        preflight(read_cohort(cohort), SETTINGS, task="risk")
+
+
+def test_preflight_lets_the_others_go_on_past_an_unreadable_slide(table, tmp_path):
+    unscaled = plain_slide(tmp_path / "unscaled.svs", seed=9, mpp=None).name
+    cohort = table(
+        {},
+        {"slide": write(tmp_path / "text.svs", "no").name},
+        {"slide": unscaled},
+        {"annotation": "0.geojson"},
+    )
+    found = preflight(read_cohort(cohort), SETTINGS, task="risk")
+    assert list(found.unusable) == ["text.svs", "unscaled.svs"]
+    assert list(found.fingerprints) == ["0.svs", "unscaled.svs", "3.svs"]
+    assert ["is given for 2 slides" in note for note in found.notes] == [True]
+
+
+def test_a_lone_unknown_class_is_roi_only_if_all_files_agree(table, tmp_path):
+    files = [qupath(tmp_path / f"{n}.json", feature(ON_TISSUE, name="Front")).name for n in "ab"]
+    agreed = read_cohort(table(*({"annotation": file} for file in files)))
+    assert not preflight(agreed, SETTINGS, task="risk").notes
+    with pytest.raises(InputError, match=r"'Front' \(1\), 'Tumor' \(1\).*outlines.classes"):
+        preflight(read_cohort(table({"annotation": files[0]}, {})), SETTINGS, task="risk")
+
+
+def test_a_misspelt_class_is_refused_even_where_empty_outlines_are_allowed(table):
+    cohort = read_cohort(table({"metastasis": None}))
+    with pytest.raises(InputError, match="No outline has the class 'Tumr'.*'Tumor'"):
+        preflight(cohort, SETTINGS.updated({"outlines.classes": "Tumr"}), task="risk")
+
+
+def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():
+    slides = pd.DataFrame(
+        {"tumour_id": list("aab"), "metastasis": [1, 1, None], "n_tissue": 1000, "n_roi": [400, 400, None]}
+    )
+    steps = estimate_study(slides, 224, SETTINGS.updated({"recipe": "paper"}), "risk", flops=8.2e9)
+    assert steps.tiles.tolist() == [3000, 2000, 500]
+    assert steps.seconds_low[1] / steps.seconds_low[2] == pytest.approx(2000 * 40 / (500 * 20))
