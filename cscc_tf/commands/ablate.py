@@ -30,7 +30,7 @@ def ablate(
     if task == "grade":
         from cscc_tf.commands.ablate_grade import ablate_grade as study
     else:
-        from cscc_tf.commands.ablate_risk import ablate_risk as study  # type: ignore[assignment]
+        from cscc_tf.commands.ablate_risk import ablate_risk as study
     return study(
         Path(cohort),
         out=Path(out),

@@ -76,8 +76,8 @@ def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings)
         unknown = "" if origin is None else f"The cohort has no patient {origin!r}. "
         raise InputError(
             f"{unknown}Every fold's colours are fitted to {reference}, so it must not show a test patient's "
-            f"tissue. Say whose it is with --set validation.reference_from=PATIENT_ID, or ={OUTSIDE} if it is "
-            "from nobody in this cohort; or leave out stain.reference to use the published one."
+            f"tissue. Say whose it is with --set validation.reference_from=PATIENT_ID, or ={OUTSIDE} if it "
+            "is from nobody in this cohort; or leave out stain.reference to use the published one."
         )
     _refuse(
         f"The stain reference {reference}",

@@ -1,19 +1,22 @@
-"""Who is in a study and on which side: the flow of patients and the balance of each fold. For both methods."""
+"""Who is in a study of either method, and on which side: the flow of patients and each fold's balance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis import text
-from analysis.report import Section
+from analysis.report import Report, Section
 from analysis.style import BLUE, GREY, INK, new_figure, styled
 from cohorts.splits import Fold
+from cscc_tf.core.settings import Settings
 
 ROLES = {"train": "training", "validation": "validation", "test": "test"}
 CENTRES_NAMED = 6
+SYNTHETIC_MARK = "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,19 @@ class Step:
     label: str
     slides: pd.DataFrame
     reason: str = ""
+
+
+def new_study_report(title: str, table: Path, design: str, settings: Settings) -> Report:
+    """An empty report that names its cohort and design, and says so if the cohort is the invented one."""
+    report = Report(
+        title, f"{settings.table.name or table.name}, tested by {design}", png=settings.statistics.png
+    )
+    if table.with_name(SYNTHETIC_MARK).exists():
+        report.warning(
+            "This cohort is synthetic: every slide, patient and outcome is invented. The results show how "
+            "the software works, and say nothing about real tumours."
+        )
+    return report
 
 
 def flow_table(steps: Sequence[Step]) -> pd.DataFrame:

@@ -7,16 +7,11 @@ import pandas as pd
 
 from analysis import text
 from analysis.auc import Auc
+from cscc_tf.core.settings import Settings
 
+DESIGN_TITLE = "Patients and design"
+METHODS_TITLE = "Methods: slides and models"
 OUTCOMES = {1: "metastasised", 0: "did not metastasise"}
-AGGREGATES = {
-    "median": "median",
-    "mean": "mean",
-    "p75": "75th percentile",
-    "p90": "90th percentile",
-    "max": "maximum",
-    "share_high": "share above 0.5",
-}
 
 
 def auc_text(result: Auc, digits: int = 2) -> str:
@@ -37,6 +32,11 @@ def rate_columns(table: pd.DataFrame) -> dict[str, list[str]]:
 
 def quartile_text(median: float, q1: float, q3: float) -> str:
     return text.interval(median, q1, q3)
+
+
+def cutoff_aim(settings: Settings) -> str:
+    wanted = settings.risk.sensitivity
+    return "the highest Youden index" if wanted is None else f"a sensitivity of {text.percent(wanted)}"
 
 
 def span(values: pd.Series, digits: int = 2) -> str:

@@ -1,5 +1,6 @@
 """Whether something other than the tumour's appearance could explain a score: its size, or its centre."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ class CentreAlone:
 
 
 def centre_alone(tumours: pd.DataFrame) -> CentreAlone | None:
-    """None with fewer than two centres. The rates come from the same tumours, so the AUC is an upper limit."""
+    """None without two centres. The rates come from the same tumours, so the AUC is an upper limit."""
     known = tumours.dropna(subset=["centre", "metastasis"])
     if known.centre.nunique() < 2 or known.metastasis.nunique() < 2:
         return None
@@ -32,10 +33,11 @@ def centre_alone(tumours: pd.DataFrame) -> CentreAlone | None:
     return CentreAlone(auc(known.metastasis, rate, cluster=known.patient_id), fisher(counts).p)
 
 
-def mean_features(features: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """The mean of evenly spaced usable tiles, which spares reading the whole cache."""
-    rows = np.flatnonzero(usable)
-    return features[rows[:: -(-len(rows) // TILES_PER_SLIDE)]].mean(axis=0, dtype=np.float32)
+def mean_features(features: np.ndarray) -> np.ndarray:
+    """The mean of evenly spaced tiles, so that little of the cache is read. Lost tiles are NaN rows."""
+    sample = np.asarray(features[:: math.ceil(len(features) / TILES_PER_SLIDE)], np.float32)
+    readable = sample[~np.isnan(sample[:, 0])]
+    return readable.mean(axis=0) if len(readable) else np.nanmean(features, axis=0, dtype=np.float32)
 
 
 def centre_from_features(cohort: pd.DataFrame, means: Mapping[str, np.ndarray], seed: int) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """Settings of `cscc validate` and `cscc ablate`."""
 
-from pydantic import ConfigDict, Field, PositiveInt
+from typing import Any
+
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 from cscc_tf.core.options.base import Options
 
@@ -18,6 +20,8 @@ class ValidationOptions(Options):
     """Share of a fold's training patients that chooses the epoch, where a network is trained by epochs."""
     reference_from: str | None = None
     """The patient id that the `stain.reference` image comes from, or `outside` if from none of the cohort."""
+    against: tuple[str, ...] = ()
+    """Columns to compare the risk score with besides the stages, such as a gene-expression score."""
     misclassified: int = Field(8, ge=0)
     """Most wrongly called tumours to show with heatmaps in the report. All are listed."""
     examples: int = Field(1, ge=0)
@@ -26,3 +30,8 @@ class ValidationOptions(Options):
     """Tile sizes that `cscc ablate risk` compares, in pixels. Empty: half of `tile.size`."""
     backbones: tuple[str, ...] = ("hf://timm/resnet18.a1_in1k",)
     """Backbones that `cscc ablate risk` compares with `backbone`."""
+
+    @field_validator("against", "tile_sizes", "backbones", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int) else value

@@ -1,0 +1,135 @@
+"""`cscc validate risk`: cSCCNet trained and tested fold by fold."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from analysis import text
+from cohorts.splits import Fold, splits_table
+from cscc_tf.commands import risk_folds
+from cscc_tf.commands.inputs import load_cohort
+from cscc_tf.commands.preflight import preflight
+from cscc_tf.commands.risk_comparison import check_comparison, compare_predictions, with_stages
+from cscc_tf.commands.study import Design, Tables, gather, plan_folds, refuse_leaks, run_folds
+from cscc_tf.commands.tune_fold import check_search, same_tiles, tune_in_fold
+from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.run import Result, Run, open_run
+from cscc_tf.core.settings import Settings, flatten
+from cscc_tf.reports.study_findings import RiskFindings, Training
+from cscc_tf.reports.study_risk import risk_report
+from cscc_tf.risk.aggregate import call_tumours
+from cscc_tf.risk.confounding import centre_from_features, mean_features
+from cscc_tf.risk.data import RiskData, prepare
+from cscc_tf.risk.inference import ScoredSlide
+from cscc_tf.risk.training import fit
+
+
+def validate_risk(
+    cohort: Path, *, out: Path, settings: Settings, design: Design, tune: int = 0, overwrite: bool = False
+) -> Result:
+    table = load_cohort(cohort, settings)
+    folds = plan_folds(table, design, settings, outcome="metastasis")
+    risk_folds.check_testable(table, folds)
+    risk_folds.check_training(table, folds, settings)
+    check_comparison(table, settings)
+    search = check_search("risk", settings, tune)
+    checked = preflight(table, settings, task="risk")
+    refuse_leaks(table, folds, settings, checked.fingerprints)
+    inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design)
+    inputs |= risk_folds.feature_inputs(settings) | search | {"tune": tune}
+    with open_run(out, "validate risk", settings, inputs, overwrite=overwrite) as run:
+        run.table("splits", splits_table(folds))
+        with open_executor(settings) as executor:
+            with run.timed("encoding"):
+                data = prepare(risk_folds.in_study(table, folds), settings, executor)
+            risk_folds.check_training(data.cohort, folds, settings)
+            with run.timed("folds"):
+                task = partial(_run_fold, data=data, settings=settings, trials=tune, whole=len(folds) == 1)
+                results = run_folds(task, folds, run.work, executor)
+        run.exclusions.update(data.excluded)
+        run.exclusions.update(
+            gather(results, folds, "excluded").reindex(columns=["slide", "reason"]).to_numpy()
+        )
+        cutoffs = dict(zip((fold.name for fold in folds), map(risk_folds.cutoffs_of, results), strict=True))
+        calls = [
+            risk_folds.fold_calls(table, fold, tables["tiles"], cutoffs[fold.name])
+            for fold, tables in zip(folds, results, strict=True)
+        ]
+        findings = RiskFindings(
+            source=cohort,
+            cohort=table,
+            folds=folds,
+            design=design.describe(settings),
+            settings=settings,
+            spec=data.spec,
+            predictions=risk_folds.with_clinical(calls, table, run.exclusions),
+            tiles=gather(results, folds, "tiles"),
+            slides=[
+                ScoredSlide(s.name, s.tumour_id, s.survey.source, s.survey.grid, "") for s in data.slides
+            ],
+            cutoffs=cutoffs,
+            excluded=run.excluded,
+            notes=checked.notes,
+            origin=_training(data, folds, results, settings, tune),
+        )
+        return conclude_study(run, findings)
+
+
+def conclude_study(run: Run, findings: RiskFindings) -> Result:
+    """Write the predictions first, so that they outlive a failure of the report; then all the rest."""
+    settings, predictions = findings.settings, findings.predictions
+    run.table("predictions", with_stages(predictions, settings))
+    run.table("tiles", findings.tiles)
+    with run.timed("statistics"):
+        comparison = compare_predictions(predictions, findings.cohort, settings)
+    with run.timed("report"):
+        report = risk_report(findings, comparison, run.out)
+        report.write(run.out, xlsx=settings.statistics.xlsx)
+    run.tables.update(report.tables)
+    scored = (
+        f"{predictions.score.notna().sum():,} of {text.count(len(predictions), 'test tumour')} got a score."
+    )
+    return run.finish("\n".join([report.answers[0], scored]))
+
+
+def _run_fold(
+    fold: Fold, work: Path, *, data: RiskData, settings: Settings, trials: int, whole: bool
+) -> Tables:
+    """With `whole`, the training patients are scored too, for the figures labelled as including them."""
+    tables: Tables = {}
+    if trials:
+        tuned, tables["trials"] = tune_in_fold("risk", data.cohort, fold, settings, trials, work / "search")
+        # The search may have picked another encoder, with a past of its own.
+        refuse_leaks(data.cohort, [fold], tuned, data.cohort.fingerprint)
+        tables["chosen"] = _changes(settings, tuned)
+        if not same_tiles(settings, tuned):
+            data = prepare(data.cohort, tuned, Executor())
+            tables["excluded"] = pd.DataFrame(data.excluded.items(), columns=["slide", "reason"])
+        settings = tuned
+    fitted = fit(data, fold, settings, work / "fit")
+    if whole:
+        known = data.outcomes(fold.learning)
+        calls = call_tumours(fitted.score(data, fold.learning), fitted.cutoffs, known.index, intervals=False)
+        patients = calls.tumour_id.map(data.cohort.groupby("tumour_id").patient_id.first())
+        tables["in_sample"] = calls.assign(patient_id=patients, metastasis=known.to_numpy())
+    return tables | risk_folds.tested_tables(fitted, data, fold)
+
+
+def _changes(settings: Settings, tuned: Settings) -> pd.DataFrame:
+    before, after = (flatten(own.model_dump(mode="json", exclude={"tuned_on"})) for own in (settings, tuned))
+    changed = [(key, str(value)) for key, value in after.items() if value != before.get(key)]
+    return pd.DataFrame(changed, columns=["setting", "value"])
+
+
+def _training(
+    data: RiskData, folds: Sequence[Fold], results: Sequence[Tables], settings: Settings, tune: int
+) -> Training:
+    means = {name: mean_features(slide.features) for name, slide in data.features.items()}
+    return Training(
+        *(gather(results, folds, name) for name in ("history", "cutoffs", "trials", "chosen", "in_sample")),
+        trials_per_fold=tune,
+        precision=data.store.precision if data.store else None,
+        centre_guesses=centre_from_features(data.cohort, means, settings.seed) if means else None,
+    )
