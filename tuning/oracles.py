@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from keras_tuner import HyperParameters, Objective, Oracle, oracles
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from tuning.space import Space
 from tuning.trials import Plan, Trial
@@ -96,7 +97,8 @@ class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
         others = [trial for trial in self.trials.values() if trial.status != "COMPLETED"]
         places += [self._place(trial.hyperparameters.values) for trial in others]
         guesses = [scores.max() if trial.status == "FAILED" else scores.mean() for trial in others]
-        with warnings.catch_warnings():
+        # On matrices this small, BLAS threads only wait for each other.
+        with warnings.catch_warnings(), threadpool_limits(1):
             warnings.simplefilter("ignore", ConvergenceWarning)
             self.gpr.set_params(n_restarts_optimizer=2).fit(places, [*scores, *guesses])
         candidates = generator.random((BAYESIAN_CANDIDATES, len(self.hyperparameters.space)))

@@ -1,6 +1,6 @@
 """A search among one set of training patients: all of `cscc tune`, and one fold of `validate --tune`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +8,15 @@ from typing import Any
 import pandas as pd
 
 from cohorts.splits import Fold, inner_folds
+from cscc_tf.commands.tune_grade import GradeTrials
 from cscc_tf.commands.tune_memo import forget
+from cscc_tf.commands.tune_risk import RiskTrials
 from cscc_tf.commands.tune_space import Setup, set_up, tiling
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
+from cscc_tf.grading.data import prepare_training
+from cscc_tf.risk.data import prepare
 from tuning.search import Objective, Search, Watcher, search
 
 DEFAULT_FOLDS = 3
@@ -28,7 +32,7 @@ class Prepared:
     objective: Objective
     cohort: pd.DataFrame
     excluded: Mapping[str, str]
-    folds: list[Fold]
+    folds: Sequence[Fold]
 
     def run(self, folder: Path, executor: Executor, watch: Watcher | None = None) -> Search:
         # A slide that has become readable changes no hash of the inputs, but does change the scores.
@@ -57,23 +61,17 @@ class Prepared:
 
 def prepare_search(setup: Setup, rows: pd.DataFrame, executor: Executor, scratch: Path) -> Prepared:
     """Encode `rows`, which are all that the search will ever read, and deal them into inner folds."""
-    objective: Any
+    data: Any
+    objective: GradeTrials | RiskTrials
     if setup.target == "grade":
-        from cscc_tf.commands.tune_grade import GradeTrials, usable_slides
-
-        cohort, excluded = usable_slides(rows, setup.reference_settings(), executor)
-        folds = _inner_folds(cohort, setup)
-        objective = GradeTrials(setup, cohort, folds, scratch)
+        data = prepare_training(rows, setup.reference_settings(), executor)
+        objective = GradeTrials(setup, data.cohort, _inner_folds(data.cohort, setup))
     else:
-        from cscc_tf.commands.tune_risk import RiskTrials
-        from cscc_tf.risk.data import prepare
-
         data = prepare(rows, setup.reference_settings(), executor)
-        cohort, excluded, folds = data.cohort, data.excluded, _inner_folds(data.cohort, setup)
-        objective = RiskTrials(setup, cohort, folds, scratch)
-        objective.adopt(data)
+        objective = RiskTrials(setup, data.cohort, _inner_folds(data.cohort, setup), scratch)
+    objective.adopt(data)
     objective.check()
-    return Prepared(setup, objective, cohort, excluded, folds)
+    return Prepared(setup, objective, data.cohort, data.excluded, objective.folds)
 
 
 def _inner_folds(cohort: pd.DataFrame, setup: Setup) -> list[Fold]:

@@ -12,6 +12,7 @@ import pandas as pd
 from cohorts.errors import InputError
 from cohorts.splits import Fold
 from cscc_tf.commands.tune_memo import remember
+from cscc_tf.commands.tune_scores import auc_within_folds, log_loss, scores_at
 from cscc_tf.commands.tune_space import Setup, tiling
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.run import digest
@@ -20,7 +21,6 @@ from cscc_tf.risk.aggregate import selected_scores, tumour_score
 from cscc_tf.risk.cutoffs import fit_cutoffs, fit_roi_cutoff, given_cutoffs, is_fitted
 from cscc_tf.risk.data import LabelledSlide, RiskData, eligible_outcomes, prepare
 from cscc_tf.risk.examples import Examples, area_examples, has_both_labels, risk_examples
-from cscc_tf.risk.objectives import auc_within_folds, log_loss, scores_at
 from cscc_tf.risk.recipes import Classifier, Target, train_all_layers, train_heads
 from cscc_tf.risk.training import NEEDS
 from tuning.search import trial_settings

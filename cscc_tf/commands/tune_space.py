@@ -22,6 +22,15 @@ MEASURES = {
 YARDSTICK = (*PLACEMENT, "tuned_on", "tune", "seed", "columns", "table", "outlines", "validation")
 # What tiles and their cached features depend on.
 TILING = {"recipe", "backbone", "pretrained", "seed", "precision", "tile", "tissue", "stain", "outlines"}
+_CALL = ("risk.tiles_per_tumour", "risk.aggregate", "risk.band")
+# What else a trial's score depends on.
+READ_BY = {
+    "roi, fast": ("area.l2", "area.tiles_per_slide"),
+    "roi, paper": ("finetune", "epochs"),
+    "risk, fast": ("risk.l2", *_CALL, "risk.area_model", "area"),
+    "risk, paper": ("finetune", "epochs", *_CALL),
+    "grade": ("grade", "epochs"),
+}
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,8 @@ def set_up(target: str, settings: Settings, trials: int) -> Setup:
     """The search that the settings describe. Raises `InputError` for one that could not work."""
     if target not in MEASURES:
         raise InputError(f"There is no target {target!r}. Choose from {', '.join(MEASURES)}.")
+    if target == "roi" and not settings.risk.area_model:
+        raise InputError("With risk.area_model=false there is no area model to tune. Use `cscc tune risk`.")
     options = settings.tune
     objective = next(iter(MEASURES[target])) if options.objective == "auto" else options.objective
     if objective not in MEASURES[target]:
@@ -79,6 +90,7 @@ def set_up(target: str, settings: Settings, trials: int) -> Setup:
     _check(space, settings, str(options.space))
     settings = settings.updated(space.fixed)
     all_layers = target != "grade" and settings.recipe == "paper"
+    _check_effect(space, target, all_layers, str(options.space))
     method: Method = "hyperband" if all_layers else "bayesian"
     method = method if options.method == "auto" else options.method
     if options.space is None:
@@ -106,6 +118,8 @@ def _around(space: Space, settings: Settings, method: Method) -> Space:
     """
     values, defaults = flatten(settings.model_dump(mode="json")), flatten(Settings().model_dump(mode="json"))
     held = {name: value for name, value in values.items() if value != defaults.get(name)}
+    if settings.grade.depth:
+        held["grade.model"] = settings.grade.model  # no baseline has a depth task
     budget = space.budget
     if budget.setting in held:
         budget = budget.model_copy(update={"max": held[budget.setting]})
@@ -153,6 +167,17 @@ def _check(space: Space, settings: Settings, source: str) -> None:
             settings.updated({**space.fixed, name: value})
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
+
+
+def _check_effect(space: Space, target: str, all_layers: bool, source: str) -> None:
+    """A setting that no trial reads would get a "best" value by chance."""
+    read = READ_BY["grade" if target == "grade" else f"{target}, {'paper' if all_layers else 'fast'}"]
+    for name in space.settings:
+        if not any(name == part or name.startswith(f"{part}.") for part in (*TILING, *read)):
+            raise InputError(
+                f"{source}: {name} has no effect on these trials. Besides the tiles and the backbone, "
+                f"they can search {', '.join(read)}."
+            )
 
 
 def _assignments(space: Space) -> Iterator[tuple[str, Any]]:

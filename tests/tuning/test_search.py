@@ -116,9 +116,9 @@ def test_a_capped_hyperband_reaches_the_full_budget(tmp_path, trials):
 
 
 def test_hyperband_promotes_the_best_despite_failures(tmp_path):
-    found = search(lambda t: math.nan if t.number < 8 else bowl(t), SPACE, Plan("hyperband", 13), tmp_path)
+    found = search(lambda t: math.nan if t.number < 7 else bowl(t), SPACE, Plan("hyperband", 13), tmp_path)
     assert [trial.budget for trial in found.trials] == [1] * 9 + [3] * 3 + [9]
-    assert found.trials[-1].values == max(found.trials[7:9], key=bowl).values
+    assert found.trials[-1].values == max(found.trials[6:9], key=bowl).values
 
 
 def test_search_only_settings_and_the_budget_stay_out_of_the_result(tmp_path):
