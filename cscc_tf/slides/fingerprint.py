@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from platformdirs import user_cache_path
-from tifffile import TiffFile
+from tifffile import TiffFile, TiffPage
 
 from cohorts.files import write_text
 from cscc_tf.slides.formats import open_pyramid
@@ -110,11 +111,11 @@ def _image_data(path: Path, slide_format: str) -> Iterator[bytes]:
         return
     with TiffFile(path) as tiff:
         if slide_format in ("aperio", "generic-tiff"):
-            pages = [page for page in tiff.pages if page.keyframe.is_tiled]
+            pages = [page for page in tiff.pages if cast(TiffPage, page.keyframe).is_tiled]
         else:
             pages = [page for level in scan_series(tiff, path).levels for page in level.pages if page]
         for page in pages:
-            key = page.keyframe
+            key = cast(TiffPage, page.keyframe)
             yield ascii((key.shape, key.chunks, int(key.compression), int(key.photometric))).encode()
             yield key.jpegtables or b""
             yield np.array(page.databytecounts, "<i8").tobytes()

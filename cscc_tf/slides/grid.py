@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from cscc_tf.slides.pyramid import Mask
 from cscc_tf.slides.reader import DamagedRegion, Slide, SlideError
 from cscc_tf.slides.spec import TileSpec
 from cscc_tf.slides.stain_kind import is_dark_field
 from cscc_tf.slides.texture import detail, gradient_entropy
-from cscc_tf.slides.tissue import Mask, find_masks
+from cscc_tf.slides.tissue import find_masks
 
 REASONS = {
     "pen": "under marker pen",
@@ -114,7 +115,7 @@ def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, p
         )
     gap = min(FAT_CELL_PIXELS, per_cell * 2 // 3 | 1)
     masks = find_masks(overview, spec.tissue.min_saturation, gap)
-    faults = {"dark": masks.dark, "pen": masks.pen, "unreadable": damaged}
+    faults = {"pen": masks.pen, "dark": masks.dark, "unreadable": damaged}
     if not spec.tissue.reject_pen:
         del faults["pen"]
     clean = masks.tissue

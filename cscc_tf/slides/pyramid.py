@@ -10,6 +10,7 @@ from PIL import Image
 # Images are RGBX, shape (height, width, 4), until they leave this package. The spare byte lets
 # NumPy treat a pixel as one word, and lets Pillow work on the array without a copy.
 Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 WHITE = 255
 
 

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels, as_image, reduced
+from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels, as_image, reduced
 from cscc_tf.slides.source import DamagedRegion, SlideError
 
 # A level may be this much coarser than asked for. 20x scanners differ by as much, and it lets
@@ -20,7 +19,6 @@ SMALLEST_DAMAGE = 256
 MAX_FAILED_READS = 2000
 
 Box = tuple[float, float, float, float]
-Mask = NDArray[np.bool_]
 
 
 def cheapest_level(levels: Sequence[Level], downsample: float) -> Level:

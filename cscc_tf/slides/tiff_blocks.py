@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import simplejpeg
@@ -83,7 +84,7 @@ class BlockImage:
 
     def __init__(self, file: BlockFile, pages: Sequence[TiffPage | TiffFrame]) -> None:
         self._file = file
-        self._page = page = pages[0].keyframe
+        self._page = page = cast(TiffPage, pages[0].keyframe)
         self.width, self.height = page.imagewidth, page.imagelength
         self.block_width = page.tilewidth or self.width
         self.block_height = page.tilelength or min(page.rowsperstrip, self.height)

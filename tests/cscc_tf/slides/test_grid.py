@@ -7,11 +7,11 @@ from scipy import ndimage
 
 from cscc_tf.core.settings import Settings
 from cscc_tf.slides.grid import cell_count
+from cscc_tf.slides.morphology import closed
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.synthetic_tissue import GLASS, write_slide
 from cscc_tf.slides.texture import gradient_entropy
 from cscc_tf.slides.tiles import TileSpec, open_tiles
-from cscc_tf.slides.tissue import closed
 from tests.support.slide_files import (
     RAW,
     SIZE,
@@ -139,6 +139,16 @@ def test_a_pen_stroke_over_glass_and_tissue(tmp_path, ink, reason):
     grid = grid_of(write_slide(tmp_path / "a.svs", noisy(picture)))
     assert rejected_cells(grid) == {reason: [[1, row] for row in range(5)]}
     assert grid.cells.tolist() == [cell for cell in planned(*PLAN) if cell[0] != 1]
+
+
+@pytest.mark.parametrize("ink", [(60, 90, 200), (70, 170, 110), (60, 55, 60)])
+def test_grainy_pen_over_dense_tissue(tmp_path, ink):
+    plan = ("." * 5, "." * 5, *["#" * 5] * 4)
+    picture = GLASS * (section(*plan) / GLASS) ** (0.5, 1.2, 1)
+    grain = np.random.default_rng(0).normal(1, 0.1, (48, 8, 1)).repeat(16, 0).repeat(16, 1)
+    picture[:, SIZE : 2 * SIZE] *= np.divide(ink, 255) ** grain
+    grid = grid_of(write_slide(tmp_path / "a.svs", noisy(picture)))
+    assert grid.cells.tolist() == [cell for cell in planned(*plan) if cell[0] != 1]
 
 
 def test_deep_blue_tumour_is_not_pen(tmp_path):
