@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from analysis import text
 from cohorts.cohort import inspect_cohort
 from cohorts.errors import InputError
 from cohorts.problems import Problem, quoted
-from cscc_tf.commands.check_slide import Inspection, inspect_slide
+from cscc_tf.commands.check_slide import BAG, Inspection, inspect_slide
 from cscc_tf.commands.estimate import estimate_study, free_bytes, matrix_flops
 from cscc_tf.commands.preflight import file_problems, in_threads, rows_of
 from cscc_tf.core.executor import open_executor
@@ -48,11 +49,12 @@ def check(
     with open_run(folder, "check", settings, inputs, overwrite=replace) as run:
         with run.timed("slides"):
             inspected = _inspect(table, spec, settings, task)
-        slides = _slides_table(table, inspected)
-        usable = slides[slides.status == "usable"]
-        estimate = estimate_study(usable, spec.size, settings, task, matrix_flops())
         problems += file_problems(table, [item.findings for item in inspected], settings.outlines)
+        slides = _slides_table(table, inspected, problems)
+        to_encode = slides[(slides.status != EXCLUDED) & (slides.format != BAG)]
+        estimate = estimate_study(to_encode, spec.size, settings, task, matrix_flops())
         problems += [*_study_problems(table, task), *_disk_problems(estimate, settings.cache_folder)]
+        problems += _bag_problems(table, slides) if task == "grade" else []
         run.exclusions |= {i.findings.slide: i.findings.unusable for i in inspected if i.findings.unusable}
         run.table("problems", _problems_table(problems, table, inspected))
         run.table("slides", slides)
@@ -88,10 +90,15 @@ def _inspect(table: pd.DataFrame, spec: TileSpec, settings: Settings, task: str)
         return executor.map(inspect, rows_of(table), label=label)
 
 
-def _slides_table(table: pd.DataFrame, inspected: Sequence[Inspection]) -> pd.DataFrame:
+def _slides_table(
+    table: pd.DataFrame, inspected: Sequence[Inspection], problems: Sequence[Problem]
+) -> pd.DataFrame:
     measured = pd.DataFrame([item.measures for item in inspected], table.index, list(Inspection.MEASURES))
     known = table[["slide", "patient_id", "tumour_id", "centre", "metastasis", "grade"]]
-    slides = known.assign(status=[item.status for item in inspected]).join(measured.infer_objects())
+    faulty = table.index.isin([row for problem in problems if not problem.warning for row in problem.rows])
+    unusable = np.array([bool(item.findings.unusable) for item in inspected], bool)
+    status = np.select([unusable, faulty], [EXCLUDED, ERROR], "usable")
+    slides = known.assign(status=status).join(measured.infer_objects())
     counts = [name for name in slides if name.startswith("n_") or name in ("width", "height")]
     return slides.astype(dict.fromkeys(counts, "Int64")).rename_axis("row").reset_index()
 
@@ -147,6 +154,20 @@ def _study_problems(table: pd.DataFrame, task: str) -> Iterator[Problem]:
         )
     if rows := tuple(table.index[table["centre"].isna() & table["centre"].notna().any()]):
         yield Problem("The centre is unknown.", "A split by centre needs it.", rows, "centre", warning=True)
+
+
+def _bag_problems(table: pd.DataFrame, slides: pd.DataFrame) -> Iterator[Problem]:
+    """Features of two encoders cannot train one model."""
+    ready = table["features_path"].notna()
+    if ready.any() and (rows := tuple(table.index[~ready & table["grade"].notna()])):
+        cause = "Other slides have ready-made features, and these have none."
+        yield Problem(cause, "Fill in the column on every row, or on none.", rows, "features")
+    widths = slides.n_features.dropna()
+    if widths.nunique() > 1:
+        usual = widths.mode()[0]
+        cause = f"Most bags have {usual} features per tile, and these do not."
+        rows = tuple(slides.row[widths.index[widths != usual]])
+        yield Problem(cause, "Extract all features with one encoder.", rows, "features")
 
 
 def _disk_problems(estimate: pd.DataFrame, cache: Path) -> Iterator[Problem]:

@@ -11,13 +11,14 @@ from cscc_tf.commands.preflight import Findings, Row, has_outline_error, inspect
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.survey import require_tissue
-from cscc_tf.reports.check import ERROR, EXCLUDED, SlideView, view_slide
+from cscc_tf.reports.check import SlideView, view_slide
 from cscc_tf.slides.outlines import OutlineError, Outlines, place_outlines
 from cscc_tf.slides.outlines.geometry import merged
 from cscc_tf.slides.outlines.labels import Fit, fit_outlines
 from cscc_tf.slides.reader import Slide, SlideError, open_slide
 from cscc_tf.slides.tiles import REASONS, STAIN_FIELDS, TiledSlide, TileGrid, TileSpec, find_tiles
 
+BAG = "h5 bag"
 _MOSTLY_REJECTED = 0.25
 _LOOSE_OUTLINE = 0.4
 
@@ -28,24 +29,20 @@ class Inspection:
         *("format", "width", "height", "mpp", "n_tissue", "n_roi", "outline_program", "outline_on_tissue"),
         *(f"n_{reason}" for reason in REASONS),
         *STAIN_FIELDS,
-        "fingerprint",
+        *("n_features", "fingerprint"),
     )
 
     findings: Findings
     measures: dict[str, Any]
     view: SlideView | None
 
-    @property
-    def status(self) -> str:
-        if any(not problem.warning for problem in self.findings.problems):
-            return ERROR
-        return EXCLUDED if self.findings.unusable else "usable"
-
 
 def inspect_slide(row: Row, *, spec: TileSpec, settings: Settings, task: str) -> Inspection:
     """Tile a slide as training would. Whatever is wrong is recorded, and the slide is still drawn."""
     found, outlines = inspect_files(row, settings, task)
     measures: dict[str, Any] = {"fingerprint": found.fingerprint, "outline_program": found.program}
+    if task == "grade" and row["features_path"]:
+        return Inspection(found, measures | _measure_bag(row, settings, found), None)
     if found.unusable or not found.fingerprint:
         return Inspection(found, measures, None)
     view = None
@@ -64,6 +61,27 @@ def inspect_slide(row: Row, *, spec: TileSpec, settings: Settings, task: str) ->
     except SlideError as error:
         found.unusable = found.unusable or str(error)
     return Inspection(found, measures, view)
+
+
+def _measure_bag(row: Row, settings: Settings, found: Findings) -> dict[str, Any]:
+    """Ready-made features stand in for the slide, which then need not be usable itself."""
+    from cscc_tf.grading.h5 import read_bag
+
+    found.unusable = None
+    if any(problem.column == "features" for problem in found.problems):
+        return {}
+    try:
+        bag = read_bag(row["slide"], row["features_path"], settings.cache_folder).bag
+    except SlideError as error:
+        found.unusable = str(error)
+        return {}
+    found.fingerprint = found.fingerprint or bag.key
+    return {
+        "format": BAG,
+        "n_tissue": bag.tiles,
+        "n_features": len(bag.mean),
+        "fingerprint": found.fingerprint,
+    }
 
 
 def _tile(slide: Slide, spec: TileSpec, found: Findings, measures: dict[str, Any]) -> TileGrid | None:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -17,7 +17,14 @@ from cscc_tf.core.progress import track
 from cscc_tf.core.settings import Settings
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.outlines import GRADES, OutlineError, Outlines, Role, class_roles, read_outlines
-from cscc_tf.slides.outlines.classes import is_named, region_of_interest, role_of, unclear_classes
+from cscc_tf.slides.outlines.classes import (
+    is_named,
+    region_of_interest,
+    roi_regions,
+    role_of,
+    unclear_classes,
+)
+from cscc_tf.slides.outlines.model import UNCLASSIFIED
 from cscc_tf.slides.outlines.placing import place_outlines, share_off_slide
 from cscc_tf.slides.reader import Slide, SlideError, SlideSource, open_slide
 
@@ -114,21 +121,19 @@ def _read(row: Row, options: OutlineOptions, found: Findings) -> Outlines | None
         outlines = read_outlines(row["annotation_path"])
         found.program, found.classes, found.ignored = outlines.program, outlines.classes, outlines.ignored
         found.roles = class_roles(outlines, options)
-        roi = region_of_interest(outlines, options, required=holds_tumour(row))
+        roi = roi_regions(outlines, options, required=holds_tumour(row))
     except OutlineError as error:
         found.note("annotation", error)
         return outlines
-    if not roi.is_empty and pd.notna(row["grade"]) and row["grade"] == GRADES[0]:
+    if roi and pd.notna(row["grade"]) and row["grade"] == GRADES[0]:
         cause = "The grade is normal, but the outlines mark a region of interest."
         found.note("annotation", cause, "Correct one of them.", warning=True)
-    if roi.is_empty and outlines.ignored:
+    if not outlines.regions and outlines.ignored:
         cause = f"The file has {quoted(outlines.ignored)} but no area, so all its tissue counts as not ROI."
         found.note("annotation", cause, "Draw closed areas, or empty the cell.", warning=True)
     unnamed = options.model_copy(update={"classes": ()})
     left_out = [name for name, role in found.roles.items() if role == Role.OTHER]
-    if doubtful := [
-        name for name in left_out if role_of(name, unnamed) == Role.ROI or name == "unclassified"
-    ]:
+    if doubtful := [name for name in left_out if role_of(name, unnamed) == Role.ROI or name == UNCLASSIFIED]:
         cause = f"Regions of class {quoted(doubtful)} count as not ROI."
         found.note("annotation", cause, "If they are tumour, add them to outlines.classes.", warning=True)
     return outlines
@@ -175,16 +180,14 @@ def _place(outlines: Outlines, slide: Slide, options: OutlineOptions, found: Fin
 
 def file_problems(cohort: pd.DataFrame, found: Sequence[Findings], options: OutlineOptions) -> list[Problem]:
     """Every row's problems, with repeats merged, and those that show only across rows."""
-    merged: dict[tuple[str, str, str, bool], list[int]] = {}
+    merged: dict[Problem, list[int]] = {}
     for problem in (problem for item in found for problem in item.problems):
-        merged.setdefault((problem.cause, problem.remedy, problem.column, problem.warning), []).extend(
-            problem.rows
-        )
+        merged.setdefault(replace(problem, rows=()), []).extend(problem.rows)
     return [
         *duplicate_slides(cohort, [item.fingerprint for item in found]),
         *_class_problems(found, options),
         *_shared_outlines(cohort, found),
-        *(Problem(cause, remedy, tuple(rows), *rest) for (cause, remedy, *rest), rows in merged.items()),
+        *(replace(problem, rows=tuple(rows)) for problem, rows in merged.items()),
     ]
 
 
@@ -192,7 +195,7 @@ def _class_problems(found: Sequence[Findings], options: OutlineOptions) -> Itera
     """A file's only class is taken as its ROI, which is safe only if the other files agree."""
     counts = sum((Counter(item.classes) for item in found), Counter[str]())
     taken = {name for item in found for name, role in item.roles.items() if role == Role.ROI}
-    guessed = {name for name in taken if role_of(name, options) == Role.UNKNOWN} - {"unclassified"}
+    guessed = {name for name in taken if role_of(name, options) == Role.UNKNOWN} - {UNCLASSIFIED}
     if guessed and len({name.casefold() for name in taken}) > 1:
         rows = tuple(item.row for item in found if guessed & item.roles.keys())
         yield Problem("The files use different classes:", unclear_classes(dict(counts)), rows, "annotation")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from cscc_tf.slides.reader import Slide
 from cscc_tf.slides.tiles import TileGrid
@@ -70,7 +70,8 @@ def backdrop(slide: Slide, grid: TileGrid | None, max_side: int) -> Backdrop:
     read = np.ceil(end * min(scale, 1, math.sqrt(_MAX_OVERVIEW_PIXELS / end.prod()))).astype(int)
     overview = Image.fromarray(slide.overview((end[0], end[1]), (int(read[0]), int(read[1])))[0])
     size = np.maximum(1, ((end - start) * scale).round().astype(int))
-    image = overview.resize(size.tolist(), Image.Resampling.BILINEAR, (*(start * read / end), *overview.size))
+    left, top = start * read / end
+    image = overview.resize(size.tolist(), Image.Resampling.BILINEAR, (left, top, *overview.size))
     return Backdrop(image, (start[0], start[1]), scale, slide.mpp)
 
 
@@ -108,7 +109,7 @@ def framed(
         y = legend_top + row * line
         draw_mark(draw, [x, y + 0.2 * line, x + 0.6 * line, y + 0.8 * line], key.colour, key.style)
         draw.text((x + 0.85 * line, y + line / 2), key.label, INK, font, "lm")
-    return page
+    return ImageOps.expand(page, (0, 0, line, 0), "white")
 
 
 def _flow(widths: Sequence[float], limit: int) -> list[tuple[float, int]]:

@@ -24,8 +24,9 @@ _ANCHORS = (
     "1f978b 21a585 2eb37c 46c06f 65cb5e 89d548 b0dd2f d8e219 fde725"
 )
 _RGB = np.frombuffer(bytes.fromhex(_ANCHORS), np.uint8).reshape(-1, 3)
-VIRIDIS = np.stack([np.interp(range(256), range(0, 256, 15), channel) for channel in _RGB.T], 1).round()
-VIRIDIS = VIRIDIS.astype(np.uint8)
+VIRIDIS = (
+    np.rint([np.interp(range(256), range(0, 256, 15), part) for part in _RGB.T]).astype(np.uint8).T.copy()
+)
 OUTLINE = "#00b140"
 _REJECTED = {
     "pen": ("pen", "#d55e00"),

@@ -124,9 +124,7 @@ def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_exclud
     report.fact(CALLS["not_assessable"], f"{unscored:,}", "no score; not the same as low risk")
     report.fact("Slides left out", f"{n_excluded:,}", "could not be used")
     if n_excluded:
-        report.warning(
-            f"No call rests on {text.count(n_excluded, 'slide')} that could not be used: see below."
-        )
+        report.warning(f"{text.count(n_excluded, 'slide')} could not be used. The reasons are listed below.")
     for column, (label, meaning) in _FLAGS.items():
         if flagged := sum(map(is_set, tumours.get(column, ()))):
             report.warning(f'{text.count(flagged, "tumour")} flagged "{label}": {meaning}.')

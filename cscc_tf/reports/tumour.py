@@ -184,10 +184,12 @@ def _heatmaps(
     area_map = heatmap(
         under, xy, extent, roi, title="Area score", cutoff=cutoffs.roi, band=hidden, marks=marks, **shared
     )
-    risk_map = heatmap(under, xy, extent, risk, title="Risk score", band=band, **shared)
+    # Low scores are purple, as unselected tissue would be.
+    grey = replace(under, image=under.image.convert("L").convert("RGB"))
+    risk_map = heatmap(grey, xy, extent, risk, title="Risk score", band=band, **shared)
     return [
         picture(area_map, "Area model: how much each tissue tile looks like the region of interest."),
-        picture(risk_map, "Risk model: the selected tiles only."),
+        picture(risk_map, "Risk model: the selected tiles, over the slide in grey."),
     ]
 
 

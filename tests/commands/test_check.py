@@ -1,5 +1,6 @@
 import shutil
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -124,6 +125,22 @@ def test_long_contact_sheets_are_paged(table, tmp_path, monkeypatch):
     cohort = table({"grade": "well"}, {"grade": "poor"}, {"grade": "well"})
     assert problems_of(cohort, task="grade").empty
     assert (tmp_path / "out/sheet-2.html").read_text(encoding="utf-8").count("<img") == 1
+
+
+def test_ready_made_bags_are_checked_in_place_of_slides(tmp_path):
+    for name, seed, width in (("a", 0, 8), ("copy", 0, 8), ("b", 1, 8), ("wide", 2, 9)):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["features"] = np.random.default_rng(seed).random((5, width))
+    write(tmp_path / "text.h5", "no")
+    names = ["a", "copy", "b", "wide", "text", "absent"]
+    rows = "".join(f"{name}.h5,{name},{['well', 'poor'][index % 2]}\n" for index, name in enumerate(names))
+    problems = problems_of(write(tmp_path / "cohort.csv", "features,patient_id,grade\n" + rows), task="grade")
+    assert problems[["severity", "rows"]].to_numpy().tolist() == [
+        ["error", "2 3"],
+        ["error", "5"],
+        ["error", "7"],
+        ["excluded", "6"],
+    ]
 
 
 def test_preflight_refuses_all_fatal_problems_at_once(table, tmp_path):

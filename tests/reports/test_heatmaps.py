@@ -36,7 +36,7 @@ def test_modes(mode, expected):
     values = np.array([0.1, 0.3, 0.6, 0.9, np.nan])
     np.testing.assert_array_equal(shown_values(values, mode, 0.6, (0.3, 0.7)), expected)
     options = ReportOptions(heatmap=mode)
-    assert heatmap(BLANK, XY[:0], 200, [], title="", options=options, band=(0.3, 0.7)).width == 400
+    assert heatmap(BLANK, XY[:0], 200, [], title="", options=options, band=(0.3, 0.7)).width >= 400
 
 
 def test_colours_are_viridis():

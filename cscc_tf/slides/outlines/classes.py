@@ -105,25 +105,25 @@ def list_classes(counts: dict[str, int], most: int = 20) -> str:
     return ", ".join(named[:most]) + (f" and {len(named) - most} more" if len(named) > most else "")
 
 
-def roi_regions(outlines: Outlines, options: OutlineOptions) -> list[Region]:
-    """The ROI's regions, with the exclusions cut out."""
+def roi_regions(outlines: Outlines, options: OutlineOptions, *, required: bool = False) -> list[Region]:
+    """The ROI's regions, without the exclusions. A slide known to hold tumour is `required` to have one."""
     roles = class_roles(outlines, options)
     chosen = [region for region in outlines.regions if roles[region.name] == Role.ROI]
     holes = [region.shape for region in outlines.regions if roles[region.name] == Role.EXCLUDED]
     shapes = carve([region.shape for region in chosen], holes)
-    return [Region(region.name, shape) for region, shape in zip(chosen, shapes, strict=True) if shape.area]
-
-
-def region_of_interest(
-    outlines: Outlines, options: OutlineOptions, *, required: bool = False
-) -> BaseGeometry:
-    """The whole ROI, in the frame of `outlines`. A slide known to hold tumour is `required` to have one."""
-    roi = merged([region.shape for region in roi_regions(outlines, options)])
-    if required and roi.is_empty:
+    regions = [Region(region.name, shape) for region, shape in zip(chosen, shapes, strict=True) if shape.area]
+    if required and not regions:
         found = list_classes(outlines.classes | outlines.ignored) or "nothing"
         raise OutlineError(
             f"{outlines.path} has no region of interest (found: {found}), but its row has an outcome or a "
             "tumour grade. Outline the tumour, name its class in outlines.classes, or empty the "
             "`annotation` cell."
         )
-    return roi
+    return regions
+
+
+def region_of_interest(
+    outlines: Outlines, options: OutlineOptions, *, required: bool = False
+) -> BaseGeometry:
+    """The whole ROI as one area, in the frame of `outlines`."""
+    return merged([region.shape for region in roi_regions(outlines, options, required=required)])

@@ -55,17 +55,20 @@ def _walk(node: Any, name: str, drawing: Drawing, depth: int) -> None:
 
 def _feature(feature: dict[str, Any], drawing: Drawing, depth: int) -> None:
     properties = feature.get("properties") or {}
-    if not isinstance(properties, dict) or "geometry" not in feature and "childObjects" not in properties:
+    if not isinstance(properties, dict) or ("geometry" not in feature and "childObjects" not in properties):
         raise ValueError("a feature lacks its geometry or has malformed properties")
     if "annotation_girder_id" in properties:
         drawing.program = "Digital Slide Archive"
-    kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id"))
+    stated = (properties.get(key) for key in ("objectType", "object_type", "type"))
+    kind = str(next(filter(None, stated), feature.get("id")))
     if kind in _NOT_ANNOTATIONS or "nucleusGeometry" in feature:
         drawing.ignored[_NOT_ANNOTATIONS.get(kind, "detections")] += 1
     elif kind not in ("root", "PathRootObject") and feature.get("geometry") is not None:
         name = class_name(_classification(properties), properties.get("name"))
         _walk(feature["geometry"], name, drawing, depth + 1)
-    _walk(properties.get("childObjects") or [], UNCLASSIFIED, drawing, depth + 1)
+    _walk(
+        properties.get("childObjects") or properties.get("children") or [], UNCLASSIFIED, drawing, depth + 1
+    )
 
 
 def _classification(properties: dict[str, Any]) -> object:
