@@ -1,7 +1,8 @@
 """Any table with clinical columns: the known ones under their own names, typed and checked."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
@@ -51,7 +52,9 @@ def read_clinical(
     return frame
 
 
-def load(table: Path | str | pd.DataFrame, layout: Layout, expect: tuple[str, ...] = ()) -> pd.DataFrame:
+def load(
+    table: Path | str | pd.DataFrame, layout: Mapping[str, Any], expect: tuple[str, ...] = ()
+) -> pd.DataFrame:
     """A file as text, or a DataFrame as it is."""
     if isinstance(table, pd.DataFrame):
         return table.rename(columns=str)
@@ -175,7 +178,7 @@ def _qualify_ids(frame: pd.DataFrame, layout: Layout) -> list[Problem]:
     centre = "centre" if layout.get("ids_per_centre") else None
     per_patient = bool(layout.get("tumour_ids_per_patient")) and "patient_id" in frame
     owners = {"patient_id": centre, "tumour_id": "patient_id" if per_patient else centre}
-    problems = []
+    problems: list[Problem] = []
     for name, owner in owners.items():
         if name in frame and owner:
             cells = frame.get(owner, pd.Series(None, frame.index, object))

@@ -29,7 +29,7 @@ TOP_ROWS = 60
 SEPARATORS = "\t;,|"
 SAVE_AS = "Save the table as xlsx, or as CSV UTF-8."
 
-SPACE_AFTER_QUOTE = re.compile(r'(?<!")("(?:"")*) +(?=[\t;,|\r\n]|\Z)')
+SPACE_AFTER_QUOTE = re.compile(r'("(?:[^"]++|"")*+")(?: +(?=[\t;,|\r\n]|\Z))?')
 MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 # A formula that no spreadsheet has calculated has no stored value, and would pass for an empty cell.
 UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^<>]*t="str")[^<>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
@@ -43,6 +43,8 @@ def read_grid(path: Path, sheet: str | None, encoding: str | None, recognised: R
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror}. Check the path.") from None
     _limit(path, len(content), MOST_BYTES, "bytes")
+    if not content:
+        return []
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old .xls workbook, or has a password. {SAVE_AS}")
     if content.startswith(b"PK\x03\x04"):
@@ -71,9 +73,12 @@ def _text_grid(path: Path, content: bytes, encoding: str | None, recognised: Rec
     from bs4 import UnicodeDammit
 
     encodings = [encoding] if encoding else ["utf-8", "windows-1252"]
-    text = UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
+    decoded = UnicodeDammit(content, user_encodings=encodings)
+    text = decoded.unicode_markup or ""
     if text[:1000].count("\0") > 3:
         raise InputError(f"{path} is not a text table. {SAVE_AS}")
+    if decoded.contains_replacement_characters:
+        raise InputError(f"{path} is in an unknown encoding. {SAVE_AS} Or name it with table.encoding.")
     text = SPACE_AFTER_QUOTE.sub(r"\1", text) if '" ' in text else text
     separator = max(SEPARATORS, key=lambda candidate: _fit(text[: 2**18], candidate, recognised))
     reader = csv.reader(

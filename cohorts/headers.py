@@ -89,7 +89,8 @@ def known_column(header: str) -> str | None:
 def guess_columns(headers: Sequence[str]) -> dict[str, str]:
     """Likely headers for the known columns that no header names beyond doubt."""
     known = {known_column(header) for header in headers}
-    free = {stem_and_unit(header)[0]: header for header in reversed(headers) if not known_column(header)}
+    # A remark in brackets, as in `Mets (0=no, 1=yes)`, does not stop a guess.
+    free = {stem_and_unit(h.partition("(")[0])[0]: h for h in reversed(headers) if not known_column(h)}
     guesses = {}
     for column in COLUMNS.values():
         for spelling in filter(None, [column.name, *column.headers.split(","), *column.guesses.split(",")]):
@@ -110,7 +111,7 @@ def as_sources(columns: ColumnMap | None) -> dict[str, Source | None]:
                 f"Unknown setting columns.{name}. Did you mean columns.{nearest}? "
                 "Each entry is `known name: your header`."
             )
-        fields = {"header": entry} if isinstance(entry, str) else dict(entry or {})
+        fields: dict[str, Any] = {"header": entry} if isinstance(entry, str) else dict(entry or {})
         source = Source(**fields | {"header": fields.get("header") or name})
         if source.unit not in (None, *COLUMNS[name].units):
             units = ", ".join(COLUMNS[name].units) or "no unit"

@@ -15,7 +15,7 @@ from cohorts.headers import find_column, header_key, known_column
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import GRADES
 from cohorts.tables import read_table
-from cohorts.values import read_choices
+from cohorts.values import UNKNOWN, read_choices, value_key
 
 ROLES = {"train": "training", "validation": "val, valid, tuning", "test": "testing, holdout, held out"}
 METHODS = ("centre", "kfold", "holdout")
@@ -223,28 +223,13 @@ def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
     rows = pd.DataFrame(found | {"patient_id": table[_patient_header(table, names)]})
     if "role" not in rows and "fold" not in rows:
         raise InputError(f"{path} needs a column role (train, validation, test), a column fold, or both.")
-    patients = set(cohort["patient_id"])
-    if "centre" in rows and not rows["patient_id"].isin(patients).any():
+    if "centre" in rows and not rows["patient_id"].isin(cohort["patient_id"]).any():
         rows["patient_id"] = qualified(rows["patient_id"], rows["centre"])
-    problems = [
-        Problem(
-            "The cell is empty.", "Fill it in, or delete the row.", tuple(rows.index[rows[name] == ""]), name
-        )
-        for name in ("fold", "role")
-        if name in rows and rows[name].eq("").any()
-    ]
-    if len(strangers := rows.loc[~rows["patient_id"].isin(patients), "patient_id"]):
-        cause = f"The cohort has no patient {quoted(strangers.unique())}."
-        remedy = f"Write ids as the cohort has them, such as {min(patients)!r}, or delete the rows."
-        problems.append(Problem(cause, remedy, tuple(strangers.index)))
     by_fold_alone = "role" not in rows
-    roles, strange = read_choices(rows.get("role", pd.Series("test", rows.index)), ROLES)
-    if not strange and not problems and roles.isna().any():
-        strange = [
-            Problem("The role is unknown.", "Give it, or delete the row.", tuple(rows.index[roles.isna()]))
-        ]
-    rows = rows.assign(role=roles, fold=rows.get("fold", "holdout"))
-    refuse(path, [*problems, *strange, *_leaks(rows)])
+    rows = rows.assign(role=rows.get("role", "test"), fold=rows.get("fold", "holdout"))
+    roles, problems = read_choices(rows["role"], ROLES, "Correct it, or delete the row.")
+    refuse(path, [*_gaps(rows, cohort), *problems, *_leaks(rows.assign(role=roles))])
+    rows["role"] = roles
     if by_fold_alone:
         others = (
             rows[rows["fold"] != name].assign(fold=name, role="train") for name in rows["fold"].unique()
@@ -256,6 +241,22 @@ def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
 def _patient_header(table: pd.DataFrame, names: dict[str, str | None]) -> str:
     found = [header for header, name in names.items() if name == "patient_id"]
     return found[0] if len(found) == 1 else find_column(table, "patient_id")
+
+
+def _gaps(rows: pd.DataFrame, cohort: pd.DataFrame) -> Iterable[Problem]:
+    centres = set(cohort.get("centre", []))
+    for name in ("fold", "role"):
+        # R writes NA for a patient who is in no fold, but NA may also be a centre.
+        unknown = {text for text in rows[name].unique() if value_key(text) in UNKNOWN}
+        if found := tuple(rows.index[rows[name].isin(unknown - (centres if name == "fold" else set()))]):
+            yield Problem(f"The {name} is unknown.", "Fill it in, or delete the row.", found)
+    if len(strangers := rows.loc[~rows["patient_id"].isin(cohort["patient_id"]), "patient_id"]):
+        remedy = (
+            f"Write ids as the cohort has them, such as {cohort['patient_id'].min()!r}, or delete the rows."
+        )
+        yield Problem(
+            f"The cohort has no patient {quoted(strangers.unique())}.", remedy, tuple(strangers.index)
+        )
 
 
 def _leaks(rows: pd.DataFrame) -> Iterable[Problem]:

@@ -65,7 +65,9 @@ def stage_ranks(stages: pd.Series, system: str) -> pd.DataFrame:
     codes, found = pd.factorize(stages)
     if strange := set(found) - set(ranges) - {OUT_OF_SCOPE}:
         raise ValueError(f"Not {scale.label} stages as stage_table writes them: {sorted(map(str, strange))}")
-    ends = np.array([ranges.get(stage, (np.nan, np.nan)) for stage in [*found, None]], dtype=float)
+    # An empty cell has the code -1, and so gets the last pair.
+    pairs = [ranges.get(stage) or (np.nan, np.nan) for stage in [*found, OUT_OF_SCOPE]]
+    ends = np.array(pairs, dtype=np.float64)
     return pd.DataFrame(ends[codes], index=stages.index, columns=["low", "high"])
 
 

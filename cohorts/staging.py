@@ -115,9 +115,9 @@ def _settled(frame: pd.DataFrame, variants: Variants) -> pd.DataFrame:
         if column.choices and (strange := set(found[column.name].dropna().unique()) - set(column.choices)):
             raise ValueError(f"{column.name} holds {some(strange)}: pass the table through read_clinical.")
     fill("bone_invasion", _superficial(found), "none")
-    for column in ("pni", "nerve_deep_or_named"):
-        fill(column, found["named_nerve"].isin(["yes"]), "yes")
-        fill("named_nerve", found[column].isin(["no"]), "no")
+    for name in ("pni", "nerve_deep_or_named"):
+        fill(name, found["named_nerve"].isin(["yes"]), "yes")
+        fill("named_nerve", found[name].isin(["no"]), "no")
     if variants.unreported == "absent":
         # A nerve that has been described is a reported finding, even if the pni cell is empty.
         described = found["nerve_diameter_mm"].notna() | found["nerve_deep_or_named"].isin(["yes"])
@@ -188,7 +188,9 @@ def staging_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[st
 
 def unused_headers(frame: pd.DataFrame) -> list[str]:
     """Headers that may be staging inputs, but do not say so clearly enough to be used."""
-    guesses = guess_columns([header for header in frame.columns if header not in COLUMNS])
+    guesses = guess_columns(
+        [h for h in map(str, frame.columns) if h not in COLUMNS and "(as typed)" not in h]
+    )
     notes = []
     for name, header in ({"differentiation": "grade"} | guesses).items():
         if name in INPUTS and name not in frame and header in frame and frame[header].notna().any():

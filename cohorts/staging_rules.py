@@ -54,6 +54,7 @@ class Groups:
         return np.array(list(map(min, allowed)))[codes], np.array(list(map(max, allowed)))[codes]
 
 
+Grading = dict[str, Steps | Groups]
 Findings = Mapping[str, np.ndarray]
 
 
@@ -61,7 +62,7 @@ Findings = Mapping[str, np.ndarray]
 class Rule:
     """`rank` is plain array arithmetic, so that it can be tried on every value of an unknown finding."""
 
-    findings: Mapping[str, Steps | Groups]
+    findings: Grading
     rank: Callable[[Findings], np.ndarray]
     sites_not_covered: tuple[str, ...] = ()
 
@@ -71,7 +72,7 @@ POOR = Groups(("poor",))
 BEYOND_FAT = Groups(("beyond_fat",))
 ANY_BONE = Groups(("minor_erosion gross axial_skeleton skull_base",))
 LARGE_NERVE = Steps(reached=(LARGE_NERVE_MM,))
-NERVES: dict[str, Steps | Groups] = {"pni": YES, "nerve_diameter_mm": LARGE_NERVE, "nerve_deep_or_named": YES}
+NERVES: Grading = {"pni": YES, "nerve_diameter_mm": LARGE_NERVE, "nerve_deep_or_named": YES}
 
 
 def _highest(*ranks: np.ndarray) -> np.ndarray:
@@ -92,7 +93,8 @@ def _t_category(found: Findings) -> np.ndarray:
 
 def ajcc8(first_printing: bool = False) -> Rule:
     """The corrected text keeps exactly 20 and 40 mm in the lower category; the first printing did not."""
-    findings = NERVES | {
+    findings: Grading = {
+        **NERVES,
         "diameter_mm": Steps(reached=SIZE_LIMITS_MM) if first_printing else Steps(above=SIZE_LIMITS_MM),
         "thickness_mm": Steps(above=(DEEP_MM,)),
         "invasion_level": BEYOND_FAT,
@@ -103,7 +105,8 @@ def ajcc8(first_printing: bool = False) -> Rule:
 
 def uicc8(named_nerve_only: bool = False) -> Rule:
     """As printed, only a named nerve makes T3. UK practice applies AJCC8's three nerve criteria."""
-    findings = ({"named_nerve": YES} if named_nerve_only else NERVES) | {
+    findings: Grading = {
+        **({"named_nerve": YES} if named_nerve_only else NERVES),
         "diameter_mm": Steps(above=SIZE_LIMITS_MM),
         "thickness_mm": Steps(above=(DEEP_MM,)),
         "invasion_level": BEYOND_FAT,
@@ -119,7 +122,7 @@ def _bwh_stage(found: Findings) -> np.ndarray:
 
 
 def bwh() -> Rule:
-    findings: dict[str, Steps | Groups] = {
+    findings: Grading = {
         "diameter_mm": Steps(reached=SIZE_LIMITS_MM[:1]),
         "differentiation": POOR,
         "pni": YES,
@@ -152,7 +155,8 @@ def _bad_group(found: Findings) -> np.ndarray:
 
 def bad(tumour_factors_only: bool = False) -> Rule:
     """The margin, immune and in-transit rules have not been checked against the guideline's own table."""
-    tumour = NERVES | {
+    tumour: Grading = {
+        **NERVES,
         "diameter_mm": Steps(above=SIZE_LIMITS_MM),
         "thickness_mm": Steps(above=(BAD_THICK_MM, DEEP_MM)),
         "invasion_level": Groups(("subcutaneous_fat", "beyond_fat")),
@@ -163,7 +167,7 @@ def bad(tumour_factors_only: bool = False) -> Rule:
         "scar_or_inflammation": YES,
         "subtype": Groups(("adenosquamous desmoplastic spindle",)),
     }
-    others: dict[str, Steps | Groups] = {
+    others: Grading = {
         "margin_mm": Steps(above=(0,), reached=(CLEAR_MARGIN_MM,)),
         "immunosuppression": Groups(
             ("iatrogenic hiv_treated frailty", "transplant haematological other_significant")

@@ -20,6 +20,7 @@ INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f
 NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 UNIT = re.compile(r"[(\[]?([mcuµμ]m|[uµμ]m/px|months|years|days|y/n|yes/no|%|units?)[)\]]?", re.IGNORECASE)
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?|median:?", re.IGNORECASE)
+FOOTNOTE = re.compile(r"[*†`]|# |(notes?|source|abbreviations):", re.IGNORECASE)
 
 
 def read_table(
@@ -27,7 +28,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV or xlsx file as text. An empty cell is "", and the index is the row number.
 
-    Titles, empty rows and columns, repeated headers and a totals row are left out. `expect` names
+    Titles, empty rows and columns, repeated headers, totals and footnotes are left out. `expect` names
     headers, beyond the known ones, that help to find the sheet and the header row.
     """
     path = Path(path)
@@ -47,14 +48,14 @@ def read_table(
     top = _header_row([list(cells[row]) for row in islice(rows, TOP_ROWS)], recognised)
     header, body = rows[top], rows[top + 1 :]
     names = [" ".join(name.split()) for name in cells[header]]
-    if len(body) and all(UNIT.fullmatch(cell) for cell in cells[body[0]] if cell):
+    if len(body) and _is_units(cells[body[0]]):
         names, body = list(map(_with_unit, names, cells[body[0]])), body[1:]
     body = _data_rows(cells, header, body)
     if not len(body):
         raise InputError(f"{path} has no rows below its header (row {header + 1}). Fill in the table.")
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         _refuse_overflow(path, filled, header, body)
-    kept = [column for column in columns if names[column] or filled[body, column].any()]
+    kept = [int(column) for column in columns if names[column] or filled[body, column].any()]
     table = pd.DataFrame(cells[np.ix_(body, kept)], pd.Index(body + 1), _distinct(path, names, kept))
     table.attrs["source"] = str(path)
     return table
@@ -85,8 +86,13 @@ def _header_row(rows: list[list[str]], recognised: Recogniser) -> int:
     return max(range(data), key=lambda n: (not numeric[n], widths[n], known[n]))
 
 
+def _is_units(row: Iterable[str]) -> bool:
+    stated = [cell for cell in row if cell not in ("", "-")]
+    return bool(stated) and all(map(UNIT.fullmatch, stated))
+
+
 def _with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit.strip('()[]')})" if name and unit else name
+    return f"{name} ({unit.strip('()[]')})" if name and UNIT.fullmatch(unit) else name
 
 
 def _data_rows(cells: np.ndarray, header: int, body: np.ndarray) -> np.ndarray:
@@ -97,11 +103,12 @@ def _data_rows(cells: np.ndarray, header: int, body: np.ndarray) -> np.ndarray:
     end = len(body)
     while end > 1 and _is_summary([cell for cell in cells[body[end - 1]] if cell]):
         end -= 1
-    # A table that lists the mean and the median as two predictors has no totals rows.
-    return body[:end] if end > 1 else body
+    return body[:end]
 
 
 def _is_summary(cells: list[str]) -> bool:
+    if len(cells) == 1 and FOOTNOTE.match(cells[0]):
+        return True
     return bool(TOTAL.fullmatch(cells[0])) and all(map(NUMERIC.fullmatch, cells[1:]))
 
 

@@ -173,7 +173,7 @@ def parse_labels(cells: pd.Series) -> pd.Series:
     """Text in which `Male` and `male` are one label, under its commonest spelling. None where empty."""
     texts = as_text(cells)
     counts = texts.value_counts()
-    keys = {text: " ".join(text.casefold().split()) for text in counts.index}
+    keys = {text: " ".join(text.casefold().replace("\u2019", "'").split()) for text in counts.index}
     preferred = sorted(keys, key=lambda text: (counts[text], not text.isupper(), text[:1].isupper(), text))
     spelling = {keys[text]: text for text in preferred}
     return texts.map({text: spelling[key] or None for text, key in keys.items()}).astype(object)
@@ -190,6 +190,7 @@ def parse_covariate(cells: pd.Series) -> pd.Series:
     texts = as_text(cells)
     known = texts.map({text: value_key(text) not in UNKNOWN for text in texts.unique()}).astype(bool)
     measured = texts[texts.str.fullmatch(MEASUREMENT)]
-    if measured.nunique() > MOST_CODES and 2 * len(measured) >= known.sum():
+    many = measured.nunique() > MOST_CODES or measured.str.contains(r"[.,]\d").any()
+    if many and 2 * len(measured) >= known.sum():
         return _checked(cells, (numbers, problems))
     return parse_labels(texts.where(known, ""))

@@ -58,7 +58,7 @@ def init(
     layout = settings.layout | ({"sheet": sheet} if sheet else {})
     source = cohort if own_table else table
     typed = _read(source, layout, blank_ok=own_table)
-    entries = [] if typed is None else draft_columns(typed, layout["columns"])
+    entries = [] if typed is None else draft_columns(typed, settings.layout["columns"])
     gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
     if not own_table:
         if slides or source:
@@ -91,7 +91,7 @@ def _claim(out: Path, files: list[Path], overwrite: bool) -> None:
 def _read(source: Path | None, layout: dict, blank_ok: bool) -> pd.DataFrame | None:
     if source is None or (blank_ok and len(source.read_bytes().splitlines()) < 2):
         return None
-    typed = load(source, layout)  # type: ignore[arg-type]
+    typed = load(source, layout)
     refuse(source, find_sources(list(typed.columns), layout["columns"])[1])
     return typed
 

@@ -43,7 +43,7 @@ def stage(
     settings = settings or Settings()
     settings = settings.updated({"table.sheet": sheet}) if sheet else settings
     variants = settings.staging.variants
-    typed = load(table, settings.layout)  # type: ignore[arg-type]
+    typed = load(table, settings.layout)
     unneeded = tuple(name for name in COLUMNS if name not in (*INPUTS, *SYSTEMS))
     clinical, problems = inspect_clinical(typed, {"columns": settings.layout["columns"]}, lenient=unneeded)
     source = clinical.attrs["source"]

@@ -139,7 +139,7 @@ def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
         ("1,P0,train", "no patient 'P0'"),
         ("1,p0,spare", "not one of train, validation, test"),
         ("1,p0,NA", "role is unknown"),
-        (",p0,train", "column 'fold': The cell is empty"),
+        (",p0,train", "row 2: The fold is unknown"),
         ("1,p0,test", "no training patients"),
     ],
 )

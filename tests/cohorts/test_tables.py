@@ -44,8 +44,8 @@ SAVED = {
     .replace("12.5", "1.25")
     .replace("20", "2")
     .replace("31", "3.1"),
-    "units row": HEADER.replace("_mm", "") + "\n,,mm,,\n" + BODY,
-    "totals": CLEAN + "Total,,63.5,1,\n",
+    "units row": HEADER.replace("_mm", "") + "\n-,,mm,-,\n" + BODY,
+    "totals": CLEAN + "Total,,63.5,1,\n\n* measured before fixation\n",
     "repeated header": CLEAN.replace("\nNA", f"\n{HEADER}\nNA"),
 }
 
@@ -115,6 +115,7 @@ def test_the_header_is_found_without_known_names(tmp_path, text, columns, rows):
         (CLEAN.replace("bwh", "Center"), "all mean centre"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "old .xls workbook"),
         (b"PK\x03\x04 truncated", "not a readable xlsx"),
+        (bytes(range(1, 256)), "unknown encoding"),
         (b"II*\0" + bytes(100), "not a text table"),
     ],
 )
