@@ -95,7 +95,9 @@ def open_stream(tiles: TileSet, spec: TileSpec, size: int) -> Iterator[TileStrea
     """Open every slide once. Tiles come `size` pixels a side."""
     parts = [part for part in map(SlideTiles._make, tiles) if len(part.indices)]
     with ExitStack() as stack:
-        slides = [stack.enter_context(open_tiles(part.source, spec, part.grid)) for part in parts]
+        slides = [
+            stack.enter_context(open_tiles(part.source, spec, part.grid, scattered=True)) for part in parts
+        ]
         readers = ThreadPoolExecutor(available_threads())
         stack.callback(readers.shutdown, cancel_futures=True)
         yield TileStream(

@@ -17,7 +17,6 @@ LIMITS = (
     "For research, not for diagnosis or for decisions about a patient.",
     "It is for H&E slides like those it was trained on. Accuracy often falls at another hospital or on "
     "another scanner: test it there with `cscc validate --model` first.",
-    "A slide without the `unfamiliar` flag can still be one that the model gets wrong.",
 )
 
 
