@@ -1,0 +1,63 @@
+import json
+
+import pandas as pd
+import pytest
+
+from cscc_tf import InputError, load_settings
+from cscc_tf.core.run import open_run
+
+
+def finish(out, *overrides, name="result", inputs=None, overwrite=False):
+    with open_run(out, "test", load_settings(None, overrides), inputs or {}, overwrite=overwrite) as run:
+        run.table(name, pd.DataFrame({"id": ["=1+1"]}))
+        return run.finish()
+
+
+def test_a_run_is_recorded_and_its_text_stays_text(tmp_path):
+    finish(tmp_path, "seed=4")
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["status"], record["seed"], record["files"]) == ("done", 4, ["excluded.csv", "result.csv"])
+    assert (tmp_path / "result.csv").read_text() == "id\n'=1+1\n"
+
+
+def test_another_run_is_refused_with_the_difference_but_a_move_is_not(tmp_path):
+    finish(tmp_path)
+    finish(tmp_path, "cache=elsewhere")
+    with pytest.raises(InputError, match="seed was 0, now 1.*--overwrite"):
+        finish(tmp_path, "seed=1")
+
+
+def test_overwrite_removes_the_old_results_and_never_the_users_files(tmp_path):
+    finish(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    for seed in (1, 2):
+        finish(tmp_path, f"seed={seed}", name="other", overwrite=True)
+    assert (tmp_path / "notes.txt").exists() and not (tmp_path / "result.csv").exists()
+
+
+def test_a_folder_of_other_files_is_never_written_to(tmp_path):
+    (tmp_path / "result.csv").write_text("mine")
+    with pytest.raises(InputError, match="did not write"):
+        finish(tmp_path, overwrite=True)
+    assert (tmp_path / "result.csv").read_text() == "mine"
+
+
+def test_an_input_is_not_deleted(tmp_path):
+    finish(tmp_path)
+    with pytest.raises(InputError, match="is an input"):
+        finish(tmp_path, inputs={"table": tmp_path / "result.csv"}, overwrite=True)
+
+
+def test_unfinished_work_is_kept_for_the_same_run_only(tmp_path):
+    with pytest.raises(KeyboardInterrupt), open_run(tmp_path, "test", load_settings(), {}) as run:
+        (run.work / "piece").write_text("done")
+        raise KeyboardInterrupt
+    with pytest.raises(InputError, match="another run"):
+        finish(tmp_path, "seed=1")
+    with open_run(tmp_path, "test", load_settings(), {}) as run:
+        assert (run.work / "piece").read_text() == "done"
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with open_run(tmp_path, "test", load_settings(), {}), pytest.raises(InputError, match="is writing"):
+        finish(tmp_path)

@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+
+from cscc_tf.risk.aggregate import Cutoffs
+from cscc_tf.risk.screen import check_screen
+
+
+def rows():
+    selected = np.resize([True, False], 2000)
+    return pd.DataFrame(
+        {
+            "tumour_id": np.arange(2000) // 100,
+            "fold": np.arange(2000) // 400,
+            "selected": selected,
+            "roi_score": np.where(selected, 0.9, 0.1),
+            "risk_score": np.where(selected, 0.9, np.nan),
+            "logit": np.where(selected, 3.0, -3.0),
+        }
+    )
+
+
+def test_a_clean_screen_passes():
+    screen = check_screen(rows(), Cutoffs(), 32)
+    assert (screen.passed, screen.kept, screen.rejected, screen.threshold) == (True, 1, 1, -1)
+
+
+def test_losing_over_one_percent_in_a_fold_that_did_not_set_the_threshold_fails():
+    tiles = rows()
+    tiles.loc[0:38:2, "logit"] = -2
+    screen = check_screen(tiles, Cutoffs(), 32)
+    assert (screen.passed, screen.kept, screen.calls_changed) == (False, 0.98, 0)
+
+
+def test_one_changed_call_fails():
+    tiles = rows()
+    tiles.loc[0, ["tumour_id", "logit"]] = 99, -2
+    screen = check_screen(tiles, Cutoffs(), 32)
+    assert screen.kept > 0.99 and screen.calls_changed == 1 and not screen.passed
