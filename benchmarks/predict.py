@@ -1,0 +1,101 @@
+"""Slide to risk call, whole process and cold cache, beside WSInfer's two passes. About 25 minutes."""
+
+import json
+import shutil
+import uuid
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cscc_tf
+from benchmarks.harness import PEER_PYTHON, SHARED, Row, call, cli, mosaic, process
+from cscc_tf.networks.engine import encode
+from cscc_tf.risk.model import RiskModel
+from cscc_tf.risk.precision import choose_precision
+from cscc_tf.slides.reader import SlideSource
+from cscc_tf.slides.tiles import open_tiles
+
+PEER_PASSES = 1.27  # the area model on every tile, then the risk model on the 27% that are ROI
+EXACT = ("--set", "precision=float32")
+NO_SCREEN = ("--set", "risk.screen=false")
+FINE_TUNED = ("recipe=paper", "epochs=1", "finetune.batch_size=8", "stain.scope=slide", "risk.screen=false")
+
+
+def trained(out: Path, cohort: Path, *settings: str) -> Path:
+    if not (out / "model.json").exists():
+        cli(
+            "",
+            "train",
+            "risk",
+            cohort,
+            "--out",
+            out,
+            *(word for text in settings for word in ("--set", text)),
+        )
+    return out
+
+
+def predicted(work: Path, name: str, model: Path, slide: Path, *options: str, **env: str) -> Row:
+    out = work / "runs" / uuid.uuid4().hex
+    row = cli(name, "predict", model, slide, "--out", out, *options, env=env | {"CSCC_CACHE": f"{out}-cache"})
+    counts, tumour = (
+        json.loads((out / "run.json").read_text())["tiles"],
+        pd.read_csv(out / "tumours.csv").iloc[0],
+    )
+    precision = next(name for name in ("int8", "bfloat16", "float32") if name in counts)
+    return row.noting(
+        f"{tumour.call} ({tumour.score:.3f}), {precision}; {counts['tissue']} tiles, "
+        f"{counts['screened']} skipped, {counts['roi']} selected, {counts['rescored']} rescored"
+    )
+
+
+def wsinfer(name: str, slide: Path) -> Row | None:
+    if PEER_PYTHON is None:
+        return None
+    found = json.loads(process(name, PEER_PYTHON, SHARED / "tools" / "wsinfer_baseline.py", slide).note)
+    seconds = PEER_PASSES * found["tiles"] * found["ms_per_tile"] / 1000
+    return Row(name, seconds, note=f"{found['tiles']} tiles x {found['ms_per_tile']:.0f} ms x {PEER_PASSES}")
+
+
+def with_weaker_screen(model: Path, slide: Path, rejected: float) -> Path:
+    """A copy of the model whose screen skips only this share of the slide's unselected tiles."""
+    loaded = RiskModel.load(model)
+    screen = loaded.record.screen
+    assert screen is not None
+    engine = loaded.passes[0][0].engine(screen.size, choose_precision(loaded, "auto"))
+    with open_tiles(SlideSource(slide), loaded.spec) as tiled:
+        features = encode(engine, partial(tiled.read, size=screen.size), np.arange(len(tiled)))
+    threshold = float(np.quantile(loaded.heads["screen"].logits(features), rejected * (2 - PEER_PASSES)))
+    copy = shutil.copytree(model, model.with_name("weaker-screen"), dirs_exist_ok=True)
+    record = json.loads((copy / "model.json").read_text())
+    record["screen"]["threshold"] = threshold
+    (copy / "model.json").write_text(json.dumps(record))
+    return copy
+
+
+def run(work: Path) -> list[Row]:
+    skin = mosaic("skin", work / "skin") / "cohort.csv"
+    slide = mosaic("slide", work / "20x.svs", "--side", 40)
+    fine = mosaic("slide", work / "40x.svs", "--side", 40, "--mpp", 0.25)
+    model, two = trained(work / "fast", skin), trained(work / "paper", skin, *FINE_TUNED)
+    colon = trained(work / "colon", mosaic("cohort", work / "mosaic") / "cohort.csv", "tile.size=224")
+    rejected = json.loads((colon / "model.json").read_text())["screen"]["rejected"]
+    weaker, predict = with_weaker_screen(model, slide, rejected), partial(predicted, work)
+    peer, peer_40x = wsinfer("WSInfer", slide), wsinfer("WSInfer at 40x", fine)
+    cases = [
+        (predict("default", model, slide), peer),
+        (predict("default, 40x", model, fine), peer_40x),
+        (predict("no screen", model, slide, *NO_SCREEN), peer),
+        (predict(f"screen rejecting {rejected:.0%}, as on the mosaic cohort", weaker, slide), peer),
+        (predict("oneDNN limited to AVX2 (the peer is not)", model, slide, ONEDNN_MAX_CPU_ISA="AVX2"), peer),
+        (predict("float32, no screen", model, slide, *EXACT), peer),
+        (predict("two fine-tuned networks, no screen", two, slide), peer),
+        (predict("two fine-tuned networks, float32", two, slide, *EXACT), peer),
+        (
+            call("Python API", lambda: cscc_tf.predict(model, slide, out=work / "runs" / uuid.uuid4().hex)),
+            peer,
+        ),
+    ]
+    return [*filter(None, (peer, peer_40x)), *(row.versus(other) if other else row for row, other in cases)]
