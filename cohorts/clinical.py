@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
-from cohorts.headers import ColumnMap, Source, as_sources, find_sources, stem_and_unit
+from cohorts.headers import ColumnMap, Source, as_sources, find_sources, known_column, stem_and_unit
 from cohorts.problems import Problem, refuse
 from cohorts.schema import COLUMNS, Column, allowed
 from cohorts.stages import SYSTEMS
@@ -52,6 +52,14 @@ def read_clinical(
     return frame
 
 
+def reread_clinical(frame: pd.DataFrame) -> pd.DataFrame:
+    """`read_clinical` for a frame made from one that was read before: its units are not questioned again."""
+    measured = [name for name in frame.columns if name in COLUMNS and COLUMNS[name].units]
+    return read_clinical(
+        frame, columns={name: {"unit": next(iter(COLUMNS[name].units))} for name in measured}
+    )
+
+
 def load(
     table: Path | str | pd.DataFrame, layout: Mapping[str, Any], expect: tuple[str, ...] = ()
 ) -> pd.DataFrame:
@@ -78,7 +86,9 @@ def inspect_clinical(
                 typed[name], found = _other(table[header]), []
             problems += found
         if not names:
-            typed[f"{header} (as typed)" if header in COLUMNS else header] = _other(table[header])
+            # Renamed, so that it is not taken for the known column when this frame is read again.
+            set_aside = header in COLUMNS or known_column(header) not in (None, *sources)
+            typed[f"{header} (as typed)" if set_aside else header] = _other(table[header])
     frame = pd.DataFrame(typed, index=table.index)
     problems += _qualify_ids(frame, layout)
     frame.attrs = {

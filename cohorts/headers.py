@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -111,8 +111,8 @@ def as_sources(columns: ColumnMap | None) -> dict[str, Source | None]:
                 f"Unknown setting columns.{name}. Did you mean columns.{nearest}? "
                 "Each entry is `known name: your header`."
             )
-        fields: dict[str, Any] = {"header": entry} if isinstance(entry, str) else dict(entry or {})
-        source = Source(**fields | {"header": fields.get("header") or name})
+        fields: Mapping[str, Any] = {"header": entry} if isinstance(entry, str) else entry or {}
+        source = replace(Source(name), **{key: value for key, value in fields.items() if value})
         if source.unit not in (None, *COLUMNS[name].units):
             units = ", ".join(COLUMNS[name].units) or "no unit"
             raise InputError(f"Setting columns.{name}.unit={source.unit!r}: this column takes {units}.")

@@ -56,7 +56,7 @@ def read_table(
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         _refuse_overflow(path, filled, header, body)
     kept = [int(column) for column in columns if names[column] or filled[body, column].any()]
-    table = pd.DataFrame(cells[np.ix_(body, kept)], pd.Index(body + 1), _distinct(path, names, kept))
+    table = pd.DataFrame(cells[body][:, kept], pd.Index(body + 1), _distinct(path, names, kept))
     table.attrs["source"] = str(path)
     return table
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cohorts.clinical import read_clinical
+from cohorts.clinical import read_clinical, reread_clinical
 from cohorts.errors import InputError
 from cohorts.headers import find_column
 from cohorts.values import parse_covariate, parse_numbers, parse_yes_no
@@ -123,7 +123,10 @@ def test_a_map_gives_headers_units_and_codes():
 
 def test_a_stated_unit_settles_the_question():
     small = pd.DataFrame({"diameter_mm": [2, 3, 3]})
-    assert list(read_clinical(small, columns={"diameter_mm": {"unit": "mm"}}).diameter_mm) == [2, 3, 3]
+    small["Thickness (cm)"] = 1
+    table = read_clinical(small, columns={"diameter_mm": {"unit": "mm"}, "thickness_mm": None})
+    assert list(table.diameter_mm) == [2, 3, 3] and "thickness_mm" not in table
+    pd.testing.assert_frame_equal(reread_clinical(table), table)
 
 
 @pytest.mark.parametrize(
