@@ -1,5 +1,6 @@
 """Tiles of many slides in any order, read ahead by threads while the network trains."""
 
+import resource
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from cohorts.errors import InputError
 from cscc_tf.core.executor import available_threads
@@ -16,6 +18,8 @@ from cscc_tf.core.run import digest
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TiledSlide, TileGrid, TileSpec, open_tiles
+
+SPARE_FILES = 128
 
 
 class SlideTiles(NamedTuple):
@@ -94,6 +98,7 @@ class TileStream:
 def open_stream(tiles: TileSet, spec: TileSpec, size: int) -> Iterator[TileStream]:
     """Open every slide once. Tiles come `size` pixels a side."""
     parts = [part for part in map(SlideTiles._make, tiles) if len(part.indices)]
+    _allow_open_files(len(parts))
     with ExitStack() as stack:
         slides = [
             stack.enter_context(open_tiles(part.source, spec, part.grid, scattered=True)) for part in parts
@@ -108,6 +113,20 @@ def open_stream(tiles: TileSet, spec: TileSpec, size: int) -> Iterator[TileStrea
             size,
             readers,
         )
+
+
+def _allow_open_files(slides: int) -> None:
+    """Raise this process's limit, often 1,024, which a large cohort would pass."""
+    needed = psutil.Process().num_fds() + slides + SPARE_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return
+    if hard != resource.RLIM_INFINITY and hard < needed:
+        raise InputError(
+            f"Training keeps all {slides:,} slides open, and this system allows {hard:,} open files. "
+            f"Raise that limit (ulimit -n) to {needed:,}."
+        )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 def count_tiles(tiles: TileSet) -> int:

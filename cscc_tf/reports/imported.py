@@ -19,7 +19,7 @@ VALIDATION = {
     "As published, retrained on three centres and tested on the fourth": "73% called correctly",
 }
 LIMITS = (
-    "The files do not say which network they hold. Check on a few heatmaps that the area model selects tumour.",
+    "The files do not say which network they hold. Check on heatmaps that the area model selects tumour.",
     "The authors' slides are not available, so new slides are never flagged as unfamiliar, and a test on "
     "one of the authors' patients cannot be refused.",
     "The authors did not publish how they found tissue and cut tiles: those steps are cscc-tf's own.",

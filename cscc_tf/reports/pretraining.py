@@ -17,7 +17,7 @@ COLLAPSED_BELOW = 0.05  # nats: one even split of the tiles into two kinds would
 CURVES = {"loss": "Loss", "entropy": "Entropy of a target", "information": "Information"}
 EXPLANATION = (
     "Information is how much the teacher's output says about which tile it saw, in nats: the entropy of a "
-    "batch's mean target less the mean entropy of its targets. It is near 0 if every tile gets the same output."
+    "batch's mean target less the mean entropy of its targets. It is near 0 if all tiles get one output."
 )
 
 

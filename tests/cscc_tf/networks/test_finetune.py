@@ -1,9 +1,11 @@
+import resource
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import tensorflow as tf
 
@@ -112,6 +114,16 @@ def test_lost_tiles_are_skipped_and_the_last_batch_is_filled(study):
     assert {batch.tiles.shape for batch in batches} == {(6, 32, 32, 3)}
     counted = np.concatenate([batch.labels[batch.weights > 0] for batch in batches])
     assert counted.tolist() == stream.labels[2:].tolist()
+
+
+def test_more_slides_than_the_usual_limit_of_open_files(study):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 8, hard))
+    try:
+        with open_stream(study[0] * 8, SPEC, 32) as stream:
+            assert len(stream.slides) == 16
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def test_augmentation_moves_reflects_and_brightens():

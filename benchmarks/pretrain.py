@@ -1,0 +1,68 @@
+"""A short DINO run of a small NesT on real colon tiles, probed by nearest neighbours before and after."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import cscc_tf
+from benchmarks.harness import SHARED, Row, call, mosaic
+
+IMAGES = SHARED / "data/tiles/ebhi_colon"
+SIDE, NEIGHBOURS = 64, 20
+SETTINGS = {
+    "tile.size": 224,
+    "epochs": 10,
+    "pretrain": {
+        **{
+            "network": "nest-micro",
+            "global_size": 32,
+            "local_size": 16,
+            "local_views": 2,
+            "feature_size": 32,
+        },
+        **{"head_width": 256, "head_outputs": 256, "batch_size": 32, "learning_rate": 4e-3, "momentum": 0.95},
+    },
+}
+
+
+def probe(encoder: object, images: np.ndarray, labels: pd.Series, tested: np.ndarray) -> str:
+    """Balanced accuracy on the patients whom pre-training left out, by the others' labels."""
+    features = np.concatenate([encoder(np.float32(part)) for part in np.array_split(images, 16)])
+    voters = KNeighborsClassifier(NEIGHBOURS, metric="cosine").fit(features[~tested], labels[~tested])
+    return f"{balanced_accuracy_score(labels[tested], voters.predict(features[tested])):.3f}"
+
+
+def run(work: Path) -> list[Row]:
+    return [trained_and_probed(mosaic("cohort", work / "mosaic") / "cohort.csv", work / "encoder")]
+
+
+def trained_and_probed(cohort: Path, out: Path) -> Row:
+    import keras
+
+    from cscc_tf.networks.backbones import for_tile_size, load_backbone
+    from cscc_tf.networks.nest import NesT
+    from cscc_tf.networks.pretraining import nest_encoder
+
+    settings = cscc_tf.load_settings(None, SETTINGS)
+    row = call(
+        "pretrain, nest-micro, centres A-C of the mosaic cohort",
+        lambda: cscc_tf.pretrain(cohort, out=out, test_centres=["D"], settings=settings, overwrite=True),
+    )
+    table, patients = (pd.read_csv(path, dtype=str) for path in (IMAGES / "labels.csv", cohort))
+    tested = table.group.isin(patients.patient_id[patients.centre == "D"]).to_numpy()
+    images = np.stack([Image.open(IMAGES / file).convert("RGB").resize((SIDE, SIDE)) for file in table.file])
+    # The same seed gives the very weights that training started from.
+    keras.utils.set_random_seed(settings.seed)
+    side = settings.pretrain.global_size
+    start = for_tile_size(nest_encoder(NesT(settings.pretrain.network, side), side), SIDE, side)
+    encoders = start, load_backbone(str(out), SIDE)
+    scores = [
+        f"{name} " + " to ".join(probe(encoder, images, table[column], tested) for encoder in encoders)
+        for name, column in (("six classes", "label"), ("carcinoma", "carcinoma"))
+    ]
+    information = pd.read_csv(out / "history.csv").information.iloc[-1]
+    return row.noting(f"20-NN balanced accuracy: {', '.join(scores)}; information {information:.2f} nats")
