@@ -36,7 +36,7 @@ def predict_risk(
         run.table("tumours", tumours)
         run.table("tiles", scores.tiles)
         run.record["tiles"] = _work_done(tumours, scores.tiles)
-        warnings = [*overridden_scales(cohort, mpp), *_ignored_settings(network, settings)]
+        warnings = [*overridden_scales(cohort, mpp), *ignored_settings(network, settings)]
         if network.familiarity is None:
             warnings.append(UNCHECKED)
         with run.timed("report"):
@@ -57,7 +57,7 @@ def predict_risk(
         return run.finish("\n".join([_summary(tumours), *warnings]))
 
 
-def _ignored_settings(model: RiskModel, settings: Settings) -> list[str]:
+def ignored_settings(model: RiskModel, settings: Settings) -> list[str]:
     """Settings that contradict the model, which always wins."""
     spec, cutoffs = model.spec, model.cutoffs
     pairs = {

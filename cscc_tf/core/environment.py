@@ -10,7 +10,11 @@ REQUIRED = {
     # TF-GNN refuses to import without this. It changes only `tf.keras`, which cscc-tf never uses.
     "TF_USE_LEGACY_KERAS": "1",
 }
-PREFERRED = {"TF_CPP_MIN_LOG_LEVEL": "3"}
+PREFERRED = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # NumPy and SciPy each keep idle BLAS threads spinning, on the cores that the other one needs.
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+}
 
 
 def prepare() -> None:

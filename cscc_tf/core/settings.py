@@ -37,9 +37,9 @@ class Settings(Options):
     """The tile encoder: a keras-hub preset, a keras.applications name, a .keras file or a folder."""
     pretrained: bool = True
     """False starts the backbone from random weights."""
-    epochs: int | None = Field(None, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
     """Passes over the training data. Empty: each model's own default."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every random choice."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` uses int8 or bfloat16 where they are faster, and float32 for tiles that could change a call."""

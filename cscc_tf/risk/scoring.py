@@ -15,6 +15,8 @@ from cscc_tf.risk.precision import SAFETY
 from cscc_tf.slides.tiles import TiledSlide
 
 SCREEN_FROM_TILES = 100  # on fewer, the screen's own checks cost more than it saves
+# A half-size pass costs over a quarter of a full one, so it must skip more than that in a trial.
+SCREEN_TRIAL, SCREEN_PAYS_FROM = 50, 0.3
 SCREEN_AUDIT_SHARE, SCREEN_AUDIT_LEAST = 0.02, 8
 # A call must stand even if the screen dropped this many selected tiles, all of them against it.
 MISSED_SHARE, MISSED_LEAST = 0.05, 2
@@ -49,7 +51,10 @@ class SlideScores:
         """Score what the screen lets through, then spot-check both the screen and the precision."""
         tiles = np.arange(len(self.lost))
         if screen and len(tiles) >= SCREEN_FROM_TILES:
-            self._screen(tiles, advance)
+            trial = self._sample(tiles, SCREEN_TRIAL)
+            self._screen(trial, advance)
+            if self.screened[trial].mean() >= SCREEN_PAYS_FROM:
+                self._screen(np.setdiff1d(tiles, trial), advance)
         self.score(np.flatnonzero(self.scored), self.precision, advance)
         skipped = np.flatnonzero(self.screened)
         audited = self._sample(skipped, max(SCREEN_AUDIT_LEAST, math.ceil(SCREEN_AUDIT_SHARE * len(skipped))))

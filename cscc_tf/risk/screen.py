@@ -22,8 +22,8 @@ from cscc_tf.risk.heads import Head, fit_heads
 from cscc_tf.risk.model import RiskModel, Screen
 from cscc_tf.slides.tiles import TileSpec, open_tiles
 
-LEAST_KEPT, LEAST_REJECTED = 0.99, 0.4  # a half-size pass costs over a quarter of a full one
-MISS_SHARE = 0.002  # what the threshold aims at, to leave room under LEAST_KEPT
+LEAST_KEPT = 0.99
+MISS_SHARE = 0.005  # what the threshold aims at, to leave room under LEAST_KEPT
 HIGHEST_THRESHOLD = -1.0  # however clean training was, skip only what the screen itself finds unlikely
 LEAST_TILES, LEAST_SIZE, FOLDS = 100, 32, 5
 TRAINING_TILES_PER_SLIDE = 128
@@ -92,7 +92,7 @@ def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
         rejected=rejected,
         calls_changed=changed,
         tumours=len(tumours),
-        passed=bool(kept >= LEAST_KEPT and not changed and rejected >= LEAST_REJECTED),
+        passed=bool(kept >= LEAST_KEPT and not changed),
     )
 
 

@@ -13,9 +13,9 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 class AreaOptions(Options):
     """The area model, which selects the region of interest (ROI)."""
 
-    l2: float = Field(0.03, gt=0)
+    l2: float = Field(default=0.03, gt=0)
     """Ridge penalty of the `fast` recipe's area head, on standardised features."""
-    tiles_per_slide: int = Field(256, ge=1)
+    tiles_per_slide: int = Field(default=256, ge=1)
     """Most tiles that one slide gives the `fast` recipe's area head."""
     cutoff: Probability | None = None
     """A tile is ROI at this score or above. Empty: fitted, or 0.65 with `risk.cutoffs: published`."""
@@ -24,9 +24,9 @@ class AreaOptions(Options):
 class RiskOptions(Options):
     """The risk model, which scores the selected tiles, and the call."""
 
-    l2: float = Field(0.1, gt=0)
+    l2: float = Field(default=0.1, gt=0)
     """Ridge penalty of the `fast` recipe's risk head, on standardised features."""
-    tiles_per_tumour: int = Field(500, ge=1)
+    tiles_per_tumour: int = Field(default=500, ge=1)
     """Most tiles that one tumour gives the risk model in training."""
     area_model: bool = True
     """False trains and scores on all tissue, with no area model."""
@@ -34,13 +34,13 @@ class RiskOptions(Options):
     """How a tumour's tile scores become one score."""
     cutoffs: Literal["auto", "fitted", "published"] = "auto"
     """`fitted` on out-of-fold scores, or `published`. `auto`: fitted for `fast`, published for `paper`."""
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     """Patient folds that give the out-of-fold scores."""
     band: tuple[Probability, Probability] | Literal["auto", "none"] = "auto"
     """Borderline tile scores to set aside, such as [0.3, 0.7]. `auto` follows `risk.cutoffs`."""
     cutoff: Probability | None = None
     """A tumour is high risk above this score. Empty: fitted, or 0.2 with `risk.cutoffs: published`."""
-    sensitivity: float | None = Field(None, gt=0, le=1)
+    sensitivity: float | None = Field(default=None, gt=0, le=1)
     """Fit the cut-off to reach this sensitivity. Empty: maximise Youden's index."""
     screen: bool = True
     """Let `predict` skip tissue with a half-size screen, if the model's own check of it passed."""

@@ -119,6 +119,12 @@ def test_the_screen_is_undone_where_it_could_change_the_call(kinds):
     assert call == "high" and not slide.screened.any()
 
 
+def test_the_screen_stops_after_its_trial_on_a_slide_that_is_mostly_roi():
+    exact = tissue((900, [5, 5, 3]), (100, [-5, 0, -3]))
+    _, (slide,) = scored(exact, exact, Cutoffs(), screen=True)
+    assert slide.screened.sum() < 10
+
+
 def test_a_steady_error_is_corrected_and_the_rest_is_doubled():
     exact = np.linspace(-5, 5, 100)
     error = logit_error((exact - 0.5) / 1.1 + np.resize([0.1, -0.1], 100), exact)
