@@ -1,5 +1,6 @@
 """The split manager. Every split is by patient, balanced on outcome and centre, and seeded."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -227,6 +228,7 @@ def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
         rows["patient_id"] = qualified(rows["patient_id"], rows["centre"])
     by_fold_alone = "role" not in rows
     rows = rows.assign(role=rows.get("role", "test"), fold=rows.get("fold", "holdout"))
+    rows["fold"] = rows["fold"].map(_one_spelling(rows["fold"]))
     roles, problems = read_choices(rows["role"], ROLES, "Correct it, or delete the row.")
     refuse(path, [*_gaps(rows, cohort), *problems, *_leaks(rows.assign(role=roles))])
     rows["role"] = roles
@@ -241,6 +243,15 @@ def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
 def _patient_header(table: pd.DataFrame, names: dict[str, str | None]) -> str:
     found = [header for header, name in names.items() if name == "patient_id"]
     return found[0] if len(found) == 1 else find_column(table, "patient_id")
+
+
+def _one_spelling(names: pd.Series) -> dict[str, str]:
+    """Folds `1` and `1.0` are one fold, under the first spelling."""
+    first: dict[str, str] = {}
+    keys = {
+        name: unicodedata.normalize("NFKC", name).casefold().removesuffix(".0") for name in names.unique()
+    }
+    return {name: first.setdefault(key, name) for name, key in keys.items()}
 
 
 def _gaps(rows: pd.DataFrame, cohort: pd.DataFrame) -> Iterable[Problem]:

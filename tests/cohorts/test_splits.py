@@ -125,7 +125,7 @@ def read(tmp_path, text):
 def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
     (fold,) = read(tmp_path, "Patient ID;Set\np0;Training\np1;train\np2;TEST\n")
     assert (len(fold.validation), fold.learning, fold.test) == (1, ("p0", "p1"), ("p2",))
-    folds = read(tmp_path, "patient_id,fold\np0,1\np1,2\np2,2\n")
+    folds = read(tmp_path, "patient_id,fold\np0,1\np1,2\np2,2.0\n")
     assert (choose_fold(folds, "2").learning, choose_fold(folds, "2").test) == (("p0",), ("p1", "p2"))
     with pytest.raises(InputError, match="--fold: '1', '2'"):
         choose_fold(folds, None)
