@@ -17,10 +17,10 @@ from cscc_tf.risk.recipes import PAPER_EPOCHS
 _FLOPS_PER_PIXEL = 2 * 4.1e9 / 224**2
 _FEATURE_BYTES = 2048 * np.dtype(np.float16).itemsize
 # Time relative to the same arithmetic as one float32 matrix product, from best to worst case.
-# bfloat16 hardware beats the product; reading tiles and smaller layers fall short of it.
-_ENCODING = np.array([0.5, 1.8])
-_TRAINING = np.array([4.0, 9.0])
-_MATRIX_SIDE = 1024
+# bfloat16 and tuned convolutions beat the product; reading tiles and small layers fall short of it.
+_ENCODING = np.array([0.3, 1.3])
+_TRAINING = np.array([2.0, 7.0])
+_MATRIX_SIDE = 768
 
 
 def matrix_flops() -> float:

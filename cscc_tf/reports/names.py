@@ -6,7 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-_LONGEST = 60
+_LONGEST_BYTES = 120
+_FILE_NAME = re.compile(r"[^/\\]*\.[A-Za-z]\w*\Z")
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -25,8 +26,10 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
 
 
 def _plain(name: str) -> str:
-    last = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
-    stem = re.sub(r"[^\w.()+-]+", "_", last)[:_LONGEST].strip(".-") or "_"
+    """A path loses its folders. An id such as H123/19 is not a path."""
+    file = _FILE_NAME.search(name)
+    safe = re.sub(r"[^\w.()+-]+", "_", unicodedata.normalize("NFC", file[0] if file else name))
+    stem = safe.encode()[:_LONGEST_BYTES].decode(errors="ignore").strip(".-") or "_"
     return f"_{stem}" if _WINDOWS_DEVICES.fullmatch(stem) else stem
 
 

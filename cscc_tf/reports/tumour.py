@@ -119,11 +119,11 @@ def is_set(flag: Any) -> bool:
 def cautions_of(tumour: pd.Series) -> list[str]:
     """Each reason to doubt a tumour's call."""
     unfamiliar = tumour.get("unfamiliar")
-    why = f" ({unfamiliar})" if isinstance(unfamiliar, str) else ""
+    why = unfamiliar if isinstance(unfamiliar, str) else "Its tissue or stain is unlike the training slides'."
     reasons = {
         "note": tumour.get("note"),
         "spans_cutoff": "The interval includes the cut-off: other tiles could have given the other call.",
-        "unfamiliar": f"Its tissue or stain is unlike the model's training data{why}.",
+        "unfamiliar": f"{why} Its score may not be reliable.",
         "seen_in_training": "The model was trained on this patient or slide, so this is not a test of it.",
     }
     return [reason for column, reason in reasons.items() if is_set(tumour.get(column))]

@@ -75,9 +75,9 @@ def test_tiles_sit_on_the_tissue_of_a_slide_with_scan_bounds(tmp_path):
 
 
 def test_file_stems_keep_plain_names_and_separate_the_rest():
-    stems = file_stems(["s/a.svs", "s/a.tiff", "x/b.svs", "y/b.svs", "é (1).svs", "..", "NUL"])
+    stems = file_stems(["s/a.svs", "s/a.tiff", "x/b.svs", "y/b.svs", "é (1).svs", "..", "NUL", "H123/19"])
     assert [stems[name] for name in ("s/a.svs", "s/a.tiff", "é (1).svs")] == ["a.svs", "a.tiff", "é_(1).svs"]
-    assert (stems[".."], stems["NUL"]) == ("_", "_NUL")
+    assert (stems[".."], stems["NUL"], stems["H123/19"]) == ("_", "_NUL", "H123_19")
     assert stems["x/b.svs"] != stems["y/b.svs"]
 
 

@@ -84,6 +84,12 @@ def test_tumours_beyond_the_limit_are_on_their_own_pages_only(scored, tmp_path):
     assert (page.count("<img"), pages) == (0, [0, 3, 5])
 
 
+def test_a_run_with_no_usable_slide_still_has_a_report(scored, tmp_path):
+    tiles = pd.DataFrame(columns=scored[1].columns)
+    page = write_report((call_tumours(tiles, CUTOFFS, ["gone"]), tiles, []), tmp_path)
+    assert "Tumour gone is not assessable." in page and "does not mean low risk" in page
+
+
 def test_no_tile_is_both_highest_and_lowest(scored):
     assert extreme_tiles(scored[1].head(5), 10).risk_score.tolist() == pytest.approx(
         [0.79, 0.78, 0.77, 0.75, 0.76]

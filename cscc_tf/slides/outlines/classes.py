@@ -84,7 +84,8 @@ def role_of(name: str, options: OutlineOptions) -> Role:
 
 def class_roles(outlines: Outlines, options: OutlineOptions) -> dict[str, Role]:
     """The role of each class in a file. A class of unclear meaning is ROI only if it is the only one."""
-    roles = {r.name: Role.EXCLUDED if r.negative else role_of(r.name, options) for r in outlines.regions}
+    roles = {name: role_of(name, options) for name in outlines.classes}
+    roles |= {region.name: Role.EXCLUDED for region in outlines.regions if region.negative}
     drawn = [name for name, role in roles.items() if role != Role.EXCLUDED]
     if Role.UNKNOWN not in roles.values():
         return roles
