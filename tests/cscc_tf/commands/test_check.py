@@ -185,3 +185,12 @@ def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():
     steps = estimate_study(slides, 224, SETTINGS.updated({"recipe": "paper"}), "risk", flops=8.2e9)
     assert steps.tiles.tolist() == [3000, 2000, 500]
     assert steps.seconds_low[1] / steps.seconds_low[2] == pytest.approx(2000 * 40 / (500 * 20))
+
+
+@pytest.mark.parametrize("command", ["train", "validate"])
+def test_one_slide_under_two_patients_stops_a_study_before_it_starts(command, small_cohort, cscc, tmp_path):
+    folder = shutil.copytree(small_cohort.parent, tmp_path / "cohort")
+    shutil.copy(folder / "slides/SYN001-1.svs", folder / "slides/SYN002-1.svs")
+    done = cscc(command, "risk", folder / "cohort.csv", "--out", tmp_path / "out")
+    assert (done.exit_code, "are the same slide" in done.output) == (2, True)
+    assert not (tmp_path / "out").exists()
