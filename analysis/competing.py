@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from analysis.cox import TOLERANCE, hazard_design, head_sums, invert, tail_sums, unbounded_note
-from analysis.design import NotEstimable, Regression, maximise, sparse_note
+from analysis.design import NotEstimable, Regression, maximise, require_patients, sparse_note
 from analysis.rows import NAN, Column, Z, cluster_sums, clusters, floats, present
 from analysis.survival import (
     NO_CONTRAST,
@@ -163,16 +163,17 @@ def fine_gray(
     rows = frame.dropna(subset=[time, cause, *terms, *adjust]).sort_values(time, kind="stable")
     t, c = durations(rows[time]), _causes(rows[cause])
     counts = (len(t), int((c == 1).sum()))
+    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
     try:
         design = hazard_design(
             rows, c == 1, [*(name for name in adjust if rows[name].nunique() > 1), *terms], ()
         )
+        require_patients(patient, design)
         model = _Subdistribution(t, c, design.x)
         beta, value, _, information = maximise(model.likelihood, np.zeros(design.x.shape[1]), None, TOLERANCE)
         bread, bounded = invert(information)
     except NotEstimable as reason:
         return Regression(*counts, note=str(reason))
-    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
     influence = cluster_sums(model.residuals(beta) @ bread, patient)
     covariance, beta = influence.T @ influence, np.where(bounded, beta, np.nan)
     shown = [design.coefficient(column, beta, covariance) for term in terms for column in design.terms[term]]

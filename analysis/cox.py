@@ -21,6 +21,7 @@ from analysis.design import (
     build_design,
     design_effect,
     maximise,
+    require_patients,
     sparse_note,
 )
 from analysis.rows import NAN, binary, cluster_sums, clusters, members
@@ -180,6 +181,7 @@ def cox(
     patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
     try:
         design = hazard_design(rows, e, terms, strata)
+        require_patients(patient, design)
         zero = np.zeros(design.x.shape[1])
 
         def fit(free: np.ndarray | None = None) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:

@@ -71,7 +71,8 @@ class Design:
     def coefficient(self, column: int, beta: np.ndarray, covariance: np.ndarray) -> dict[str, Any]:
         """A row of `Regression.coefficients`, with Wald's limits and test."""
         coef = beta[column] / self.scale[column]
-        se = np.sqrt(covariance[column, column]) / self.scale[column]
+        # A sandwich over very few patients can come out as exactly 0, which is no standard error.
+        se = (np.sqrt(covariance[column, column]) or NAN) / self.scale[column]
         wald = {"low": coef - Z * se, "high": coef + Z * se, "p": two_sided(coef / se)}
         return self.labels[column] | {"coef": coef, "se": se} | wald
 
@@ -151,6 +152,12 @@ def build_design(
     labels = dict(enumerate((label for _, label in named), start=x.shape[1] - len(named)))
     own = {name: [index for index, label in labels.items() if label["term"] == name] for name in terms}
     return Design(x / scale, scale, own, {0: _label("(Intercept)", event)} | labels)
+
+
+def require_patients(patient: np.ndarray | None, design: Design) -> None:
+    """A variance over clusters needs more of them than there are coefficients."""
+    if patient is not None and patient.max() < design.x.shape[1]:
+        raise NotEstimable("There are no more patients than parameters.")
 
 
 def sparse_note(events: int, parameters: int) -> str:

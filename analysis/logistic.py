@@ -12,7 +12,15 @@ from scipy import optimize, special
 from statsmodels.discrete.discrete_model import Logit
 
 from analysis import text
-from analysis.design import Design, NotEstimable, Regression, build_design, design_effect, sparse_note
+from analysis.design import (
+    Design,
+    NotEstimable,
+    Regression,
+    build_design,
+    design_effect,
+    require_patients,
+    sparse_note,
+)
 from analysis.firth import fit_firth
 from analysis.rows import binary, cluster_sums, clusters
 
@@ -95,8 +103,7 @@ def logistic(
     patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
     try:
         design = build_design(rows, y, terms, strata)
-        if patient is not None and patient.max() < design.x.shape[1]:
-            raise NotEstimable("There are no more patients than parameters.")
+        require_patients(patient, design)
         shown = [column for column in design.labels if column or intercept]
         fit = None if firth else maximum_likelihood(design.x, y)
         if fit is None:

@@ -82,7 +82,7 @@ def forest_plot(
     labels = [shorten(row.label, 46) for row in rows]
     heading = f"{measure} (95% CI)"
     counts = (
-        0.35 + _CHARACTER * max(map(len, labels)) + _CHARACTER * max(8, *(len(row.counts) for row in rows))
+        0.45 + _CHARACTER * max(map(len, labels)) + _CHARACTER * max(8, *(len(row.counts) for row in rows))
     )
     values = 0.3 + _CHARACTER * max(len(heading) + 2, *(len(row.shown) for row in rows))
     width, height = counts + 0.2 + 2.7 + values, _LINE * len(rows) + 0.85
@@ -92,7 +92,7 @@ def forest_plot(
     axes.set(xscale="log" if log else "linear", xlim=limits, ylim=(len(rows) - 0.5, -0.5), yticks=[])
     axes.set_xlabel(axis or measure)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(_ratio_ticks(limits) if log else MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(_ratio_ticks(limits) if log else MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.axvline(reference, color=GREY, linewidth=0.8, linestyle="--")
@@ -105,7 +105,7 @@ def forest_plot(
     write(-1, width - 0.05, heading, "right", bold=True)
     for line, (row, label) in enumerate(zip(rows, labels, strict=True)):
         title = not (row.counts or row.shown)
-        write(line, 0.05 if title else 0.15, label, bold=title)
+        write(line, 0.05 if title or row.summary else 0.15, label, bold=title or row.summary)
         write(line, counts, row.counts, "right")
         write(line, width - 0.05, row.shown, "right")
     _intervals(axes, rows, limits)
@@ -177,9 +177,12 @@ def _risk_colours(count: int) -> list[str]:
 
 @styled
 def incidence_plot(
-    curves: Mapping[str, Curve], title: str, time: str, outcome: str, *, months: bool
+    curves: Mapping[str, Curve], title: str, time: str, outcome: str, *, months: bool, top: float
 ) -> Figure:
-    """Groups in order of risk, with bands if there are only two, above their numbers at risk."""
+    """Groups in order of risk, with bands if there are only two, above their numbers at risk.
+
+    ``top`` is the top of the scale.
+    """
     names = [shorten(name, 18) for name in curves]
     left, below = max(0.75, 0.4 + _CHARACTER * max(8, *map(len, names))), 0.75 + 0.17 * len(curves)
     width, height = left + 4.1, below + 2.9
@@ -202,7 +205,6 @@ def incidence_plot(
         figure.text(0.05 / width, y, names[index], va="center", size=8, color=shade)
         for tick, n in zip(ticks, at_risk(curve.times, ticks), strict=True):
             figure.text((left + 3.85 * tick / end) / width, y, f"{n:,}", ha="center", va="center", size=8)
-    top = min(1.02, max(0.1, 1.25 * axes.get_ylim()[1]))
     axes.set(xlim=(0, end), ylim=(-0.01 * top, top), xticks=ticks, xlabel=time, title=shorten(title, 55))
     axes.set_ylabel(f"Cumulative incidence of {shorten(outcome, 16)}")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -31,7 +31,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.workbook import write_workbook
-from cohorts.files import atomic, write_csv
+from cohorts.files import atomic, write_csv, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -242,6 +242,11 @@ class Report:
         """Save a table as ``<name>.csv`` without showing it."""
         _attach(self._attachments.tables, f"{name}.csv", frame)
 
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table that will be saved, by its name."""
+        return {name.removesuffix(".csv"): frame for name, frame in self._attachments.tables.items()}
+
     def html(self) -> str:
         return _TEMPLATES.get_template("report.html").render(
             report=self,
@@ -253,19 +258,14 @@ class Report:
     def write(self, folder: Path, *, xlsx: bool = False, filename: str = "report.html") -> Path:
         """Write the tables, the figures and last the page, whose path is returned."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        tables = self._attachments.tables
-        for name, frame in tables.items():
-            write_csv(frame, folder / name)
-        if xlsx and tables:
-            sheets = {name.removesuffix(".csv"): frame for name, frame in tables.items()}
-            write_workbook(sheets, folder / "tables.xlsx")
+        for name, frame in self.tables.items():
+            write_csv(frame, folder / f"{name}.csv")
+        if xlsx and self.tables:
+            write_workbook(self.tables, folder / "tables.xlsx")
         for name, content in self._attachments.figures.items():
-            (folder / "figures").mkdir(exist_ok=True)
             with atomic(folder / "figures" / name) as temporary:
                 temporary.write_bytes(content)
-        with atomic(folder / filename) as temporary:
-            temporary.write_text(self.html(), encoding="utf-8")
+        write_text(folder / filename, self.html())
         return folder / filename
 
 

@@ -21,7 +21,7 @@ def floats(values: Column) -> np.ndarray:
     """Numbers with NaN for missing. An ordered categorical gives its ranks."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values.astype(float, copy=False)
-    series = pd.Series(values)
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
     if isinstance(series.dtype, pd.CategoricalDtype):
         if not series.cat.ordered:
             raise InputError(
@@ -50,7 +50,10 @@ def codes(labels: Column | None, keep: np.ndarray, what: str) -> np.ndarray | No
     """The kept rows' labels as 0, 1, 2, ..."""
     if labels is None:
         return None
-    numbered = pd.factorize(pd.Series(labels)[keep])[0]
+    values = labels.to_numpy() if isinstance(labels, pd.Series) else pd.Series(labels).to_numpy()
+    if len(values) != len(keep):
+        raise InputError(f"The {what} column has {len(values)} rows, and the others {len(keep)}.")
+    numbered = pd.factorize(values[keep])[0]
     if (numbered < 0).any():
         raise InputError(f"Some rows have no {what}. Fill it in, or leave those rows out.")
     return numbered

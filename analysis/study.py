@@ -27,12 +27,14 @@ class Comparator:
 
     ``cuts`` are levels at or above which it is positive. ``ends`` names two more columns, with the lowest and
     highest level that each row could have; ``column`` itself is then missing wherever they differ.
+    A ``regional`` comparator applies to only some rows, so it does not narrow the complete cases.
     """
 
     column: str
     primary: bool = True
     cuts: tuple[str, ...] = ()
     ends: tuple[str, str] | None = None
+    regional: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ class Study:
     def comparators(self) -> list[Predictor]:
         """Each comparator as it is: not cut, and not at an end of its range."""
         return [p for p in self.predictors if p.kind == "comparator" and not p.end]
+
+    @property
+    def regional(self) -> list[str]:
+        return [comparator.column for comparator in self.plan.against if comparator.regional]
 
     @property
     def primaries(self) -> list[Predictor]:
@@ -227,7 +233,9 @@ def _add_call(rows: pd.DataFrame, plan: Plan, labels: dict[str, str]) -> str | N
         return plan.call
     if plan.cutoff is None:
         return plan.score if _is_zero_one(score) else None
-    name = _free_name(rows, "call")
+    in_use = [plan.outcome, plan.score, *(own.column for own in plan.against)]
+    in_use += [*plan.adjust, *plan.covariates, *plan.subgroups]
+    name = _free_name(rows, "call") if "call" in in_use else "call"
     rows[name] = (score > plan.cutoff).astype(float).where(score.notna())
     labels[name] = f"{labels.get(plan.score, plan.score)} > {plan.cutoff:g}"
     return name

@@ -50,6 +50,8 @@ def p_value(p: float) -> str:
         return UNDEFINED
     if p < 0.001:
         return "<0.001"
+    if 0.0495 <= p < 0.05:  # must not read as 0.050
+        return f"{min(p, 0.0499):.4f}"
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 

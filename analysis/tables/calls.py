@@ -11,7 +11,7 @@ from analysis.calibration import calibration, calibration_bins, net_benefit
 from analysis.proportions import Confusion, confusion, mcnemar, predictive_values, proportion
 from analysis.study import Predictor, Study
 
-_THRESHOLDS = np.arange(1, 100) / 100
+_STEPS = np.arange(1, 101) / 100
 _NOTHING = Confusion(0, 0, 0, 0, *[proportion(0, 0)] * 5)
 
 
@@ -88,14 +88,18 @@ def net_benefit_table(study: Study) -> pd.DataFrame:
 
     The score's thresholds mean nothing at another prevalence, so only calls are carried over to it.
     """
-    rules = [p.name for p in _calls(study) if not p.end and (p.primary or not p.source)]
+    main = (p for p in _calls(study) if not p.end and p.source not in study.regional)
+    rules = [p.name for p in main if p.primary or not p.source]
     scores = [study.plan.score] if reads_as_probability(study) else []
     rows = study.rows.dropna(subset=[*scores, *rules])
     y = rows[study.plan.outcome]
     if y.nunique() < 2 or not (scores or study.call):
         return pd.DataFrame()
-    cases = [("observed", y.mean(), _THRESHOLDS, scores + rules)]
-    cases += [("stated", p, _THRESHOLDS * min(1, 10 * p), rules) for p in study.plan.prevalences[:1]]
+    # Few would wait for a risk far above the prevalence before acting, and few rows score that high.
+    cases = [
+        ("observed", y.mean(), _STEPS[: int(np.clip(10 * np.ceil(20 * y.mean()), 30, 90))], scores + rules)
+    ]
+    cases += [("stated", p, _STEPS * min(0.9, 10 * p), rules) for p in study.plan.prevalences[:1]]
     curves = [
         net_benefit(y, rows[name], thresholds, prevalence=prevalence).assign(
             predictor=name, setting=setting, prevalence=prevalence, n=len(y), events=int(y.sum())

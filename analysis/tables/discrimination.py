@@ -30,7 +30,8 @@ def _brief(prefix: str, result: Auc) -> dict[str, Any]:
 
 def auc_table(study: Study) -> pd.DataFrame:
     """Each predictor on its own rows, on the complete cases and, with folds, pooled over them."""
-    complete = study.rows.dropna(subset=[study.plan.score, *(p.name for p in study.comparators)])
+    needed = [p.name for p in study.comparators if p.name not in study.regional]
+    complete = study.rows.dropna(subset=[study.plan.score, *needed])
     table = []
     for predictor in study.predictors:
         own = area(study, study.rows, predictor.name)

@@ -38,7 +38,8 @@ def _groupings(study: Study, rows: pd.DataFrame) -> dict[str, pd.Series]:
         share = rows[plan.score].groupby(fold).rank(pct=True)
         own = pd.cut(share, [0, 1 / 3, 2 / 3, 1], labels=["lowest third", "middle third", "highest third"])
     found = {study.call or plan.score: pd.Series(own, rows.index)}
-    return found | {p.name: groups_of(rows[p.name].dropna()).reindex(rows.index) for p in study.primaries}
+    known = [p.name for p in study.primaries if p.name not in study.regional and rows[p.name].notna().any()]
+    return found | {name: groups_of(rows[name].dropna()).reindex(rows.index) for name in known}
 
 
 def _horizons(time: pd.Series, stated: Sequence[float]) -> list[float]:
@@ -88,10 +89,10 @@ def _model_tables(study: Study, rows: pd.DataFrame, competing: bool) -> dict[str
 
 
 def follow_up(study: Study) -> FollowUp | None:
-    """None if no row with a time has the event."""
+    """None if no scored row with a time has the event."""
     plan = study.plan
     rows = study.rows.assign(**{str(plan.time): durations(study.rows[plan.time])}).dropna(subset=[plan.time])
-    if not rows[plan.outcome].any():
+    if not rows[plan.outcome][rows[study.call or plan.score].notna()].any():
         return None
     died = rows[plan.death].isin([1]).to_numpy(bool) if plan.death else False
     rows[_CAUSE] = np.where(rows[plan.outcome] == 1, 1, 2 * died)

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from analysis.design import Regression, is_factor, ratios
@@ -40,31 +39,34 @@ def regression_table(
     for model, terms, strata, fit in fits:
         shared = {"model": model, "n": fit.n, "events": fit.events, "method": fit.method, "note": fit.note}
         shared |= {"adjusted_for": "+".join(strata), "level": "", "reference": ""}
+        found = _term_rows(fit, ratio)
         for term in terms:
             known = shared | {"term": term, "variable": term, "step": steps[term]}
-            table += [known | row for row in _term_rows(fit, term, ratio)]
+            table += [known | row for row in found.get(term, [{}])]
     frame = pd.DataFrame(table, columns=_COLUMNS.format(ratio=ratio).split())
     return frame.astype(dict.fromkeys(("df", "level_n", "level_events"), "Int64"))
 
 
-def _term_rows(fit: Regression, term: str, ratio: str) -> list[dict[str, Any]]:
-    if fit.terms.empty:
-        return [{}]
-    (test,) = (row for row in fit.terms.itertuples() if row.term == term)
-    joint = {"wald": test.wald, "df": test.df, "p": test.p, "p_likelihood_ratio": test.p_likelihood_ratio}
-    levels = []
-    for row in (row for row in fit.coefficients.itertuples() if row.term == term):
-        logs = {"log_ratio": row.coef, "log_low": row.low, "log_high": row.high}
-        level = logs | dict(zip((ratio, "ci_low", "ci_high"), ratios(list(logs.values())), strict=True))
-        level |= {"term": f"{term}={row.level}", "wald": np.square(row.coef / row.se), "df": 1, "p": row.p}
-        level |= {
-            "level": row.level,
-            "reference": row.reference,
-            "level_n": row.n,
-            "level_events": row.events,
-        }
-        levels.append(level)
-    return [levels[0] | joint | {"term": term}] if len(levels) == 1 else [joint, *levels]
+def _term_rows(fit: Regression, ratio: str) -> dict[str, list[dict[str, Any]]]:
+    coefficients, found = fit.coefficients.to_dict("records"), {}
+    for test in fit.terms.to_dict("records"):
+        joint = {name: test[name] for name in ("term", "wald", "df", "p", "p_likelihood_ratio")}
+        levels = [_level_row(row, ratio) for row in coefficients if row["term"] == test["term"]]
+        found[test["term"]] = [levels[0] | joint] if len(levels) == 1 else [joint, *levels]
+    return found
+
+
+def _level_row(row: dict[str, Any], ratio: str) -> dict[str, Any]:
+    logs = {"log_ratio": row["coef"], "log_low": row["low"], "log_high": row["high"]}
+    test = {"wald": (row["coef"] / row["se"]) ** 2, "df": 1, "p": row["p"]}
+    level = {"term": f"{row['term']}={row['level']}", "level": row["level"], "reference": row["reference"]}
+    level |= {"level_n": row["n"], "level_events": row["events"]}
+    return (
+        level
+        | test
+        | logs
+        | dict(zip((ratio, "ci_low", "ci_high"), ratios(list(logs.values())), strict=True))
+    )
 
 
 def _term_lists(study: Study) -> list[tuple[str, ...]]:

@@ -122,6 +122,11 @@ def _curves(section: Section, study: Study, timed: FollowUp) -> None:
         if timed.deaths
         else "One minus Kaplan-Meier"
     )
+    # One scale for all, so that the plots can be compared by eye.
+    highest = max(
+        curve.steps["ci_high"].max() for curves in timed.curves.values() for curve in curves.values()
+    )
+    top = min(1.02, max(0.1, 1.2 * highest))
     for index, (name, curves) in enumerate(timed.curves.items()):
         if len(curves) > _MOST_CURVES:
             continue
@@ -130,7 +135,7 @@ def _curves(section: Section, study: Study, timed: FollowUp) -> None:
         )
         named = {cells.level(level): curve for level, curve in curves.items()}
         figure = plots.incidence_plot(
-            named, study.label(name), time, study.plan.outcome, months=time == "Months"
+            named, study.label(name), time, study.plan.outcome, months=time == "Months", top=top
         )
         caption = f"{method}{', with 95% bands' * (len(curves) <= 2)}. {found}."
         # The model's own curves and one comparator's are enough to show; the others fold away.
@@ -175,15 +180,15 @@ def _hazard_check(section: Section, study: Study, timed: FollowUp) -> None:
 def add_follow_up(section: Section, comparison: Comparison) -> None:
     study, timed = comparison.study, comparison.follow_up
     if timed is None:
-        section.note("There is no analysis of time: no row with the event has a time.")
+        section.note("There is no analysis of time: no scored row with the event has a time.")
         return
     rows, plan = study.rows, study.plan
     clear = rows.loc[rows[plan.outcome] == 0, plan.time].dropna()
     if len(clear):
         low, middle, high = (text.significant(value) for value in clear.quantile([0.25, 0.5, 0.75]))
         section.paragraph(
-            f"Rows without the event were followed for a median of {middle} (quartiles {low} and {high}; "
-            f"{study.label(str(plan.time))}). If rows were chosen by their outcome, the curves overstate the risk."
+            f"The median follow-up without an event was {middle}{' months' * (study.label(str(plan.time)) == 'Months')} "
+            f"(quartiles {low} and {high}). If the study is enriched for events, the curves overstate the risk."
         )
     if len(lacking := rows[rows[plan.time].isna()]):
         events = text.count(int(lacking[plan.outcome].sum()), "event")

@@ -10,39 +10,52 @@ import pandas as pd
 from analysis import plots, text
 from analysis.comparison import Comparison
 from analysis.report import Section
-from analysis.study import Study
+from analysis.study import UNKNOWN, Study
 from analysis.writeup import cells
 
 _MOST_FOREST_ROWS = 60
-_BREAKDOWNS = ("by_centre", "by_fold", "within_stage", "subgroups")
 
 
-def _forest(section: Section, comparison: Comparison) -> None:
-    study, tables, own = comparison.study, comparison.tables, comparison.headline
+def _forest_rows(study: Study, table: pd.DataFrame) -> list[plots.ForestRow]:
     rows = []
-    for name in filter(tables.__contains__, _BREAKDOWNS):
-        for variable, part in tables[name].groupby("variable", sort=False):
-            rows.append(plots.ForestRow(study.label(variable)))
-            for row in part.itertuples():
-                counts = cells.counted(row.auc_events, row.auc_n)
-                rows.append(
-                    plots.ForestRow(
-                        cells.level(row.level), counts, cells.area(row), row.auc, row.low, row.high
-                    )
-                )
-        if name == "by_centre" and not math.isnan((pooled := tables["random_effects"].iloc[0])["auc"]):
-            limits = pooled["auc"], pooled["ci_low"], pooled["ci_high"]
-            rows.append(
-                plots.ForestRow("Random effects", cells.counts(pooled), text.interval(*limits), *limits, True)
-            )
+    for variable, part in table.groupby("variable", sort=False):
+        rows.append(plots.ForestRow(study.label(variable)))
+        for row in part.itertuples():
+            shown = cells.level(row.level), cells.counted(row.auc_events, row.auc_n), cells.area(row)
+            rows.append(plots.ForestRow(*shown, row.auc, row.low, row.high))
+    return rows
+
+
+def _forest(
+    section: Section, comparison: Comparison, rows: list[plots.ForestRow], name: str, what: str
+) -> None:
+    own = comparison.headline
     if not rows or math.isnan(own.auc):
         return
-    caption = f"The score's AUC{' within folds' * bool(study.plan.fold)} in each group."
-    caption += " The tables hold the groups that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
+    caption = f"The score's AUC{' within folds' * bool(comparison.study.plan.fold)} in each {what}."
+    caption += " The tables hold the rows that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
     overall = plots.ForestRow("All", cells.counts(own), cells.area(own), own.auc, own.low, own.high, True)
-    section.figure(
-        plots.forest_plot([overall, *rows[:_MOST_FOREST_ROWS]], "AUC", 0.5), "auc_by_group", caption
-    )
+    section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], "AUC", 0.5), name, caption)
+
+
+def _centres(section: Section, comparison: Comparison) -> None:
+    rows = _forest_rows(comparison.study, comparison.tables["by_centre"])
+    if not math.isnan((pooled := comparison.tables["random_effects"].iloc[0])["auc"]):
+        value, low, high = pooled[["auc", "ci_low", "ci_high"]]
+        shown = cells.counts(pooled), text.interval(value, low, high)
+        rows.append(plots.ForestRow("Random effects", *shown, value, low, high, summary=True))
+    _forest(section, comparison, rows, "auc_by_centre", "centre")
+    _groups(section, comparison, "by_centre", "By centre, on the rows with a score.")
+    _random_effects(section, comparison)
+
+
+def _stages_and_subgroups(section: Section, comparison: Comparison) -> None:
+    study, rows = comparison.study, []
+    drawn = [*(p.name for p in study.primaries if p.name not in study.regional), *study.plan.subgroups]
+    for name in ("within_stage", "subgroups"):
+        if (table := comparison.tables.get(name)) is not None:
+            rows += _forest_rows(study, table[table["variable"].isin(drawn) & (table["level"] != UNKNOWN)])
+    _forest(section, comparison, rows, "auc_by_group", "group")
 
 
 def _groups(section: Section, comparison: Comparison, name: str, caption: str) -> None:
@@ -86,12 +99,11 @@ def _random_effects(section: Section, comparison: Comparison) -> None:
 
 def add_groups(section: Section, comparison: Comparison) -> None:
     study, tables = comparison.study, comparison.tables
-    _forest(section, comparison)
     if "by_centre" in tables:
-        _groups(section, comparison, "by_centre", "By centre, on the rows with a score.")
-        _random_effects(section, comparison)
+        _centres(section, comparison)
     if "by_fold" in tables:
         _groups(section, comparison, "by_fold", "By fold, on the rows with a score.")
+    _stages_and_subgroups(section, comparison)
     if "within_stage" in tables:
         caption = "Within each stage. An AUC above 0.5 means that the score separates rows of the same stage."
         _groups(section, comparison, "within_stage", caption)
@@ -224,7 +236,7 @@ def add_methods(section: Section, comparison: Comparison) -> None:
     sentences = {
         "A higher value was always taken to mean a higher risk. Tests are two-sided, and intervals are 95%. Each "
         "analysis uses the rows that have its values; nothing is imputed.": True,
-        "AUC intervals use DeLong's variance on the logit scale. auc.csv also gives DeLong's plain limits.": True,
+        "AUC intervals use DeLong's variance on the logit scale. The plain limits, as pROC gives them, are in auc.csv.": True,
         f"Each level of {plan.fold} had its own model, so rows were compared only within a fold. The folds' AUCs "
         "and paired differences were averaged with weights m n / (m + n), for m events and n other rows. The "
         "intervals describe these fitted models, and leave out the variation from training them again.": plan.fold,

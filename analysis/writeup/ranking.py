@@ -58,11 +58,16 @@ def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption
     study, first = comparison.study, comparison.tables["auc"].iloc[0]
     columns = {"Predictor": cells.labelled(study), "Events/n": cells.counts}
     columns["AUC within folds (95% CI)" if study.plan.fold else "AUC (95% CI)"] = cells.area
-    columns |= _prefixed("pooled") if study.plan.fold else {}
+    if study.plan.fold:
+        columns |= _prefixed("pooled")
+    else:
+        columns["With DeLong's plain limits"] = lambda row: text.interval(row.auc, row.ci_low, row.ci_high)
     if (table["complete_n"] != table["n"]).any() and (table["end"] == "").all():
         columns |= _prefixed("complete")
         caption += f" Complete cases have the score and every comparator: {first['complete_n']:,}, with "
         caption += f"{text.count(first['complete_events'], 'event')}."
+        for row in table[table["predictor"].isin(study.regional)].itertuples():
+            caption += f" {study.label(row.predictor)} applies to {row.complete_n:,} of them."
     cells.show(section, table, columns, caption, "auc")
 
 
@@ -100,10 +105,11 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
             "to the lowest and then to the highest that it could be. The summary makes a claim only if it holds "
             "in all three analyses."
         )
-        _differences(
-            section, comparison, tests[tests["end"] != ""], "Paired DeLong tests at the ends of the ranges."
-        )
-        _aucs(section.details("AUCs at the ends"), comparison, aucs[aucs["end"] != ""], "AUCs at the ends.")
+        ends, inner = tests[tests["end"] != ""], section.details("Other results at the ends")
+        for where, family in ((section, "primary"), (inner, "secondary")):
+            if len(own := ends[ends["family"] == family]):
+                _differences(where, comparison, own, f"The {family} tests at the ends of the ranges.")
+        _aucs(inner, comparison, aucs[aucs["end"] != ""], "AUCs at the ends of the ranges.")
 
 
 def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
@@ -111,6 +117,7 @@ def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, 
     columns["TP/FP/TN/FN"] = lambda row: f"{row.tp}/{row.fp}/{row.tn}/{row.fn}"
     for header, name in _RATES.items():
         columns[f"{header}, %"] = lambda row, name=name: _short_rate(row, name)  # type: ignore[misc]
+    columns["AUC"] = lambda row: text.number(row.auc)
     cells.show(section, table, columns, caption, "performance")
 
 

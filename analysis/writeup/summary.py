@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -16,11 +16,15 @@ from analysis.tables.models import model_name
 from analysis.writeup import cells
 
 FEW_EVENTS = 20
+# With fewer events or non-events than this, a small p-value is as likely to be the approximation's fault.
+FEWEST_FOR_A_CLAIM = 5
 _RANKING = {
     "up": "ranked {units} better than {names}",
     "down": "ranked {units} worse than {names}",
     "unclear": "was not shown to rank {units} better or worse than {names}",
     "mixed": "has no settled result against {names}, as it changes with the stages known only as a range",
+    "open": "could not be judged against {names}, as most stages are known only as a range",
+    "few": "could not be judged against {names}, as one outcome is too rare",
     "untested": "could not be tested against {names}",
 }
 _ADDING = {
@@ -28,14 +32,36 @@ _ADDING = {
     "down": "pointed the wrong way beside {names}",
     "unclear": "was not shown to add information to {names}",
     "mixed": "has no settled result beside {names}, as it changes with the stages known only as a range",
+    "open": "could not be judged beside {names}, as most stages are known only as a range",
+    "few": "could not be judged beside {names}, as one outcome is too rare",
     "untested": "could not be modelled beside {names}",
 }
 
 
-def verdict(results: Iterable[tuple[float, float]]) -> str:
-    """From each analysis's effect and p-value. A claim stands only if all that could be tested agree."""
-    found = {"unclear" if p >= ALPHA else "up" if effect > 0 else "down" for effect, p in results if p == p}
-    return "untested" if not found else found.pop() if len(found) == 1 else "mixed"
+def _finding(row: Any, effect: float, p: float) -> str:
+    if math.isnan(p):
+        return "untested"
+    if min(row.events, row.n - row.events) < FEWEST_FOR_A_CLAIM:
+        return "few"
+    return "unclear" if p >= ALPHA else "up" if effect > 0 else "down"
+
+
+def _fit_finding(fit: Any) -> str:
+    return _finding(fit, fit.log_ratio, fit.p_likelihood_ratio)
+
+
+def _verdict(comparison: Comparison, source: str, finding: Callable[[str], str]) -> str:
+    """A claim stands only if it holds for the determined stages and at both ends of the ranges.
+
+    The ends are no bounds: true stages can rank better than either. So most stages must be determined.
+    """
+    rows, versions = comparison.study.scored, _versions(comparison, source)
+    if 2 * rows[source].count() < rows[versions[-1]].count():
+        return "open"
+    main = finding(source)
+    if main in ("untested", "few"):
+        return main
+    return main if {finding(name) for name in versions[1:]} <= {main, "untested"} else "mixed"
 
 
 def _versions(comparison: Comparison, source: str) -> list[str]:
@@ -59,13 +85,15 @@ def beside(comparison: Comparison, *others: str) -> Any:
 
 
 def ranking_verdict(comparison: Comparison, source: str) -> str:
-    tests = (contrast(comparison, name) for name in _versions(comparison, source))
-    return verdict((test.difference, test.p_holm) for test in tests)
+    def finding(name: str) -> str:
+        test = contrast(comparison, name)
+        return _finding(test, test.difference, test.p_holm)
+
+    return _verdict(comparison, source, finding)
 
 
 def adding_verdict(comparison: Comparison, source: str, *more: str) -> str:
-    fits = (beside(comparison, name, *more) for name in _versions(comparison, source))
-    return verdict((fit.log_ratio, fit.p_likelihood_ratio) for fit in fits)
+    return _verdict(comparison, source, lambda name: _fit_finding(beside(comparison, name, *more)))
 
 
 def _clauses(comparison: Comparison, verdicts: dict[str, str], phrases: dict[str, str]) -> str:
@@ -126,7 +154,7 @@ def _call_sentence(comparison: Comparison) -> str:
         f"The high-risk call caught {call.tp:,} of {text.count(call.events, 'event')} and wrongly flagged "
         f"{call.fp:,} of {text.count(call.n - call.events, f'other {unit}')}."
     )
-    if "predictive_values" in comparison.tables and call.tp + call.fp and 0 < call.events < call.n:
+    if "predictive_values" in comparison.tables and call.tp + call.fp:
         stated = comparison.tables["predictive_values"].iloc[0]
         sentence += (
             f" Its positive predictive value is {text.percent(call.ppv)} here, where "
@@ -149,27 +177,31 @@ def _centre_sentence(comparison: Comparison) -> str | None:
     )
 
 
+def _ranking(comparison: Comparison, *, primary: bool) -> str:
+    names = [p.name for p in comparison.study.comparators if p.primary == primary]
+    clauses = _clauses(comparison, {name: ranking_verdict(comparison, name) for name in names}, _RANKING)
+    return clauses and f"{_subject(comparison)} {clauses}."
+
+
+def _adjusted_sentence(comparison: Comparison) -> str:
+    fit = beside(comparison, *comparison.study.plan.adjust)
+    finding = _ADDING[_fit_finding(fit)].format(names=text.listing(comparison.study.plan.adjust))
+    detail = f". {fit.note}" if fit.method == "not fitted" else f" ({text.p_phrase(fit.p_likelihood_ratio)})."
+    return f"In one model with all the named columns, {_subject(comparison)} {finding}{detail}"
+
+
 def answers(comparison: Comparison) -> list[str]:
     """The headline first."""
     study, sentences = comparison.study, [_auc_sentence(comparison)]
-    if study.primaries and not math.isnan(comparison.headline.auc):
-        verdicts = {p.name: ranking_verdict(comparison, p.name) for p in study.primaries}
-        ranking = f"For {study.label(study.plan.outcome)}, {_subject(comparison)} "
-        sentences = [f"{ranking}{_clauses(comparison, verdicts, _RANKING)}.", *sentences]
-        sentences.append(_adding_sentence(comparison))
+    if not math.isnan(comparison.headline.auc):
+        if primary := _ranking(comparison, primary=True):
+            sentences = [f"For {study.label(study.plan.outcome)}, {primary}", *sentences]
+            sentences.append(_adding_sentence(comparison))
+        if secondary := _ranking(comparison, primary=False):
+            sentences.append(f"In secondary tests, {secondary}")
     if study.plan.adjust:
-        fit, names = beside(comparison, *study.plan.adjust), text.listing(map(study.label, study.plan.adjust))
-        finding = _ADDING[verdict([(fit.log_ratio, fit.p_likelihood_ratio)])].format(names=names)
-        together = " together" if len(study.plan.adjust) > 1 else ""
-        detail = (
-            fit.note
-            if fit.method == "not fitted"
-            else f"The test gave {text.p_phrase(fit.p_likelihood_ratio)}."
-        )
-        sentences.append(
-            f"In one model{cells.adjustment(study)}, {_subject(comparison)} {finding}{together}. {detail}"
-        )
-    if study.call and _call(comparison).n:
+        sentences.append(_adjusted_sentence(comparison))
+    if study.call and 0 < _call(comparison).events < _call(comparison).n:
         sentences.append(_call_sentence(comparison))
     return [*sentences, *filter(None, [_centre_sentence(comparison)])]
 
@@ -195,7 +227,7 @@ def _unscored_warning(comparison: Comparison) -> str:
 
 def warnings(comparison: Comparison) -> list[str]:
     study, own = comparison.study, comparison.headline
-    plan, found = study.plan, list(study.plan.warnings)
+    plan, found = study.plan, []
     if len(study.dropped):
         reasons = text.listing(
             f"{reason} ({n:,})" for reason, n in study.dropped["reason"].value_counts().items()
@@ -208,6 +240,11 @@ def warnings(comparison: Comparison) -> list[str]:
     if 0 < (fewest := min(own.events, own.n - own.events)) < FEW_EVENTS:
         which = text.count(fewest, "event" if fewest == own.events else "non-event")
         found.append(f"With only {which}, intervals and p-values are rough, and may be too confident.")
+    if plan.fold and 2 * own.n < len(study.scored):
+        found.append(
+            f"Most folds hold one outcome only, so the within-fold results rest on {own.n:,} of the "
+            f"{len(study.scored):,} scored {plan.unit}s. Use fewer, larger folds."
+        )
     if own.high < 0.5:
         found.append(
             "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
@@ -221,7 +258,7 @@ def warnings(comparison: Comparison) -> list[str]:
             f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models never "
             "trained on that patient, the results are too good."
         )
-    return found
+    return [*found, *plan.warnings]
 
 
 def _facts(report: Report, comparison: Comparison) -> None:
@@ -261,4 +298,5 @@ def add_summary(report: Report, comparison: Comparison) -> None:
         }
         main = table[(table["family"] == "primary") & (table["end"] == "")]
         caption = f"The primary comparisons, each on the {study.plan.unit}s that have both values."
+        caption += "".join(f" {study.label(name)} does not apply to them all." for name in study.regional)
         cells.show(report.summary, main, columns, caption, "delong")

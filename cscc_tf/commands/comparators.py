@@ -11,7 +11,7 @@ from cohorts.errors import InputError
 from cohorts.headers import find_column
 from cohorts.problems import quoted
 from cohorts.schema import COLUMNS, STAGING_INPUTS
-from cohorts.stages import SYSTEMS, stage_ranks
+from cohorts.stages import OUT_OF_SCOPE, SYSTEMS, stage_ranks
 from cohorts.staging import stage_table, staging_notes
 from cohorts.values import parse_covariate, value_key
 from cscc_tf.core.settings import Settings
@@ -85,12 +85,16 @@ def choose_comparators(
         names = [name for name in found if clinical_column(frame, name).nunique() > 1]
         warnings += _unused_warning(given, [name for name in found if name not in names])
     else:
-        names = list(dict.fromkeys(_named(frame, name) for name in against if name != "none"))
+        names = list(dict.fromkeys(named_column(frame, name) for name in against if name != "none"))
     comparators = [(_system if name in SYSTEMS else _other)(frame, name) for name in names]
     if not any(comparator.primary for comparator in comparators):
         comparators = [replace(comparator, primary=True) for comparator in comparators]
     used = [name for name in names if name in SYSTEMS]
-    if ranged := _ranged(frame, [name for name in used if name in PRIMARY] or used):
+    # AJCC8 stops at the neck. Beside a system for the whole body, it must not shrink the shared rows.
+    if len(names) > 1 and staged["ajcc8"].eq(OUT_OF_SCOPE).any():
+        comparators = [replace(own, regional=own.column == "ajcc8") for own in comparators]
+    analysed = frame[plan.outcome].notna() & frame[plan.exclude].isna()
+    if ranged := _ranged(frame[analysed], [name for name in used if name in PRIMARY] or used):
         warnings.append(
             f"Missing findings leave only a range of stages: {ranged}. Both ends were analysed too."
         )
@@ -100,12 +104,13 @@ def choose_comparators(
         plan,
         against=tuple(comparators),
         labels={name: system.label for name, system in SYSTEMS.items()} | dict(plan.labels),
-        notes=(*plan.notes, *(staging_notes(given, variants) if used else ())),
+        notes=(*plan.notes, *(staging_notes(given[analysed], variants) if used else ())),
         warnings=(*plan.warnings, *warnings),
     )
 
 
-def _named(frame: pd.DataFrame, name: str) -> str:
+def named_column(frame: pd.DataFrame, name: str) -> str:
+    """As `find_column`, but it knows that a stage could have been worked out."""
     if (system := name.lower()) in SYSTEMS and (system not in frame or frame[system].isna().all()):
         raise InputError(
             f"{frame.attrs.get('source', 'The table')} has no {SYSTEMS[system].label} stages, and no pathology "

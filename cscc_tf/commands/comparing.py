@@ -1,5 +1,6 @@
 """From a clinical table to a comparison: which column plays which part. `compare` and `validate` share it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,13 +15,14 @@ from cohorts.errors import InputError
 from cohorts.headers import find_column, header_key
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import COLUMNS, YES_NO
+from cohorts.stages import SYSTEMS
 from cohorts.values import as_text, parse_choices, parse_covariate, parse_labels, parse_numbers, parse_yes_no
-from cscc_tf.commands.comparators import choose_comparators, clinical_column
+from cscc_tf.commands.comparators import choose_comparators, clinical_column, named_column
 from cscc_tf.core.settings import Settings
 
 NONE = "none"
 # The cSCCNet paper's univariate predictors, and immune status.
-USUAL_COVARIATES = "age sex site diameter_mm thickness_mm differentiation lvi pni immunosuppression".split()
+USUAL_COVARIATES = ["age", "sex", "site", "diameter_mm", "thickness_mm", "differentiation", "lvi", "pni", "immunosuppression"]
 LABELS = {
     **{
         "score": "Score",
@@ -77,7 +79,9 @@ def analyse(table: pd.DataFrame, settings: Settings | None = None, **roles: obje
 def plan_comparison(frame: pd.DataFrame, roles: Roles, settings: Settings) -> tuple[pd.DataFrame, Plan]:
     """A table from `read_clinical` with the columns in use typed, and the part that each plays."""
     frame = frame.copy()
-    outcome, score = find_column(frame, roles.outcome), find_column(frame, roles.score)
+    outcome = find_column(frame, roles.outcome)
+    # A stage may itself be the score, and may be still to work out.
+    score = roles.score.lower() if roles.score.lower() in SYSTEMS else find_column(frame, roles.score)
     if outcome == score:
         raise InputError(f"{outcome!r} is both the outcome and the score. Name two columns.")
     frame[outcome] = parse_yes_no(frame[outcome])
@@ -144,11 +148,13 @@ def _with_exclusions(frame: pd.DataFrame, plan: Plan) -> Plan:
 def _with_score(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     """`call` and the tile counts go with the column `score`. Beside another score they must be named."""
     ours = plan.score == "score"
+    if roles.cutoff is not None and not math.isfinite(roles.cutoff):
+        raise InputError(f"The cut-off must be a number, not {roles.cutoff}.")
     if roles.cutoff is not None and roles.call not in (None, NONE):
         raise InputError("Give a cut-off or a column of calls, not both.")
     call = _column(frame, roles.call, *["call"] * (ours and roles.cutoff is None))
     tiles = _column(frame, roles.tiles, *["n_roi", "n_tissue"] * ours)
-    frame[plan.score] = _score(frame, plan.score)
+    frame[plan.score] = _score(frame, named_column(frame, plan.score))
     if call and call != plan.score:
         calls = parse_choices(frame[call], CALLS)
         frame[plan.score] = frame[plan.score].mask(calls == "not_assessable")
@@ -232,7 +238,7 @@ def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Pla
         ]
 
     def named(names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(find_column(frame, name) for name in names))
+        return list(dict.fromkeys(named_column(frame, name) for name in names))
 
     adjust, subgroups = named(options.adjust), named(options.subgroups) or usual(["sex"])
     covariates = list(dict.fromkeys([*usual(USUAL_COVARIATES), *named(options.covariates)]))
