@@ -31,6 +31,7 @@ from cscc_tf.slides.reader import Slide, SlideError, SlideSource, open_slide
 Row = Mapping[str, Any]
 Value = TypeVar("Value")
 
+_MOST_MISSING = 0.5
 _NOTABLY_OFF_SLIDE = 0.05
 _SAME_SCALE = 0.05
 
@@ -41,7 +42,7 @@ class Preflight:
 
     fingerprints: dict[str, str]
     unusable: dict[str, str]
-    """Slides that cannot be opened or have no scale, with the reason. They do not stop the others."""
+    """Slides that are missing, unreadable or without scale, with the reason. They do not stop the others."""
     notes: list[str]
     """Warnings, as sentences."""
 
@@ -54,6 +55,7 @@ class Findings:
     slide: str
     fingerprint: str | None = None
     unusable: str | None = None
+    missing: str | None = None
     program: str = ""
     classes: dict[str, int] = field(default_factory=dict)
     roles: dict[str, Role] = field(default_factory=dict)
@@ -65,17 +67,23 @@ class Findings:
 
 
 def preflight(cohort: pd.DataFrame, settings: Settings, *, task: str) -> Preflight:
-    """Refuse, in one error, missing files, unusable outlines and one slide listed under two patients.
+    """Refuse, in one error, unusable outlines, one slide under two patients, and mostly missing slides.
 
     No tissue is looked at, so outlines that miss it are caught later, when tiles are labelled.
     """
     found = in_threads(lambda row: inspect_files(row, settings, task)[0], rows_of(cohort), "Checking files")
-    problems = file_problems(cohort, found, settings.outlines)
+    absent = {item.slide: item.missing for item in found if item.missing}
+    # A few missing slides are left out like unreadable ones. Most of them missing means a wrong folder.
+    tolerated = set(absent.values()) if len(absent) <= _MOST_MISSING * len(found) else set()
+    problems = [
+        replace(problem, warning=True) if problem.cause in tolerated else problem
+        for problem in file_problems(cohort, found, settings.outlines)
+    ]
     refuse(cohort.attrs.get("table", "The cohort"), problems)
     return Preflight(
         {item.slide: item.fingerprint for item in found if item.fingerprint},
-        {item.slide: item.unusable for item in found if item.unusable},
-        [str(problem) for problem in problems],
+        {item.slide: item.unusable for item in found if item.unusable} | absent,
+        [str(problem).strip() for problem in problems],
     )
 
 
@@ -109,7 +117,8 @@ def inspect_files(row: Row, settings: Settings, task: str) -> tuple[Findings, Ou
             found.note("slide", "The risk model needs the slide itself, not its features.", "Name the slide.")
     elif not os.path.exists(row["path"]):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         remedy = "Correct the path, which is relative to the table, or delete the row."
-        found.note("slide", f"{row['path']} does not exist.", remedy)
+        found.missing = f"{row['path']} does not exist."
+        found.note("slide", found.missing, remedy)
     else:
         _open(row, outlines, settings, found)
     return found, outlines

@@ -115,7 +115,7 @@ def check_report(
 
 def _add_problems(section: Section, problems: pd.DataFrame) -> None:
     shown = problems[["severity", "place", "slide", "problem"]]
-    caption = "An error stops `train` and `validate`. An excluded slide is left out while the others go on."
+    caption = "Fix errors before training. An excluded slide is left out while the others go on."
     section.table(
         shown.set_axis(["Severity", "Where", "Slide", "Problem and remedy"], axis=1), caption, max_rows=500
     )

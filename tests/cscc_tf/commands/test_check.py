@@ -146,7 +146,7 @@ def test_ready_made_bags_are_checked_in_place_of_slides(tmp_path):
 def test_preflight_refuses_all_fatal_problems_at_once(table, tmp_path):
     cohort = table({}, {"slide": "copy.svs"}, {"slide": "absent.svs"}, {"annotation": "absent.geojson"})
     shutil.copy(tmp_path / "0.svs", tmp_path / "copy.svs")
-    with pytest.raises(InputError, match=r"(?s)3 problems.*same slide.*absent.svs.*absent.geojson"):
+    with pytest.raises(InputError, match=r"(?s)2 problems.*same slide.*absent.geojson"):
         preflight(read_cohort(cohort), SETTINGS, task="risk")
 
 
@@ -162,6 +162,14 @@ def test_preflight_lets_the_others_go_on_past_an_unreadable_slide(table, tmp_pat
     assert list(found.unusable) == ["text.svs", "unscaled.svs"]
     assert list(found.fingerprints) == ["0.svs", "unscaled.svs", "3.svs"]
     assert ["is given for 2 slides" in note for note in found.notes] == [True]
+
+
+def test_preflight_leaves_out_a_missing_slide_but_refuses_a_wrong_folder(table):
+    gone = [{"slide": "a.svs"}, {"slide": "b.svs"}]
+    found = preflight(read_cohort(table({}, {}, *gone)), SETTINGS, task="risk")
+    assert list(found.unusable) == ["a.svs", "b.svs"] and len(found.notes) == 2
+    with pytest.raises(InputError, match=r"(?s)a.svs does not exist.*b.svs does not exist"):
+        preflight(read_cohort(table({}, *gone)), SETTINGS, task="risk")
 
 
 def test_a_lone_unknown_class_is_roi_only_if_all_files_agree(table, tmp_path):
