@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -189,15 +191,21 @@ def _hyperparameters(space: Space) -> HyperParameters:
     """Lists become choices of a position, since KerasTuner's own choices cannot mix types or hold null."""
     declared = HyperParameters()
     for name, dimension in space.settings.items():
-        condition = {}
-        for parent, values in dimension.when.items():
-            positions = [space.settings[parent].examples().index(value) for value in values]
-            condition = {"parent_name": parent, "parent_values": positions}
-        if dimension.values:
-            declared.Choice(name, list(range(len(dimension.values))), **condition)
-        else:
-            declared.Float(name, 0.0, 1.0, default=dimension.start_position(), **condition)
+        with ExitStack() as scopes:
+            for parent, positions in _conditions(space, name):
+                scopes.enter_context(declared.conditional_scope(parent, positions))
+            if dimension.values:
+                declared.Choice(name, list(range(len(dimension.values))))
+            else:
+                declared.Float(name, 0.0, 1.0, default=dimension.start_position())
     return declared
+
+
+def _conditions(space: Space, name: str) -> Iterator[tuple[str, list[int]]]:
+    """Every condition that `name` hangs on, outermost first."""
+    for parent, values in space.settings[name].when.items():
+        yield from _conditions(space, parent)
+        yield parent, [space.settings[parent].examples().index(value) for value in values]
 
 
 def _make_oracle(space: Space, plan: Plan) -> Any:

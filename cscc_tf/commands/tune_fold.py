@@ -92,9 +92,7 @@ def _inner_folds(cohort: pd.DataFrame, setup: Setup) -> list[Fold]:
 def _targets(task: str, settings: Settings) -> list[str]:
     """The two `fast` heads have settings of their own. Both `paper` networks share theirs."""
     two_heads = task == "risk" and settings.recipe == "fast" and settings.risk.area_model
-    area_is_held = settings.area.model_dump(exclude={"cutoff"}) != Settings().area.model_dump(
-        exclude={"cutoff"}
-    )
+    area_is_held = {"l2", "tiles_per_slide"} <= settings.area.model_fields_set
     return ["roi", task] if two_heads and not area_is_held and settings.tune.space is None else [task]
 
 

@@ -61,12 +61,13 @@ class Setup:
         """A member of the space with its finest tiles. Its slides and labels are every trial's yardstick."""
         first = {name: each.examples()[0] for name, each in self.space.settings.items() if not each.when}
         for name in {"tile.size", "tile.mpp"} & self.space.settings.keys():
-            tried = [flatten(self.settings.updated({name: v}).model_dump())[name] for v in self._tried(name)]
-            first[name] = min(filter(None, tried), default=None)
+            tried = (
+                self.settings.updated({name: value}).tile for value in self.space.settings[name].examples()
+            )
+            first[name] = min(
+                filter(None, (getattr(tile, name.removeprefix("tile.")) for tile in tried)), default=None
+            )
         return self.settings.updated({**self.space.search_only, **first})
-
-    def _tried(self, name: str) -> list[Any]:
-        return self.space.settings[name].examples()
 
 
 def tiling(settings: Settings) -> str:
@@ -116,12 +117,12 @@ def _around(space: Space, settings: Settings, method: Method) -> Space:
 
     Its first trial has the default settings.
     """
-    values, defaults = flatten(settings.model_dump(mode="json")), flatten(Settings().model_dump(mode="json"))
-    held = {name: value for name, value in values.items() if value != defaults.get(name)}
+    values = flatten(settings.model_dump(mode="json"))
+    held = flatten(settings.model_dump(mode="json", exclude_unset=True))
     if settings.grade.depth:
         held["grade.model"] = settings.grade.model  # no baseline has a depth task
     budget = space.budget
-    if budget.setting in held:
+    if held.get(budget.setting):
         budget = budget.model_copy(update={"max": held[budget.setting]})
     searched: dict[str, Dimension] = {}
     for name, dimension in space.settings.items():

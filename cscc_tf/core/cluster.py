@@ -209,7 +209,7 @@ def _queued_jobs(jobs: Jobs, cache: Path) -> Iterator[Any]:
     # The workers read the run's keys from here: shared with the nodes, and closed to other users.
     with tempfile.TemporaryDirectory(prefix=".keys-", dir=cache) as keys:
         try:
-            cluster = queue(security=_keys_in(Path(keys)), **_queue_arguments(jobs, cache))
+            cluster = queue(security=_keys_in(Path(keys)), **queue_arguments(jobs, cache))
         except (ValueError, RuntimeError) as error:
             raise InputError(f"Cannot start the {jobs.kind} cluster: {error}") from error
         with cluster:
@@ -239,7 +239,7 @@ def _keys_in(folder: Path) -> distributed.Security:
     return distributed.Security(require_encryption=True, **files)
 
 
-def _queue_arguments(jobs: Jobs, cache: Path) -> dict[str, Any]:
+def queue_arguments(jobs: Jobs, cache: Path) -> dict[str, Any]:
     cores = jobs.cores or dask.config.get(f"jobqueue.{jobs.kind}.cores")
     exported = dict.fromkeys(THREAD_VARIABLES, str(cores)) | {"CSCC_CACHE": str(cache)}
     prologue = jobs.job_script_prologue or dask.config.get(f"jobqueue.{jobs.kind}.job-script-prologue") or []
@@ -248,7 +248,7 @@ def _queue_arguments(jobs: Jobs, cache: Path) -> dict[str, Any]:
     worker += ["--memory-limit", "0"]
     if jobs.host == LOOPBACK:
         worker += ["--host", LOOPBACK]
-    return jobs.queue_arguments() | {
+    return jobs.passed_on() | {
         "processes": 1,
         "job_name": "cscc",
         "silence_logs": "critical",

@@ -40,7 +40,7 @@ class Jobs(BaseModel):
     job_directives_skip: list[str] | None = None
     job_script_prologue: list[str] | None = None
 
-    def queue_arguments(self) -> dict[str, Any]:
+    def passed_on(self) -> dict[str, Any]:
         return self.model_dump(exclude={"kind", "jobs", "host", "wait_minutes"}, exclude_none=True)
 
 

@@ -25,7 +25,13 @@ SPACE = Space(
     search_only={"input": 128},
     budget={"setting": "epochs", "max": 9},
 )
-SMALL = Space(settings={"a": [1, 2, 3], "b": {"values": [True, False], "when": {"a": [1, 2]}}})
+SMALL = Space(
+    settings={
+        "a": [1, 2, 3],
+        "b": {"values": [True, False], "when": {"a": [1, 2]}},
+        "c": {"values": ["x", "y"], "when": {"b": [False]}},
+    }
+)
 
 
 class Killed(BaseException):
@@ -88,7 +94,7 @@ def test_a_higher_cap_extends_a_search(tmp_path, method):
 @pytest.mark.parametrize("method", ["bayesian", "random", "grid"])
 def test_a_small_space_is_tried_once_through(tmp_path, method):
     found = search(lambda trial: trial.values["a"], SMALL, Plan(method, 9), tmp_path, executor=Batches())
-    assert len({str(trial.values) for trial in found.trials}) == len(found.trials) == SMALL.size() == 5
+    assert len({str(trial.values) for trial in found.trials}) == len(found.trials) == SMALL.size() == 7
 
 
 def test_the_seed_decides_the_trials_even_when_it_is_zero(tmp_path):

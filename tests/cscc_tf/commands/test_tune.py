@@ -179,6 +179,7 @@ def test_chosen_settings_are_held_with_those_that_hang_on_them():
     def searched(**changes):
         return set_up("grade", Settings().updated(changes), 30).space.settings
 
+    assert "grade.model" not in searched(**{"grade.model": "racr"})
     assert "grade.graph.links" not in searched(**{"grade.edges": "none"})
     assert searched(**{"grade.edges": "fixed"})["grade.graph.links"].when == {"grade.model": ["racr"]}
     assert searched(**{"grade.depth": True})["grade.edges"].when == {}

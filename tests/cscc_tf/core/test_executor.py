@@ -6,11 +6,13 @@ import sys
 import time
 from pathlib import Path
 
+import dask_jobqueue
 import numpy as np
 import psutil
 import pytest
 
 from cohorts.errors import InputError
+from cscc_tf.core.cluster import queue_arguments
 from cscc_tf.core.cluster_spec import read_jobs
 from cscc_tf.core.executor import Executor, available_threads, open_executor
 from cscc_tf.core.settings import Settings
@@ -170,6 +172,23 @@ def test_a_missing_submit_command_is_named(tmp_path, monkeypatch, kind, submit):
     settings = Settings(cluster=f"{kind}:cores=1,memory=1GB,host=127.0.0.1")
     with pytest.raises(InputError, match=f"`{submit}` is not on the PATH"), open_executor(settings):
         pass
+
+
+@pytest.mark.parametrize(
+    ("kind", "directive"),
+    [("sge", "#$ -l h_rt=4:00:00"), ("pbs", "#PBS -l walltime=4:00:00"), ("lsf", "#BSUB -W 4:00:00")],
+)
+def test_other_queues_get_a_job_script(tmp_path, kind, directive):
+    arguments = queue_arguments(read_jobs(f"{kind}:cores=4,memory=8GB,walltime=4:00:00"), tmp_path)
+    for key in ("scheduler_options", "silence_logs"):
+        del arguments[key]
+    extra = {"use_stdin": False} if kind == "lsf" else {}
+    script = (
+        getattr(dask_jobqueue, f"{kind.upper()}Cluster")
+        .job_cls("tls://127.0.0.1:1", **arguments, **extra)
+        .job_script()
+    )
+    assert all(part in script for part in (directive, "export CSCC_THREADS=4", "--nthreads 1 --no-dashboard"))
 
 
 def test_local_worker_processes_leave_the_environment_alone():
