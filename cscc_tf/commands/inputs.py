@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,16 @@ from cohorts.errors import InputError
 from cohorts.problems import quoted
 from cohorts.seen import Seen
 from cohorts.splits import Fold, choose_fold, read_splits, training_fold
+from cscc_tf.commands.gathering import BAG, find_slides
 from cscc_tf.core.run import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.survey import slide_sources as slide_sources
-from cscc_tf.networks.weights import backbone_seen
+from cscc_tf.networks.weights import backbone_identity, backbone_seen
 from cscc_tf.slides.fingerprint import fingerprint
-from cscc_tf.slides.formats import SLIDE_SUFFIXES
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
+from cscc_tf.slides.tiles import TileSpec
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
-# Found in a folder, these are excluded by name, so that they are not passed over in silence.
-UNREADABLE_SUFFIXES = (".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc")
-BAG_SUFFIX = ".h5"
 
 
 def load_cohort(path: Path | str, settings: Settings) -> pd.DataFrame:
@@ -51,7 +49,7 @@ def prediction_inputs(
             raise InputError("Name either one cohort table, or slides and folders.")
         cohort = load_cohort(paths[0], settings)
     else:
-        cohort = _cohort_of_files([file for path in paths for file in _slides_at(path, settings)])
+        cohort = _cohort_of_files([file for path in paths for file in _slides_at(path)])
     return cohort if mpp is None else cohort.assign(mpp=cohort.mpp.fillna(mpp))
 
 
@@ -84,6 +82,12 @@ def content_hashes(cohort: pd.DataFrame, fingerprints: Mapping[str, str]) -> dic
     }
 
 
+def feature_hashes(spec: TileSpec, settings: Settings) -> dict[str, str]:
+    """For `open_run`: the content of the weights and the stain reference, which the settings only name."""
+    backbone = backbone_identity(settings.backbone, pretrained=settings.pretrained, seed=settings.seed)
+    return {"backbone": backbone, "tiles": digest(spec)}
+
+
 def training_patients(
     cohort: pd.DataFrame,
     settings: Settings,
@@ -113,24 +117,8 @@ def seen_in_training(cohort: pd.DataFrame, fingerprints: Any, settings: Settings
     return Seen.of(cohort, fingerprints, settings.table.name) | Seen.from_json(settings.tuned_on) | inherited
 
 
-def _slides_at(path: Path, settings: Settings) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-        return
-    suffixes, series = {*SLIDE_SUFFIXES, *UNREADABLE_SUFFIXES}, set()
-    visible = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
-    files = [file for file in visible if file.suffix.lower() in suffixes]
-    files = files or [file for file in visible if file.suffix.lower() == BAG_SUFFIX]
-    if not files:
-        raise InputError(f"{path} holds no slides. They end in {', '.join(sorted(SLIDE_SUFFIXES))}.")
-    for file in files:
-        # Each level of a DICOM slide is a file, and any of them opens the whole slide.
-        if file.suffix.lower() == ".dcm":
-            with suppress(SlideError):
-                if (content := fingerprint(file, settings.cache_folder)) in series:
-                    continue
-                series.add(content)
-        yield file
+def _slides_at(path: Path) -> list[Path]:
+    return [path / file for file in find_slides(path)] if path.is_dir() else [path]
 
 
 def _cohort_of_files(files: Sequence[Path]) -> pd.DataFrame:
@@ -142,7 +130,7 @@ def _cohort_of_files(files: Sequence[Path]) -> pd.DataFrame:
     cohort = cohort.where(cohort.notna(), None)
     for column, is_bag in (("path", False), ("features_path", True)):
         cohort[column] = [
-            file.absolute() if (file.suffix.lower() == BAG_SUFFIX) == is_bag else None for file in unique
+            file.absolute() if (file.suffix.lower() == BAG) == is_bag else None for file in unique
         ]
     return cohort.assign(
         slide=list(map(str, unique)),

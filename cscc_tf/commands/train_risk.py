@@ -5,13 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from cohorts.seen import Seen
-from cscc_tf.commands.inputs import content_hashes, load_cohort, seen_in_training, training_patients
+from cscc_tf.commands.inputs import (
+    content_hashes,
+    feature_hashes,
+    load_cohort,
+    seen_in_training,
+    training_patients,
+)
 from cscc_tf.commands.preflight import preflight
 from cscc_tf.core.executor import Executor, open_executor
 from cscc_tf.core.progress import console
 from cscc_tf.core.run import Result, Run, digest, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.weights import backbone_identity
 from cscc_tf.reports.risk_training import training_report, write_risk_card
 from cscc_tf.risk import export
 from cscc_tf.risk.data import RiskData, prepare, tile_spec
@@ -47,12 +52,8 @@ def train_risk(
     checked = preflight(table, settings, task="risk")
     for note in checked.notes:
         console.print(f"Note: {note}")
-    inputs = content_hashes(rows, checked.fingerprints) | {
-        "cohort": cohort,
-        "split": digest(chosen.train, chosen.validation),
-        "backbone": backbone_identity(settings.backbone, pretrained=settings.pretrained, seed=settings.seed),
-        "tiles": digest(tile_spec(settings)),
-    }
+    inputs = {"cohort": cohort, "split": digest(chosen.train, chosen.validation)}
+    inputs |= content_hashes(rows, checked.fingerprints) | feature_hashes(tile_spec(settings), settings)
     with (
         open_run(out, "train risk", settings, inputs, overwrite=overwrite) as run,
         open_executor(settings) as executor,
