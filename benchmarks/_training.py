@@ -15,7 +15,7 @@ from cscc_tf.networks.tile_stream import SlideTiles, open_stream
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import StainSpec, TileSpec, open_tiles
 
-BATCH, UPDATES = 8, 3
+BATCH, UPDATES = 8, 2
 SPEC = TileSpec(size=512, stain=StainSpec(scope="tile"))
 ORDER = np.arange(BATCH * UPDATES)
 
@@ -58,7 +58,9 @@ def paper_recipe(tiles: list[SlideTiles]) -> dict[str, float]:
     epochs: list[float] = []
 
     def clocked(owner: type, name: str, ends: list[float]) -> Any:
-        def method(*args: Any, original: Any = getattr(owner, name), **kwargs: Any) -> Any:
+        original = getattr(owner, name)
+
+        def method(*args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
             ends.append(time.perf_counter())
             return result
