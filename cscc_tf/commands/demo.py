@@ -13,7 +13,7 @@ from cscc_tf.slides.synthetic import make_cohort
 PATIENTS = 64
 # Small tiles and short training keep the demo to minutes. The user's own settings win.
 QUICK = {"table.name": "Synthetic demo cohort", "tile.size": 128}
-QUICK_GRADE = {"epochs": 15}
+QUICK_GRADE = {"epochs": 25, "grade.members": 1}
 STUDIES = {"risk": "Metastatic risk, against staging", "grade": "Tumour grade"}
 
 
@@ -47,7 +47,7 @@ def demo(
         return run.finish("\n".join([f"Synthetic cohort, wholly invented: {table}", *lines]))
 
 
-def _with_defaults(settings: Settings, defaults: dict) -> Settings:
+def _with_defaults(settings: Settings, defaults: dict[str, object]) -> Settings:
     given = flatten(settings.model_dump())
     return settings.updated({key: value for key, value in defaults.items() if given[key] is None})
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from analysis.comparison import Comparison
 from analysis.design import MAX_LEVELS
-from cohorts.clinical import read_clinical
+from cohorts.clinical import reread_clinical
 from cohorts.cohort import covariates
 from cohorts.errors import InputError
 from cohorts.staging import stage_table, usable_systems
@@ -29,7 +29,7 @@ def check_comparison(cohort: pd.DataFrame, settings: Settings) -> None:
     no_tiles = pd.DataFrame(columns=["tumour_id", "roi_score", "risk_score"])
     calls = call_tumours(no_tiles, Cutoffs(), eligible_outcomes(cohort).index).assign(fold="none")
     unscored = with_clinical([calls], cohort)
-    plan_comparison(read_clinical(unscored), Roles(against=_against(unscored, settings)), settings)
+    plan_comparison(reread_clinical(unscored), Roles(against=_against(unscored, settings)), settings)
 
 
 def with_stages(predictions: pd.DataFrame, settings: Settings) -> pd.DataFrame:

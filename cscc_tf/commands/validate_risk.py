@@ -91,7 +91,9 @@ def conclude_study(run: Run, findings: RiskFindings) -> Result:
     scored = (
         f"{predictions.score.notna().sum():,} of {text.count(len(predictions), 'test tumour')} got a score."
     )
-    return run.finish("\n".join([report.answers[0], scored]))
+    # With stages the headline is the verdict on them, and the AUC comes second.
+    headline = " ".join(report.answers[: 2 if comparison.study.primaries else 1])
+    return run.finish(f"{headline}\n{scored}")
 
 
 def _run_fold(

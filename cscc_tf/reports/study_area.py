@@ -49,10 +49,11 @@ def add_area(report: Report, tiles: pd.DataFrame) -> None:
     overall = auc(labelled.label, labelled.roi_score, cluster=labelled.patient_id, fold=labelled.fold)
     coverage = coverage_table(tiles)
     outlined = coverage.dropna(subset=["coverage"])
+    poor = (outlined.coverage < POOR_COVERAGE).sum()
     section.paragraph(
         f"It told tiles inside the outlines from those outside with an AUC of {auc_text(overall, 3)}. "
         f"On the median slide it selected {text.percent(outlined.coverage.median())} of the outlined tiles. "
-        f"It missed more than half of them on {(outlined.coverage < POOR_COVERAGE).sum()} of "
+        f"It missed more than half of them on {poor or 'none'} of the "
         f"{text.count(len(outlined), 'outlined slide')}."
     )
     _area_table(section, labelled)

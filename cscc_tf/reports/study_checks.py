@@ -94,10 +94,11 @@ def _centre(report: Report, section: Section, scored: pd.DataFrame) -> None:
         )
         return
     rates = scored.metastasis.astype(float).groupby(scored.centre).mean()
+    low, high = text.percent(rates.min()), text.percent(rates.max())
+    spread = f"was {low} in every centre" if low == high else f"ran from {low} to {high} across centres"
     section.paragraph(
-        f"The share of tumours that metastasised ran from {text.percent(rates.min())} to "
-        f"{text.percent(rates.max())} across centres (Fisher's test, {text.p_phrase(centre.p)}). The AUC of "
-        "the centre alone uses those same rates, so it is an upper limit. "
+        f"The share of tumours that metastasised {spread} (Fisher's test, {text.p_phrase(centre.p)}). The "
+        "AUC of the centre alone uses those same rates, so it is an upper limit. "
         + (
             "The main AUC compares tumours of different centres, so it can gain from this; the AUC among "
             "tumours of one centre cannot."

@@ -9,7 +9,7 @@ from analysis.report import Report
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.study_findings import Frozen, RiskFindings, Training
 from cscc_tf.reports.study_words import METHODS_TITLE, cutoff_aim, span
-from cscc_tf.risk.aggregate import RESAMPLES
+from cscc_tf.risk.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.risk.cutoffs import is_fitted
 from cscc_tf.risk.recipes import PAPER_EPOCHS
 from cscc_tf.risk.variants import AGGREGATES
@@ -33,9 +33,7 @@ def add_methods(report: Report, findings: RiskFindings) -> None:
     if isinstance(origin, Frozen):
         section.paragraph(_frozen(origin, findings.settings))
     else:
-        section.paragraph(
-            " ".join(filter(None, [_networks(findings.settings, origin), _examples(findings.settings)]))
-        )
+        section.paragraph(_sentences(_networks(findings.settings, origin), _examples(findings.settings)))
     section.paragraph(_calls(findings))
     if isinstance(origin, Training):
         section.paragraph(_validation(findings, origin))
@@ -130,46 +128,51 @@ def _frozen(frozen: Frozen, settings: Settings) -> str:
 
 
 def _calls(findings: RiskFindings) -> str:
-    rules = list(findings.cutoffs.values())
-    by_fold = " (depending on the fold)" if len(rules) > 1 else ""
-    bands = dict.fromkeys("{:g} to {:g}".format(*rule.band) if rule.band else "none" for rule in rules)
-    aggregates = dict.fromkeys(AGGREGATES[rule.aggregate] for rule in rules)
-    selection = (
-        f"Tiles were selected at an area score of at least {span(pd.Series([r.roi for r in rules]))}. "
+    rules, area = list(findings.cutoffs.values()), findings.has_area_model
+    roi, risk = (span(pd.Series([getattr(rule, name) for rule in rules])) for name in ("roi", "risk"))
+    aggregates = text.listing(dict.fromkeys(AGGREGATES[rule.aggregate] for rule in rules), "or")
+    return _sentences(
+        f"Tiles were selected at an area score of at least {roi}{_by_fold(roi)}." if area else "",
+        f"A tumour's score was the {aggregates} of its {'selected ' if area else ''}tiles' risk scores.",
+        _borderline(rules),
+        f"A tumour was called high risk above {risk}{_by_fold(risk)}, and was not assessable if it had no "
+        "tile to score.",
+        f"Each score's 95% interval came from {RESAMPLES:,} resamples of the tumour's tiles.",
     )
+
+
+def _by_fold(values: str) -> str:
+    return ", depending on the fold" if " to " in values else ""
+
+
+def _borderline(rules: list[Cutoffs]) -> str:
+    bands = ["{:g} to {:g}".format(*rule.band) for rule in rules if rule.band]
+    if not bands:
+        return "No tile score was set aside as borderline."
+    where = "" if len(bands) == len(rules) else f" in {len(bands)} of the {len(rules)} folds"
     return (
-        (selection if findings.has_area_model else "")
-        + f"A tumour's score was the {text.listing(aggregates, 'or')} of the risk scores of the "
-        + f"{'selected ' if findings.has_area_model else ''}tiles of all its slides"
-        + (
-            ""
-            if list(bands) == ["none"]
-            else f", without borderline scores ({text.listing(bands, 'or')}) unless all were"
-        )
-        + f". It was called high risk above {span(pd.Series([rule.risk for rule in rules]))}{by_fold}. A "
-        f"tumour with no such tile was not assessable. Each score's 95% interval came from {RESAMPLES:,} "
-        "resamples of its tiles."
+        f"Borderline tile scores ({text.listing(dict.fromkeys(bands), 'or')}) were left out{where}, unless "
+        "the tumour had no others."
     )
 
 
 def _validation(findings: RiskFindings, training: Training) -> str:
-    settings = findings.settings
-    return " ".join(
-        [
-            f"The method was tested by {findings.design}. All slides of a patient stayed on one side of "
-            "every split, and the models of a fold saw only its training patients.",
-            _cutoffs(settings),
-            *(
-                [
-                    f"Inside each fold, {text.count(training.trials_per_fold, 'trial')} per model searched "
-                    "for settings on the training patients alone; the values above are where the search "
-                    "started, and tuned.csv has those that each fold used."
-                ]
-                if training.trials_per_fold
-                else []
-            ),
-        ]
+    search = (
+        f"Inside each fold, {text.count(training.trials_per_fold, 'trial')} per model searched for settings "
+        "on the training patients alone. The settings above are those before the search; tuned.csv has each "
+        "fold's changes."
     )
+    return _sentences(
+        f"The method was tested by {findings.design}.",
+        "All slides of a patient stayed on one side of every split, and the models of a fold saw only its "
+        "training patients.",
+        _cutoffs(findings.settings),
+        search if training.trials_per_fold else "",
+    )
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _cutoffs(settings: Settings) -> str:
