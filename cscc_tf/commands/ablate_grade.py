@@ -18,7 +18,8 @@ from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, prepare_training
 from cscc_tf.grading.training import check_trainable
 from cscc_tf.grading.variants import VARIANTS
-from cscc_tf.reports.grade_ablation import ablation_report
+from cscc_tf.reports.grade_ablation import add_ablation
+from cscc_tf.reports.study_design import new_study_report
 
 
 def ablate_grade(
@@ -65,9 +66,10 @@ def ablate_grade(
             "predictions", pd.concat(found, names=["variant", None]).reset_index(0).reset_index(drop=True)
         )
         run.table("splits", splits_table(folds))
-        report, tables = ablation_report(found, skipped, design.describe(settings), settings, run.excluded)
+        report = new_study_report("Comparison of grading models", cohort, design.describe(settings), settings)
+        add_ablation(report, found, skipped, len(run.excluded), settings.seed)
         report.write(run.out, xlsx=settings.statistics.xlsx)
-        run.tables.update(tables)
+        run.tables.update(report.tables)
         return run.finish("\n".join([*report.answers, *report.warnings]))
 
 

@@ -16,7 +16,7 @@ from cscc_tf.networks.familiarity import Familiarity
 
 
 def train_and_test(data: GradeData, settings: Settings, tune: int, fold: Fold, work: Path) -> Tables:
-    """All that `validate` keeps of a fold. With `tune`, its settings are searched for without its test set."""
+    """All that `validate` keeps of a fold. With `tune`, settings are searched for without its test set."""
     tables = {}
     if tune:
         from cscc_tf.commands.tune_fold import same_tiles, tune_in_fold

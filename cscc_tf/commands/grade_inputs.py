@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cohorts.splits import Fold
-from cscc_tf.commands.inputs import content_hashes
+from cscc_tf.commands.inputs import content_hashes, feature_hashes
 from cscc_tf.commands.leaks import refuse_leaks
 from cscc_tf.commands.preflight import preflight
 from cscc_tf.commands.study import Design, plan_folds
@@ -15,7 +15,6 @@ from cscc_tf.core.run import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, has_bags, tile_spec
 from cscc_tf.grading.training import check_trainable
-from cscc_tf.networks.weights import backbone_identity
 
 
 def checked_fingerprints(cohort: pd.DataFrame, settings: Settings) -> dict[str, str]:
@@ -37,8 +36,7 @@ def training_hashes(
     graded = cohort[cohort.grade.notna()]
     if has_bags(graded):
         return slide_hashes(graded, fingerprints)
-    backbone = backbone_identity(settings.backbone, pretrained=settings.pretrained, seed=settings.seed)
-    return slide_hashes(graded, fingerprints) | {"backbone": backbone, "tiles": digest(tile_spec(settings))}
+    return slide_hashes(graded, fingerprints) | feature_hashes(tile_spec(settings), settings)
 
 
 def planned_study(

@@ -54,7 +54,7 @@ def validate_grade(
         tables = _write_tables(run, data, folds, results, settings)
         return _finish(
             run,
-            GradeStudy(table, data, folds, tables, resolved(settings), design.describe(settings)),
+            GradeStudy(cohort, table, data, folds, tables, resolved(settings), design.describe(settings)),
             settings,
         )
 
@@ -84,6 +84,7 @@ def _validate_frozen(
             results = [tested(trained.grader, trained.familiarity, data, fold)]
         tables = _write_tables(run, data, [fold], results, settings)
         study = GradeStudy(
+            cohort,
             table,
             data,
             [fold],
@@ -112,9 +113,9 @@ def _write_tables(
 
 def _finish(run: Run, study: GradeStudy, settings: Settings, warnings: Sequence[str] = ()) -> Result:
     with run.timed("report"):
-        report, tables = study_report(study, settings, run.excluded)
+        report = study_report(study, settings, run.excluded)
         for warning in warnings:
             report.warning(warning)
         report.write(run.out, xlsx=settings.statistics.xlsx)
-    run.tables.update(tables)
+    run.tables.update(report.tables)
     return run.finish("\n".join([*report.answers, *report.warnings]))

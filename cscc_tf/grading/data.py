@@ -53,7 +53,7 @@ class GradeData:
     cache: Path
 
     def of(self, patients: Collection[str], options: GradeOptions) -> list[Bag]:
-        """These patients' graded slides with their graphs, in an order that does not depend on the table's."""
+        """These patients' graded slides with their graphs, in an order independent of the table's."""
         wanted = set(patients)
         own = (bag for bag in self.bags if bag.patient in wanted and bag.grade >= 0)
         return self.linked(sorted(own, key=lambda bag: (bag.key, bag.slide)), options)
@@ -82,8 +82,8 @@ def has_bags(cohort: pd.DataFrame) -> bool:
     named = cohort.features_path.notna()
     if named.any() and not named.all():
         raise InputError(
-            f"Some slides have ready-made features, but {quoted(cohort.slide[~named])} have none. Features of "
-            "two encoders cannot be mixed: fill in the features column on every row, or on none."
+            f"Some slides have ready-made features, but {quoted(cohort.slide[~named])} have none. Features "
+            "of two encoders cannot be mixed: fill in the features column on every row, or on none."
         )
     return bool(named.any())
 
@@ -213,7 +213,8 @@ def _matching(file: BagFile, source: FeatureSource) -> BagFile | SlideError:
         )
     if file.encoder != source.name and (source.encoder or (file.encoder and source.name)):
         return SlideError(
-            f"Its bag was made by {file.encoder or 'an unknown encoder'}, not by the model's {source.name}. {remedy}"
+            f"Its bag was made by {file.encoder or 'an unknown encoder'}, not by the model's {source.name}. "
+            f"{remedy}"
         )
     return file
 

@@ -31,7 +31,7 @@ class Grader:
         return self._slides(bags, self._outputs(bags, tiles=False))
 
     def explain(self, bags: Sequence[Bag]) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """`predict`, and one row per tile with its `attention` and probabilities, where the model has them."""
+        """`predict`, and a row per tile with its `attention` and probabilities, where the model has them."""
         outputs = self._outputs(bags, tiles=True)
         return self._slides(bags, outputs), _tiles(bags, outputs)
 

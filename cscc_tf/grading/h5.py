@@ -125,7 +125,7 @@ def _as_float16(values: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _tile_width(xy: np.ndarray, stated: dict) -> float:
-    """In the unit of `xy`. CLAM's feature files do not state it, so there it is the usual step between tiles."""
+    """In the unit of `xy`. CLAM's feature files do not state it, so take the usual step between tiles."""
     width = stated.get("tile_size_um" if stated.get("unit") == "um" else "patch_size_level0")
     if isinstance(width, np.number) and 0 < width < np.inf:
         return float(width)

@@ -29,7 +29,7 @@ def macro_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def matthews(counts: np.ndarray) -> float:
-    """Gorodkin's multi-class correlation: 0 if one grade is always predicted, undefined if only one occurs."""
+    """Gorodkin's multi-class correlation: 0 if one grade is always predicted, NaN if only one occurs."""
     true, called, n = counts.sum(1), counts.sum(0), float(counts.sum())
     if np.count_nonzero(true) < 2:
         return np.nan

@@ -68,7 +68,8 @@ def check_trainable(cohort: pd.DataFrame, options: GradeOptions) -> None:
         )
     if options.depth and tumour_depths(graded).isna().all():
         raise InputError(
-            "grade.depth needs thickness_mm, and no training tumour has one. Fill it in, or leave out grade.depth."
+            "grade.depth needs thickness_mm, and no training tumour has one. Fill it in, or leave out "
+            "grade.depth."
         )
 
 
@@ -82,11 +83,8 @@ def fit(data: GradeData, fold: Fold, settings: Settings, work: Path | None = Non
     with progress("Training the grader", len(groups) * epochs) as advance:
         for number, group in enumerate(groups, 1):
             train, validation = ([b for b in bags if (b.patient in group) == side] for side in (False, True))
-            path = (
-                work
-                and work
-                / f"member-{digest(number, settings.seed, epochs, options, _content(train), _content(validation))}.npz"
-            )
+            key = digest(number, settings.seed, epochs, options, _content(train), _content(validation))
+            path = None if work is None else work / f"member-{key}.npz"
             if path and path.exists():
                 member = _load(path)
                 advance(epochs)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report
-from cscc_tf.core.settings import Settings
 from cscc_tf.grading import metrics
 from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.variants import REFERENCE, TABLES, VARIANTS
@@ -34,25 +33,20 @@ def compare_variants(
     return pd.DataFrame(rows), pd.concat(folds, names=["variant"]).reset_index()
 
 
-def ablation_report(
+def add_ablation(
+    report: Report,
     predictions: Mapping[str, pd.DataFrame],
     skipped: Mapping[str, str],
-    design: str,
-    settings: Settings,
-    excluded: pd.DataFrame,
-) -> tuple[Report, dict[str, pd.DataFrame]]:
+    excluded: int,
+    seed: int,
+) -> None:
     reference = REFERENCE if REFERENCE in predictions else next(iter(predictions))
-    summary, folds = compare_variants(predictions, reference, settings.seed)
-    report = Report(
-        "Comparison of grading models",
-        f"All on the same features and folds, tested by {design}",
-        png=settings.statistics.png,
-    )
+    summary, folds = compare_variants(predictions, reference, seed)
     _add_answers(report, summary.set_index("variant"), reference)
     for name, reason in skipped.items():
         report.warning(f"{VARIANTS[name].label} was left out: {reason}")
-    if len(excluded):
-        report.warning(f"{text.count(len(excluded), 'slide')} could not be used; excluded.csv says why.")
+    if excluded:
+        report.warning(f"{text.count(excluded, 'slide')} could not be used; excluded.csv says why.")
     labels, by_fold = (
         [VARIANTS[name].label for name in summary.variant],
         [own.to_numpy() for _, own in folds.groupby("variant", sort=False).f1],
@@ -62,23 +56,25 @@ def ablation_report(
         "ablation",
         "Mean macro F1 with its 95% interval. Grey ticks are single folds.",
     )
-    tables = {"ablation": summary, "folds": folds}
-    for name, table in tables.items():
-        report.data(name, table)
+    report.data("ablation", summary)
+    report.data("folds", folds)
     for name, (title, variants) in TABLES.items():
         if own := [variant for variant in variants if variant in predictions]:
-            tables[name] = summary.set_index("variant").loc[own].reset_index()
-            caption = f"Means over folds. The grades' columns are recalls; the difference in macro F1 is from {VARIANTS[reference].label}."
-            report.section(title).table(_shown(tables[name]), caption, name=name, data=tables[name])
+            table = summary.set_index("variant").loc[own].reset_index()
+            caption = (
+                f"Means over folds; grades show recall. Differences are from {VARIANTS[reference].label}."
+            )
+            report.section(title).table(_shown(table), caption, name=name, data=table)
     report.section("How to read this").bullets(
         [
-            f"{INTERVAL_NOTE} Differences are paired by patient, and are not adjusted for the number of models.",
-            "Every model has the same sampler, optimiser settings and choice of epoch; none was tuned for itself.",
-            "Picking the best row and quoting its figure is selection on the test patients. To choose a model "
-            "and test it honestly, use `cscc validate grade --tune N`.",
+            f"{INTERVAL_NOTE} Differences are paired by patient, and are not adjusted for the number of "
+            "models.",
+            "Every model has the same sampler, optimiser settings and choice of epoch; none was tuned for "
+            "itself.",
+            "Picking the best row and quoting its figure is selection on the test patients. To choose a "
+            "model and test it honestly, use `cscc validate grade --tune N`.",
         ]
     )
-    return report, tables
 
 
 def _add_answers(report: Report, summary: pd.DataFrame, reference: str) -> None:
@@ -89,8 +85,8 @@ def _add_answers(report: Report, summary: pd.DataFrame, reference: str) -> None:
     if len(others):
         worse, better = int((others.difference_high < 0).sum()), int((others.difference_low > 0).sum())
         report.answer(
-            f"Of {text.count(len(others), 'other model')}, {worse} did worse and {better} better by their paired 95% "
-            f"intervals; {len(others) - worse - better} could not be told apart from it."
+            f"Of {text.count(len(others), 'other model')}, {worse} did worse and {better} better by their "
+            f"paired 95% intervals; {len(others) - worse - better} could not be told apart from it."
         )
 
 

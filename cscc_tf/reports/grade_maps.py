@@ -24,8 +24,8 @@ from cscc_tf.slides.tiles import TileGrid
 
 COLOURS = dict(zip(GRADES, ("#56b4e9", "#009e73", "#f0e442", "#d55e00"), strict=True))
 MAP_NOTE = (
-    "Attention is stretched from 0 to 1 within each slide, so every slide has a brightest tile. No tile had a "
-    "label in training: tile grades show what the model saw, and have not been validated."
+    "Attention is stretched from 0 to 1 within each slide, so every slide has a brightest tile. No tile "
+    "had a label in training: tile grades show what the model saw, and have not been validated."
 )
 MEASURES = {
     "area_inside": "Share of tiles inside the outlines",
@@ -99,15 +99,13 @@ def add_examples(
         section.note(MAP_NOTE)
 
 
-def add_localisation(
-    report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, settings: Settings
-) -> dict[str, pd.DataFrame]:
+def add_localisation(report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, settings: Settings) -> None:
     """Scores of the tumour slides that have outlines."""
     outlined = cohort[cohort.annotation_path.notna() & (cohort.grade != GRADES[0])]
     with ThreadPoolExecutor(available_threads()) as pool:
         table = pd.DataFrame(pool.map(lambda item: _localise(*item, settings), drawable(outlined, tiles)))
     if table.empty:
-        return {}
+        return
     section, scores = report.section("Attention against the outlines"), table.reindex(columns=list(MEASURES))
     shown = pd.DataFrame(
         {"Measure": MEASURES.values(), "Mean": scores.mean().to_numpy(), "Slides": scores.count().to_numpy()}
@@ -119,13 +117,13 @@ def add_localisation(
         data=table,
     )
     section.note(
-        "Outlines played no part in training. Attention that is spread evenly has the same share as the tiles."
+        "Outlines played no part in training. Attention that is spread evenly has the same share as the "
+        "tiles."
     )
     if unusable := int((table.problem != "").sum()):
         section.warning(
             f"The outlines of {text.count(unusable, 'slide')} could not be used; localisation.csv says why."
         )
-    return {"localisation": table}
 
 
 def _localise(

@@ -47,8 +47,8 @@ def limits(resampled: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
-    """The first screen's figures and their section. Returns the tables that it saves."""
+def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> None:
+    """The first screen's figures and their section."""
     folds = metrics.by_group(predictions, "fold")
     values = folds.drop(columns=["fold", "n"])
     summary = pd.DataFrame({"mean": values.mean(), "sd": values.std(), "folds": values.count()})
@@ -57,8 +57,9 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> dic
     low, high = limits(metrics.resampled_f1(predictions, seed))
     right = share(predictions.grade == predictions.predicted, cluster=predictions.patient_id)
     report.answer(
-        f"Macro F1 was {text.number(mean.f1)} (95% CI {text.number(low)} to {text.number(high)}; {over}), and "
-        f"{right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right grade."
+        f"Macro F1 was {text.number(mean.f1)} (95% CI {text.number(low)} to {text.number(high)}; {over}), "
+        f"and {right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right "
+        "grade."
     )
     report.fact("Macro F1", text.number(mean.f1), f"95% CI {text.number(low)} to {text.number(high)}")
     report.fact("Weighted kappa", text.number(mean.kappa), over)
@@ -69,11 +70,8 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> dic
     section.figure(
         grade_plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row."
     )
-    tables = {"metrics": summary.rename_axis("metric").reset_index(), "folds": folds}
-    tables["confusion"] = pd.DataFrame(
-        counts, pd.Index(GRADES, name="grade"), [f"predicted_{g}" for g in GRADES]
-    ).reset_index()
-    report.data("confusion", tables["confusion"])
+    named = pd.DataFrame(counts, pd.Index(GRADES, name="grade"), GRADES).add_prefix("predicted_")
+    report.data("confusion", named.reset_index())
     shown = pd.DataFrame({"Metric": summary.index.map(LABELS), "Value": [text.number(v, 3) for v in mean]})
     if len(folds) > 1:
         shown = shown.rename(columns={"Value": "Mean over folds"}).assign(
@@ -83,24 +81,24 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> dic
                 "Pooled": summary.pooled.round(3).to_numpy(),
             }
         )
-    section.table(shown, "Metrics on the test slides.", name="metrics", data=tables["metrics"])
+    section.table(
+        shown, "Metrics on the test slides.", name="metrics", data=summary.rename_axis("metric").reset_index()
+    )
     section.note(
         "Macro means are over the grades that occur among a fold's test slides. AUCs are not pooled, since "
         f"each fold has its own model. {INTERVAL_NOTE}"
     )
     _by_group(section, folds, "fold", "folds")
     if predictions.centre.nunique() > 1:
-        tables["centres"] = _by_centre(predictions)
-        _by_group(section, tables["centres"], "centre", "centres")
+        _by_group(section, _by_centre(predictions), "centre", "centres")
     if (lacking := folds[list(GRADES)].isna()[[g for g in GRADES if (predictions.grade == g).any()]]).any(
         axis=None
     ):
         report.warning(
             f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide graded "
-            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer grades: compare "
-            f"the pooled macro F1, {text.number(summary.pooled.f1)}."
+            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer grades: "
+            f"compare the pooled macro F1, {text.number(summary.pooled.f1)}."
         )
-    return tables
 
 
 def _by_centre(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +125,7 @@ def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> 
     )
 
 
-def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) -> dict[str, pd.DataFrame]:
+def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) -> None:
     held = metrics.covered(predictions)
     covered, size = share(held, cluster=predictions.patient_id), predictions.set_size.mean()
     report.answer(
@@ -141,7 +139,8 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
     )
     if covered.high < coverage:
         report.warning(
-            "The grade sets held the true grade clearly less often than they should. Do not rely on them for slides like these."
+            "The grade sets held the true grade clearly less often than they should. Do not rely on them "
+            "for slides like these."
         )
     section = report.section("Certainty")
     section.paragraph(
@@ -174,24 +173,24 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
     if (flagged := predictions.unfamiliar != "").any():
         right = predictions.grade == predictions.predicted
         section.paragraph(
-            f"{text.count(int(flagged.sum()), 'slide')} ({text.percent(flagged.mean())}) looked unlike the training "
-            f"slides; predictions.csv says why. Accuracy was {text.percent(right[flagged].mean())} on these and "
-            f"{text.percent(right[~flagged].mean())} on the rest."
+            f"{text.count(int(flagged.sum()), 'slide')} ({text.percent(flagged.mean())}) looked unlike the "
+            f"training slides; predictions.csv says why. Accuracy was {text.percent(right[flagged].mean())} "
+            f"on these and {text.percent(right[~flagged].mean())} on the rest."
         )
-    return {"grade_sets": sets, "set_aside": aside}
 
 
-def add_depth(report: Report, predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def add_depth(report: Report, predictions: pd.DataFrame) -> None:
     """The depth head's error, and whether thicker tumours have worse grades."""
     measured = predictions[predictions.thickness_mm.notna()]
     if measured.empty:
-        return {}
+        return
     section = report.section("Depth")
     if "predicted_thickness_mm" in measured and len(both := measured.dropna(subset="predicted_thickness_mm")):
         found = metrics.summarise(both)
         section.paragraph(
-            f"On {text.count(len(both), 'tumour slide')}, the predicted thickness was off by {found['depth_mae']:.2f} mm "
-            f"on average. Always predicting the training median was off by {found['depth_mae_of_median']:.2f} mm."
+            f"On {text.count(len(both), 'tumour slide')}, the predicted thickness was off by "
+            f"{found['depth_mae']:.2f} mm on average. Always predicting the training median was off by "
+            f"{found['depth_mae_of_median']:.2f} mm."
         )
         section.figure(
             grade_plots.depth_error_plot(both.thickness_mm, both.predicted_thickness_mm),
@@ -217,4 +216,3 @@ def add_depth(report: Report, predictions: pd.DataFrame) -> dict[str, pd.DataFra
         name="depth_by_grade",
         data=test.pairs,
     )
-    return {"depth_by_grade": test.pairs}

@@ -29,7 +29,8 @@ def grader_cautions(grader: Grader) -> list[str]:
     cautions = []
     if unlearnt := [grade for grade in GRADES if grade not in grader.learnt_grades]:
         cautions.append(
-            f"No training slide was graded {text.listing(unlearnt, 'or')}, so the model gives such slides another grade."
+            f"No training slide was graded {text.listing(unlearnt, 'or')}, so the model gives such slides "
+            "another grade."
         )
     if grader.plausible_from == 0:
         cautions.append(
@@ -59,7 +60,7 @@ def prediction_report(
         "looked unlike the training slides, which makes the grade less reliable": (
             slides.unfamiliar != ""
         ).sum(),
-        "came from patients seen in training, and cannot show how good the model is": slides.seen_in_training.sum(),
+        "came from training patients, and cannot show how good the model is": slides.seen_in_training.sum(),
     }
     counted = [f"{text.count(int(count), 'slide')} {words}." for words, count in flags.items() if count]
     for caution in (*counted, *grader_cautions(model.grader)):
@@ -83,8 +84,8 @@ def prediction_report(
         _shown(slides, {name: stems[name] for name in maps}), "All are in slides.csv.", max_rows=2000
     )
     section.note(
-        f"The plausible grades hold the true one for about {text.percent(model.grader.options.coverage)} of slides "
-        "like the training slides. A slide with more than one deserves a second look."
+        f"The plausible grades hold the true one for about {text.percent(model.grader.options.coverage)} of "
+        "slides like the training slides. A slide with more than one deserves a second look."
     )
     if pictures := [picture for own in maps.values() for picture in own]:
         section = report.section("Where the model looked")

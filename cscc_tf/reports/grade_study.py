@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -16,12 +17,13 @@ from cscc_tf.grading.variants import describe
 from cscc_tf.reports.grade_maps import add_examples, add_localisation
 from cscc_tf.reports.grade_performance import add_certainty, add_depth, add_performance
 from cscc_tf.reports.grade_training import add_history, describe_features, describe_training
-from cscc_tf.reports.study_design import Step, add_balance, add_flow
+from cscc_tf.reports.study_design import Step, add_balance, add_flow, new_study_report
 from cscc_tf.reports.tripod import add_tripod
 
 
 @dataclass(frozen=True, eq=False)
 class GradeStudy:
+    table: Path
     cohort: pd.DataFrame
     data: GradeData
     folds: Sequence[Fold]
@@ -32,30 +34,25 @@ class GradeStudy:
     """A phrase that can follow "tested by"."""
 
 
-def study_report(
-    study: GradeStudy, settings: Settings, excluded: pd.DataFrame
-) -> tuple[Report, dict[str, pd.DataFrame]]:
-    """The report, and the main tables that it saves."""
+def study_report(study: GradeStudy, settings: Settings, excluded: pd.DataFrame) -> Report:
     predictions, tiles = study.tables["predictions"], study.tables["tiles"]
-    model = "A model tuned inside each fold" if "trials" in study.tables else describe(study.options)
-    report = Report(
-        "Validation of slide grading", f"{model}, tested by {study.design}", png=settings.statistics.png
-    )
-    tables = add_performance(report, predictions, settings.seed)
-    tables |= add_certainty(report, predictions, study.options.coverage)
-    tables |= add_depth(report, predictions)
+    model = "a model tuned inside each fold" if "trials" in study.tables else describe(study.options)
+    report = new_study_report(f"Grading with {model}", study.table, study.design, settings)
+    add_performance(report, predictions, settings.seed)
+    add_certainty(report, predictions, study.options.coverage)
+    add_depth(report, predictions)
     add_examples(report, predictions, tiles, study.data.cohort, settings.report)
-    tables |= add_localisation(report, tiles, study.data.cohort, settings)
+    add_localisation(report, tiles, study.data.cohort, settings)
     _add_design(report, study, excluded)
     for warning in _warnings(study, excluded):
         report.warning(warning)
     add_tripod(report, _tripod_answers(study, report))
-    return report, tables
+    return report
 
 
 def _methods(study: GradeStudy) -> str:
     if "trials" in study.tables:
-        return "Each fold's model and settings were searched for on its own training and validation patients (trials.csv)."
+        return "Each fold searched for its settings without its test patients; trials.csv has every trial."
     return describe_training(study.options)
 
 
@@ -89,17 +86,20 @@ def _warnings(study: GradeStudy, excluded: pd.DataFrame) -> list[str]:
         grades = study.cohort.grade[study.cohort.slide.isin(excluded.slide)].value_counts()
         listed = text.listing(f"{grades[grade]:,} {grade}" for grade in GRADES if grade in grades)
         found.append(
-            f"{text.count(len(excluded), 'slide')} could not be used ({listed}), and the figures leave them out."
+            f"{text.count(len(excluded), 'slide')} could not be used ({listed}), and the figures leave them "
+            "out."
         )
     for fold, learnt in zip(calibration.fold, calibration.learnt_grades, strict=True):
         tested = set(predictions.grade[predictions.fold == fold])
         if unlearnt := [grade for grade in GRADES if grade in tested and grade not in learnt.split("|")]:
             found.append(
-                f"Fold {fold} had no training slide graded {text.listing(unlearnt, 'or')}, so it could not learn that grade."
+                f"Fold {fold} had no training slide graded {text.listing(unlearnt, 'or')}, so it could not "
+                "learn that grade."
             )
     if uncalibrated := int((calibration.plausible_from == 0).sum()):
         found.append(
-            f"In {text.count(uncalibrated, 'fold')}, too few patients were held out to calibrate the grade sets, so each set holds all four grades."
+            f"In {text.count(uncalibrated, 'fold')}, too few patients were held out to calibrate the grade "
+            "sets, so each set holds all four grades."
         )
     if empty := [fold.name for fold in study.folds if not (predictions.fold == fold.name).any()]:
         found.append(f"No usable slide with a grade was left to test in fold {text.listing(empty)}.")
@@ -110,16 +110,16 @@ def _tripod_answers(study: GradeStudy, report: Report) -> dict[str, str]:
     answers = {
         "7": describe_features(study.data.source),
         "9a": "The image alone: no clinical variable was a predictor.",
-        "11": "Slides without a grade, and those that could not be read, were left out and are counted in the flow.",
+        "11": "Slides without a grade, and unreadable ones, were left out and are counted in the flow.",
         "12a": f"The model was tested by {study.design}; splits.csv gives each patient's side.",
         "12b": "Features were standardised on the training slides."
         if study.options.standardise
         else "Features were used unscaled.",
         "12c": _methods(study),
-        "12e": "Macro F1, precision and recall, each grade's recall, weighted kappa, Matthews correlation and AUC.",
+        "12e": "Macro F1, precision and recall; recall by grade; weighted kappa, Matthews correlation, AUC.",
         "12f": "The model was not updated.",
         "12g": "Tile features were pooled into one probability per grade and slide.",
-        "13": f"Slides were drawn with class-balanced weights (beta {study.options.balance:g}), so the probabilities do not reflect prevalence."
+        "13": "Slides were drawn with class balancing, so the probabilities do not reflect prevalence."
         if study.options.balance
         else "No correction was made.",
         "15": "The most probable grade, and a conformal set of plausible grades.",

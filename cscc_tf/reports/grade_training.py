@@ -9,6 +9,7 @@ from analysis.report import Report, Section
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading import metrics
+from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.data import FeatureSource, GradeData
 from cscc_tf.grading.model import GradeModel
 from cscc_tf.grading.training import Fitted
@@ -43,21 +44,23 @@ def describe_training(options: GradeOptions) -> str:
         else f"{members} networks, each validated on other patients, were averaged. Each was trained"
     )
     return (
-        f"{describe(options)}. {networks} with Adam at rate {options.learning_rate:g} on {options.batch_size} slides "
-        f"per step, drawn {'with class balancing' if options.balance else 'evenly'}, and kept from the epoch with "
-        "the best macro F1 on its validation patients."
+        f"{describe(options)}. {networks} with Adam at rate {options.learning_rate:g} on "
+        f"{options.batch_size} slides per step, drawn "
+        f"{'with class balancing' if options.balance else 'evenly'}, and kept from the epoch with the best "
+        "macro F1 on its validation patients."
     )
 
 
 def add_history(section: Section, history: pd.DataFrame) -> None:
-    caption = "One line per network; dots mark the epochs that were kept. The ranking losses join the training loss after the first epochs."
+    caption = "One line per network, with a dot at the epoch kept. Any ranking losses start a few epochs in."
     section.figure(grade_plots.history_plot(history), "history", caption)
 
 
 def training_report(model: GradeModel, fitted: Fitted, data: GradeData, settings: Settings) -> Report:
     options, scores = model.grader.options, _validation(fitted)
     report = Report("Grade model", describe(options), png=settings.statistics.png)
-    trained = f"Trained on {text.count(len(data.bags), 'slide')} of {text.count(data.cohort.patient_id.nunique(), 'patient')}"
+    patients = text.count(data.cohort.patient_id.nunique(), "patient")
+    trained = f"Trained on {text.count(len(data.bags), 'slide')} of {patients}"
     report.answer(f"{trained}; validation macro F1 {text.number(scores['f1'])}." if scores else f"{trained}.")
     for name in ("f1", "kappa", "accuracy") if scores else ():
         report.fact(
@@ -89,7 +92,7 @@ def write_grade_card(
     write_model_card(
         folder,
         title=f"Grade model: {describe(grader.options)}",
-        purpose=f"Grades a slide as normal, or as well, moderately or poorly differentiated. {describe_features(data.source)}",
+        purpose=f"Grades a slide as {text.listing(GRADES, 'or')}. {describe_features(data.source)}",
         data=describe_cohort(data.cohort),
         settings=settings.model_dump(mode="json", include=used)
         | {"grade": grader.options.model_dump(mode="json")},

@@ -69,7 +69,7 @@ class GradeOptions(Options):
     members: int | None = Field(None, ge=1, le=20)
     """Networks to average, each validated on other patients. Empty: 5, but 1 for `recipe: paper`."""
     patience: int | None = Field(None, ge=1)
-    """Stop when validation has not improved for this many epochs. Empty: 10, but never for `recipe: paper`."""
+    """Stop after this many epochs without a gain in validation. Empty: 10, but never for `recipe: paper`."""
     coverage: float = Field(0.9, gt=0, lt=1)
     """How often a slide's set of plausible grades should hold the true one."""
     export_bags: bool = False
