@@ -89,7 +89,7 @@ class _Sample:
 
     def units(self, rows: np.ndarray) -> int:
         """How many independent observations these rows amount to."""
-        return len(rows) if self.cluster is None else np.count_nonzero(np.bincount(self.cluster[rows]))
+        return len(rows) if self.cluster is None else int((np.bincount(self.cluster[rows]) > 0).sum())
 
 
 def _sample(outcome: Column, scores: list[Column], cluster: Column | None, fold: Column | None) -> _Sample:

@@ -100,7 +100,8 @@ def net_benefit(
 ) -> pd.DataFrame:
     """Vickers and Elkin's net benefit of treating rows whose risk is at or above each threshold.
 
-    A 0/1 call is a risk too. ``prevalence`` replaces the sample's. Columns: threshold, net_benefit, treat_all.
+    A 0/1 call is a risk too. ``prevalence`` replaces the sample's.
+    Columns: threshold, net_benefit, treat_all.
     """
     y, p, _ = _complete(outcome, risk)
     if len(np.unique(y)) < 2:

@@ -100,9 +100,9 @@ def _dropped(study: Study) -> pd.DataFrame:
         gaps.append((rows[name].isna(), f"results that use {study.label(name)}", "unknown"))
     if plan.time:
         gaps.append((rows[plan.time].isna(), "time to event", "no time"))
-    for name, scope in ((plan.centre, "logistic regressions"), (plan.fold, "within-fold results")):
-        if name:
-            alike = rows.groupby(name)[plan.outcome].transform("nunique") < 2
-            gaps.append((alike, scope, f"its {name} has one outcome only"))
+    for group, scope in ((plan.centre, "logistic regressions"), (plan.fold, "within-fold results")):
+        if group:
+            alike = rows.groupby(group)[plan.outcome].transform("nunique") < 2
+            gaps.append((alike, scope, f"its {group} has one outcome only"))
     parts = [left_out(rows[which], plan, scope, reason) for which, scope, reason in gaps if which.any()]
     return pd.concat([study.dropped, *parts] if len(study.dropped) or not parts else parts, ignore_index=True)

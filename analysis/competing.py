@@ -159,7 +159,7 @@ def fine_gray(
     adjust: Sequence[str] = (),
     cluster: str | None = None,
 ) -> Regression:
-    """Subdistribution hazard ratios (Fine and Gray, JASA 1999). ``adjust`` holds terms that are not reported."""
+    """Subdistribution hazard ratios (Fine and Gray, JASA 1999). The ``adjust`` terms are not reported."""
     rows = frame.dropna(subset=[time, cause, *terms, *adjust]).sort_values(time, kind="stable")
     t, c = durations(rows[time]), _causes(rows[cause])
     counts = (len(t), int((c == 1).sum()))

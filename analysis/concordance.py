@@ -38,7 +38,7 @@ class Concordance:
 
 
 def _later_and_lower(order: np.ndarray, rank: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """For each row, the ``counted`` rows later in ``order`` with a lower ``rank``; a tied rank counts half."""
+    """For each row, the ``counted`` rows later in ``order`` with a lower ``rank``; a tie counts half."""
     span = order.max() + 1
 
     def later(block: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Regression:
     """A fitted model, or with ``method`` "not fitted" the reason in ``note``.
 
     ``coefficients``: term, level, reference, n, events, coef, se, low, high, p. A ratio is ``exp(coef)``.
-    ``terms``: term, df, wald, p, likelihood_ratio, p_likelihood_ratio; each term against the model without it.
+    ``terms``: term, df, wald, p, likelihood_ratio, p_likelihood_ratio; against the model without each.
     """
 
     n: int
@@ -92,7 +92,7 @@ def is_factor(column: pd.Series) -> bool:
 
 
 def as_factor(column: pd.Series) -> pd.Categorical:
-    """The levels that occur, in the column's own order if it has one, else sorted. The first is the reference."""
+    """The levels that occur, in the column's own order or else sorted. The first is the reference."""
     if pd.api.types.is_bool_dtype(column):
         column = column.map({False: "no", True: "yes"})
     return pd.Categorical(column).remove_unused_categories()
@@ -180,7 +180,7 @@ def design_effect(influence: np.ndarray, clustered: np.ndarray) -> float:
 def maximise(
     likelihood: Likelihood, start: np.ndarray, free: np.ndarray | None = None, tolerance: float = 1e-13
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-    """Newton's method with step halving over the ``free`` coefficients. Returns them all, then the likelihood."""
+    """Newton's method with step halving over the ``free`` coefficients. Returns all, and the likelihood."""
     beta, free = start.copy(), np.arange(len(start)) if free is None else free
     value, gradient, information = likelihood(beta)
     for _ in range(_MAX_STEPS):

@@ -116,7 +116,7 @@ def fisher(counts: Column) -> Fisher:
 
 @dataclass(frozen=True)
 class KruskalDunn:
-    """``groups``: group, n, median, q1, q3. ``pairs``: first, second, z, p, p_holm; z > 0 if first is higher."""
+    """``groups``: group, n, median, q1, q3. ``pairs``: first, second, z (first minus second), p, p_holm."""
 
     h: float
     df: int

@@ -13,11 +13,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from analysis.rows import NAN
-from analysis.style import BLUE, GREY, INK, LIGHT, SKY, VERMILION, colour, dashes, new_figure, shorten, styled
+from analysis.style import (
+    BLUE,
+    GREY,
+    INK,
+    LIGHT,
+    ORANGE,
+    SKY,
+    VERMILION,
+    colour,
+    dashes,
+    new_figure,
+    shorten,
+    styled,
+)
 from analysis.survival import Curve, at_risk
 
 _MOST_POINTS = 2000
-_RISK_SCALE = (BLUE, SKY, "#E69F00", VERMILION, "#7A1F00")  # from the lowest risk to the highest
+_RISK_SCALE = (BLUE, SKY, ORANGE, VERMILION, "#7A1F00")  # from the lowest risk to the highest
 _CHARACTER, _LINE = 0.068, 0.215  # inches
 _WIDEST_RATIO = 1e4
 
@@ -169,6 +182,13 @@ def decision_plot(benefit: pd.DataFrame, labels: Mapping[str, str], titles: Mapp
     return figure
 
 
+def _time_ticks(end: float, months: bool) -> np.ndarray:
+    if months and end >= 36:
+        return np.arange(0, end + 1e-9, 12 * math.ceil(end / 96))
+    ticks = np.array(MaxNLocator(7, steps=[1, 2, 3, 6, 10] if months else [1, 2, 5, 10]).tick_values(0, end))
+    return ticks[ticks <= end]
+
+
 def _risk_colours(count: int) -> list[str]:
     if count > len(_RISK_SCALE):
         return [colour(index) for index in range(count)]
@@ -189,9 +209,7 @@ def incidence_plot(
     figure = Figure(figsize=(width, height))
     axes = figure.add_axes((left / width, below / height, 3.85 / width, 2.6 / height))
     end = max(curve.times.max() for curve in curves.values()) or 1.0
-    ticks = MaxNLocator(7, steps=[1, 1.2, 2, 2.4, 6, 10] if months else [1, 2, 5, 10]).tick_values(0, end)
-    ticks = np.arange(0, end + 1e-9, 12 * math.ceil(end / 96)) if months and end >= 36 else np.array(ticks)
-    ticks, handles = ticks[ticks <= end], []
+    ticks, handles = _time_ticks(end, months), []
     figure.text(0.05 / width, (below - 0.55) / height, "Number at risk", weight="bold", va="center", size=8)
     for index, (curve, shade) in enumerate(zip(curves.values(), _risk_colours(len(curves)), strict=True)):
         steps = curve.steps.iloc[_thinned(len(curve.steps))]

@@ -16,7 +16,7 @@ RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv")
 
 @dataclass(frozen=True)
 class Proportion:
-    """``x`` of ``n``. With ``n`` = 0 the rest is NaN. ``effective_n`` is below ``n`` if rows are clustered."""
+    """``x`` of ``n``. With ``n`` = 0 the rest is NaN. ``effective_n`` is smaller if rows are clustered."""
 
     x: int
     n: int

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from cohorts.errors import InputError
 
 Column = Any  # a Series, an array or a list; missing values may be None, NaN or pd.NA
 NAN = float("nan")
 ALPHA = 0.05
-Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+Z = float(special.ndtri(1 - ALPHA / 2))
 
 
 def floats(values: Column) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from analysis.comparison import Comparison
 from analysis.report import Report
 from analysis.writeup import models, population, ranking, summary
+from analysis.writeup.methods import methods
 
 
 def add_comparison(report: Report, comparison: Comparison) -> None:
@@ -20,4 +21,4 @@ def add_comparison(report: Report, comparison: Comparison) -> None:
     if comparison.study.plan.time:
         models.add_follow_up(report.section("Time to the event"), comparison)
     population.add_population(report.section("Who was analysed"), comparison)
-    population.add_methods(report.section("Statistical methods"), comparison)
+    report.section("Statistical methods").bullets(methods(comparison))

@@ -73,7 +73,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A column of `Study.rows`. ``source`` is the comparator that it comes from, and ``end`` its range's end."""
+    """A column of `Study.rows`. ``source`` is the comparator it comes from; ``end`` is low, high or empty."""
 
     name: str
     kind: Literal["score", "call", "comparator", "cut", "size"]

@@ -48,7 +48,7 @@ def groups_of(column: pd.Series) -> pd.Series:
 
 def _group_row(study: Study, rows: pd.DataFrame, with_comparators: bool) -> dict[str, Any]:
     own = area(study, rows, study.plan.score)
-    row = {
+    row: dict[str, Any] = {
         "n": len(rows),
         "events": int(rows[study.plan.outcome].sum()),
         "auc_n": own.n,
@@ -131,8 +131,8 @@ def baseline_table(study: Study) -> pd.DataFrame:
         *plan.subgroups,
         *(p.name for p in study.comparators),
     ]
-    names = list(dict.fromkeys(filter(None, [*names, plan.tiles, plan.score])))
-    table = [row for name in names for row in _described(name, rows[name], rows[plan.outcome] == 1)]
+    described = dict.fromkeys(filter(None, [*names, plan.tiles, plan.score]))
+    table = [row for name in described for row in _described(name, rows[name], rows[plan.outcome] == 1)]
     quartiles = [f"{side}_{part}" for side in ("events", "others") for part in ("median", "q1", "q3")]
     columns = ["variable", "level", "n", "events", "missing", *quartiles, "p", "test"]
     return pd.DataFrame(table, columns=columns).astype({"missing": "Int64"})

@@ -78,7 +78,7 @@ def delong_table(study: Study) -> pd.DataFrame:
     table = pd.DataFrame([_contrast(study, *pair) for pair in pairs])
     # Each predictor's ends directly follow it, so counting the others numbers the tests.
     test = (table["end"] == "").cumsum()
-    for (family, end), own in table.groupby(["family", "end"]):
+    for (family, _), own in table.groupby(["family", "end"]):
         rivals = (table["family"] == family) & (table["end"] == "") & ~test.isin(test[own.index])
         table.loc[own.index, "p_holm"] = holm(np.r_[own["p"], table.loc[rivals, "p"]])[: len(own)]
     return table

@@ -14,8 +14,8 @@ from analysis.study import Study
 
 UNIVARIATE = "univariate"
 _COLUMNS = (
-    "model term n {ratio} ci_low ci_high wald df p p_likelihood_ratio method events adjusted_for variable level "
-    "reference level_n level_events step log_ratio log_low log_high note"
+    "model term n {ratio} ci_low ci_high wald df p p_likelihood_ratio method events adjusted_for "
+    "variable level reference level_n level_events step log_ratio log_low log_high note"
 )
 
 

@@ -53,9 +53,11 @@ def difference(row: Any) -> str:
 
 
 def rate(name: str, digits: int = 0) -> Cell:
-    return lambda row: text.percent_interval(
-        *(getattr(row, name + part) for part in ("", "_low", "_high")), digits
-    )
+    def shown(row: Any) -> str:
+        value, low, high = (getattr(row, name + part) for part in ("", "_low", "_high"))
+        return text.percent_interval(value, low, high, digits)
+
+    return shown
 
 
 def p(name: str = "p") -> Cell:

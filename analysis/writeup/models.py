@@ -19,8 +19,9 @@ from analysis.writeup import cells
 _MOST_CURVES = 6
 
 
-def _stepped(row: Any) -> list[float]:
-    return ratios([row.step * value for value in (row.log_ratio, row.log_low, row.log_high)]).tolist()
+def _stepped(row: Any) -> tuple[float, float, float]:
+    value, low, high = ratios([row.step * log for log in (row.log_ratio, row.log_low, row.log_high)])
+    return value, low, high
 
 
 def _ratio(row: Any) -> str:
@@ -186,9 +187,10 @@ def add_follow_up(section: Section, comparison: Comparison) -> None:
     clear = rows.loc[rows[plan.outcome] == 0, plan.time].dropna()
     if len(clear):
         low, middle, high = (text.significant(value) for value in clear.quantile([0.25, 0.5, 0.75]))
+        unit = " months" if study.label(str(plan.time)) == "Months" else ""
         section.paragraph(
-            f"The median follow-up without an event was {middle}{' months' * (study.label(str(plan.time)) == 'Months')} "
-            f"(quartiles {low} and {high}). If the study is enriched for events, the curves overstate the risk."
+            f"The median follow-up without an event was {middle}{unit} (quartiles {low} and {high}). "
+            "If the study is enriched for events, the curves overstate the risk."
         )
     if len(lacking := rows[rows[plan.time].isna()]):
         events = text.count(int(lacking[plan.outcome].sum()), "event")
@@ -205,7 +207,8 @@ def add_follow_up(section: Section, comparison: Comparison) -> None:
     _regression(section, study, table[table["term"] == table["variable"]], "Hazard ratio", caption, "cox")
     _hazard_check(section, study, timed)
     if timed.deaths:
-        caption = f"Fine-Gray regression{cells.adjustment(study)}, with {text.count(timed.deaths, 'competing death')}."
+        deaths = text.count(timed.deaths, "competing death")
+        caption = f"Fine-Gray regression{cells.adjustment(study)}, with {deaths}."
         inner = section.details("Regression of the cumulative incidence")
         _regression(inner, study, timed.tables["fine_gray"], "Subhazard ratio", caption, "fine_gray")
     columns: dict[str, cells.Cell] = {

@@ -1,4 +1,4 @@
-"""The sections on centres and subgroups, on who was analysed, and on the methods."""
+"""The sections on centres and subgroups, and on who was analysed."""
 
 from __future__ import annotations
 
@@ -228,29 +228,3 @@ def add_population(section: Section, comparison: Comparison) -> None:
     }
     columns |= {"Rows": lambda row: row.n, "Known events": lambda row: row.events}
     cells.show(section, tally.reset_index(), columns, "Counts by reason. The CSV names each row.", "dropped")
-
-
-def add_methods(section: Section, comparison: Comparison) -> None:
-    study, plan = comparison.study, comparison.study.plan
-    primaries = text.listing(study.label(p.name) for p in study.primaries)
-    sentences = {
-        "A higher value was always taken to mean a higher risk. Tests are two-sided, and intervals are 95%. Each "
-        "analysis uses the rows that have its values; nothing is imputed.": True,
-        "AUC intervals use DeLong's variance on the logit scale. The plain limits, as pROC gives them, are in auc.csv.": True,
-        f"Each level of {plan.fold} had its own model, so rows were compared only within a fold. The folds' AUCs "
-        "and paired differences were averaged with weights m n / (m + n), for m events and n other rows. The "
-        "intervals describe these fitted models, and leave out the variation from training them again.": plan.fold,
-        f"Rows that share a {plan.patient} were treated as a cluster: Obuchowski's variance for AUCs, effective "
-        "sample sizes for proportions, and sandwich variances and Rao-Scott corrections in regressions.": plan.patient,
-        f"The primary tests are the paired DeLong tests of the score against {primaries}, with Holm's adjustment. "
-        "All other tests are exploratory.": primaries,
-        f"A score above {plan.cutoff} counts as high risk.": plan.cutoff is not None and not plan.call,
-        "Proportions have Clopper-Pearson intervals, and predictive values at a stated prevalence have "
-        "Mercaldo's.": len(comparison.tables["performance"]),
-        f"Regressions are logistic{cells.adjustment(study)}, with the lowest stage as the reference. Where the "
-        "outcomes were separated, Firth's method was used, with profile-likelihood intervals.": True,
-        "Centres' logit AUCs were pooled by restricted maximum likelihood, with the wider of the normal and the "
-        "Hartung-Knapp interval.": plan.centre,
-        "Survival curves have log-log intervals. Cox models use Efron's method for ties.": comparison.follow_up,
-    }
-    section.bullets([*(sentence for sentence, applies in sentences.items() if applies), *plan.notes])

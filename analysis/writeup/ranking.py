@@ -88,8 +88,8 @@ def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, 
 def add_discrimination(section: Section, comparison: Comparison) -> None:
     aucs, tests = comparison.tables["auc"], comparison.tables["delong"]
     section.paragraph(
-        f"The AUC is the chance that a {comparison.study.plan.unit} with the event ranks above one without it: "
-        "0.5 is a coin toss, and 1 is perfect."
+        f"The AUC is the chance that a {comparison.study.plan.unit} with the event ranks above one "
+        "without it: 0.5 is a coin toss, and 1 is perfect."
     )
     _roc(section, comparison)
     _aucs(section, comparison, aucs[aucs["end"] == ""], "Each predictor on the rows that have it.")
@@ -101,9 +101,9 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
     if (aucs["end"] != "").any():
         section.heading("Stages known only as a range")
         section.paragraph(
-            "The results above leave out a stage that missing findings keep open. Here each such stage is set "
-            "to the lowest and then to the highest that it could be. The summary makes a claim only if it holds "
-            "in all three analyses."
+            "The results above leave out a stage that missing findings keep open. Here each such stage is "
+            "set to the lowest and then to the highest that it could be. The summary makes a claim only if "
+            "it holds in all three analyses."
         )
         ends, inner = tests[tests["end"] != ""], section.details("Other results at the ends")
         for where, family in ((section, "primary"), (inner, "secondary")):

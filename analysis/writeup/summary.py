@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -11,13 +10,10 @@ import pandas as pd
 from analysis import text
 from analysis.comparison import Comparison
 from analysis.report import Report
-from analysis.rows import ALPHA
-from analysis.tables.models import model_name
 from analysis.writeup import cells
+from analysis.writeup.verdicts import adding_verdict, beside, fit_finding, ranking_verdict
 
 FEW_EVENTS = 20
-# With fewer events or non-events than this, a small p-value is as likely to be the approximation's fault.
-FEWEST_FOR_A_CLAIM = 5
 _RANKING = {
     "up": "ranked {units} better than {names}",
     "down": "ranked {units} worse than {names}",
@@ -36,64 +32,6 @@ _ADDING = {
     "few": "could not be judged beside {names}, as one outcome is too rare",
     "untested": "could not be modelled beside {names}",
 }
-
-
-def _finding(row: Any, effect: float, p: float) -> str:
-    if math.isnan(p):
-        return "untested"
-    if min(row.events, row.n - row.events) < FEWEST_FOR_A_CLAIM:
-        return "few"
-    return "unclear" if p >= ALPHA else "up" if effect > 0 else "down"
-
-
-def _fit_finding(fit: Any) -> str:
-    return _finding(fit, fit.log_ratio, fit.p_likelihood_ratio)
-
-
-def _verdict(comparison: Comparison, source: str, finding: Callable[[str], str]) -> str:
-    """A claim stands only if it holds for the determined stages and at both ends of the ranges.
-
-    The ends are no bounds: true stages can rank better than either. So most stages must be determined.
-    """
-    rows, versions = comparison.study.scored, _versions(comparison, source)
-    if 2 * rows[source].count() < rows[versions[-1]].count():
-        return "open"
-    main = finding(source)
-    if main in ("untested", "few"):
-        return main
-    return main if {finding(name) for name in versions[1:]} <= {main, "untested"} else "mixed"
-
-
-def _versions(comparison: Comparison, source: str) -> list[str]:
-    """A comparator, then the ends of its ranges."""
-    return [p.name for p in comparison.study.predictors if p.kind == "comparator" and p.source == source]
-
-
-def contrast(comparison: Comparison, name: str) -> Any:
-    table = comparison.tables["delong"]
-    return next(
-        table[(table["predictor"] == comparison.study.plan.score) & (table["against"] == name)].itertuples()
-    )
-
-
-def beside(comparison: Comparison, *others: str) -> Any:
-    """The score's row in its regression with these columns."""
-    table, score = comparison.tables["regression"], comparison.study.plan.score
-    return next(
-        table[(table["model"] == model_name([score, *others])) & (table["term"] == score)].itertuples()
-    )
-
-
-def ranking_verdict(comparison: Comparison, source: str) -> str:
-    def finding(name: str) -> str:
-        test = contrast(comparison, name)
-        return _finding(test, test.difference, test.p_holm)
-
-    return _verdict(comparison, source, finding)
-
-
-def adding_verdict(comparison: Comparison, source: str, *more: str) -> str:
-    return _verdict(comparison, source, lambda name: _fit_finding(beside(comparison, name, *more)))
 
 
 def _clauses(comparison: Comparison, verdicts: dict[str, str], phrases: dict[str, str]) -> str:
@@ -185,7 +123,7 @@ def _ranking(comparison: Comparison, *, primary: bool) -> str:
 
 def _adjusted_sentence(comparison: Comparison) -> str:
     fit = beside(comparison, *comparison.study.plan.adjust)
-    finding = _ADDING[_fit_finding(fit)].format(names=text.listing(comparison.study.plan.adjust))
+    finding = _ADDING[fit_finding(fit)].format(names=text.listing(comparison.study.plan.adjust))
     detail = f". {fit.note}" if fit.method == "not fitted" else f" ({text.p_phrase(fit.p_likelihood_ratio)})."
     return f"In one model with all the named columns, {_subject(comparison)} {finding}{detail}"
 
@@ -217,7 +155,8 @@ def _unscored_warning(comparison: Comparison) -> str:
         f"{total['unscored_events']:,} of them with the event."
     )
     if not math.isnan(worst):
-        words += f" With them, the AUC would lie between {worst:.2f} (all ranked wrongly) and {best:.2f} (all rightly)."
+        words += f" With them, the AUC would lie between {worst:.2f} (all ranked wrongly)"
+        words += f" and {best:.2f} (all rightly)."
     tests = bounds[(bounds["case"] == "worst") & (bounds["measure"] == "difference")]
     shaky = tests["against"][~(tests["ci_low"] > 0)]
     if lost := [study.label(name) for name in shaky if ranking_verdict(comparison, name) == "up"]:
@@ -255,8 +194,8 @@ def warnings(comparison: Comparison) -> list[str]:
         and (spread := (study.rows.groupby(plan.patient)[plan.fold].nunique() > 1).sum())
     ):
         found.append(
-            f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models never "
-            "trained on that patient, the results are too good."
+            f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models "
+            "never trained on that patient, the results are too good."
         )
     return [*found, *plan.warnings]
 

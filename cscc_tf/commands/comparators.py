@@ -64,9 +64,9 @@ def _other(frame: pd.DataFrame, name: str) -> Comparator:
     column = frame[name] = clinical_column(frame, name)
     if not pd.api.types.is_numeric_dtype(column) and not (hasattr(column, "cat") and column.cat.ordered):
         raise InputError(
-            f"{name!r} holds {quoted(column.dropna().unique())}, which have no known order. Give it as numbers "
-            "that rise with the risk, name it in --adjust, or, if it is a staging system, say which with "
-            f"a setting such as --set 'columns.bwh={name}'."
+            f"{name!r} holds {quoted(column.dropna().unique())}, which have no known order. Give it as "
+            "numbers that rise with the risk, name it in --adjust, or, if it is a staging system, say which "
+            f"with a setting such as --set 'columns.bwh={name}'."
         )
     return Comparator(name, primary=False)
 
@@ -94,7 +94,7 @@ def choose_comparators(
     if len(names) > 1 and staged["ajcc8"].eq(OUT_OF_SCOPE).any():
         comparators = [replace(own, regional=own.column == "ajcc8") for own in comparators]
     analysed = frame[plan.outcome].notna() & frame[plan.exclude].isna()
-    if ranged := _ranged(frame[analysed], [name for name in used if name in PRIMARY] or used):
+    if ranged := _ranged(frame[analysed], [name for name in used if name in PRIMARY] or used, plan.unit):
         warnings.append(
             f"Missing findings leave only a range of stages: {ranged}. Both ends were analysed too."
         )
@@ -113,16 +113,16 @@ def named_column(frame: pd.DataFrame, name: str) -> str:
     """As `find_column`, but it knows that a stage could have been worked out."""
     if (system := name.lower()) in SYSTEMS and (system not in frame or frame[system].isna().all()):
         raise InputError(
-            f"{frame.attrs.get('source', 'The table')} has no {SYSTEMS[system].label} stages, and no pathology "
-            "columns to work them out from. Add either, or join a table that has them with --clinical."
+            f"{frame.attrs.get('source', 'The table')} has no {SYSTEMS[system].label} stages, and no "
+            "pathology columns to work them out from. Add either, or join a table with --clinical."
         )
     return find_column(frame, name)
 
 
-def _ranged(frame: pd.DataFrame, systems: Sequence[str]) -> str:
+def _ranged(frame: pd.DataFrame, systems: Sequence[str], unit: str) -> str:
     open_rows = {name: int((frame[name].isna() & frame[f"{name}_low_end"].notna()).sum()) for name in systems}
     return text.listing(
-        f"{SYSTEMS[name].label} in {text.count(n, 'row')}" for name, n in open_rows.items() if n
+        f"{SYSTEMS[name].label} in {text.count(n, unit)}" for name, n in open_rows.items() if n
     )
 
 
@@ -134,6 +134,7 @@ def _unused_warning(given: pd.DataFrame, unused: Sequence[str]) -> list[str]:
     if not meant:
         return []
     return [
-        f"Not compared: {text.listing(SYSTEMS[name].label for name in meant)}, for which fewer than two different "
-        "stages could be determined. `cscc stage` names the missing findings; --against uses a system anyway."
+        f"Not compared: {text.listing(SYSTEMS[name].label for name in meant)}, for which fewer than two "
+        "different stages could be determined. `cscc stage` names the missing findings. If the pathology "
+        "reports leave out what is absent, use --set staging.unreported=absent."
     ]

@@ -12,11 +12,10 @@ from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
 from cscc_tf.commands.comparing import Roles, plan_comparison
-from cscc_tf.commands.joining import read_joined
+from cscc_tf.commands.joining import Table, read_joined
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 
-Table = Path | str | pd.DataFrame
 Names = str | Sequence[str] | None
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.comparison import Comparison, compare_table
 from analysis.design import MAX_LEVELS
 from analysis.study import Plan
-from cohorts.clinical import read_clinical
+from cohorts.clinical import reread_clinical
 from cohorts.cohort import disagreements
 from cohorts.errors import InputError
 from cohorts.headers import find_column, header_key
@@ -22,7 +22,10 @@ from cscc_tf.core.settings import Settings
 
 NONE = "none"
 # The cSCCNet paper's univariate predictors, and immune status.
-USUAL_COVARIATES = ["age", "sex", "site", "diameter_mm", "thickness_mm", "differentiation", "lvi", "pni", "immunosuppression"]
+USUAL_COVARIATES = (
+    *("age", "sex", "site", "immunosuppression"),
+    *("diameter_mm", "thickness_mm", "differentiation", "lvi", "pni"),
+)
 LABELS = {
     **{
         "score": "Score",
@@ -50,7 +53,7 @@ TIME, EXCLUDE = "(months)", "(excluded)"
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that a user may name. None means the usual column, if it is there; "none" means no column."""
+    """The columns that a user may name. None means the usual column, if any; "none" means no column."""
 
     outcome: str = "metastasis"
     score: str = "score"
@@ -72,7 +75,7 @@ def analyse(table: pd.DataFrame, settings: Settings | None = None, **roles: obje
     """
     settings = settings or Settings()
     # The table's own headers and units were dealt with when it was read.
-    frame = read_clinical(table)
+    frame = reread_clinical(table)
     return compare_table(*plan_comparison(frame, Roles(**roles), settings))  # type: ignore[arg-type]
 
 
@@ -165,7 +168,8 @@ def _with_score(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     if known.empty and not (call and frame[call].isna().all()):
         raise InputError(f"The score {plan.score!r} is empty in every row. Name the column that holds it.")
     if roles.cutoff is not None and not known.min() <= roles.cutoff < known.max():
-        warning = f"Every score is on one side of the cut-off {roles.cutoff:g}: they run from {known.min():g} to {known.max():g}."
+        spread = f"{known.min():g} to {known.max():g}"
+        warning = f"Every score is on one side of the cut-off {roles.cutoff:g}: they run from {spread}."
         plan = replace(plan, warnings=(*plan.warnings, warning))
     return replace(plan, call=call, tiles=tiles)
 
@@ -189,7 +193,7 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     onset, contact = (_column(frame, None, name) for name in ("months_to_metastasis", "followup_months"))
     event = frame[plan.outcome].isin([1]).to_numpy(bool)
     if metastasis and onset and contact and (roles.time is None or time in (onset, contact)):
-        # Either column alone would be wrong: one lacks the censored rows, and the other overshoots the events.
+        # Neither column will do alone: one lacks the censored rows, and the other overshoots the events.
         frame[TIME], time = frame[onset].where(event, frame[contact]), TIME
         plan = replace(plan, labels={**plan.labels, TIME: "Months"}, horizons=plan.horizons or MONTHS)
     elif time:
@@ -203,6 +207,9 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
             raise InputError(
                 f"{time!r} is empty wherever there is no event. Those rows need their follow-up time."
             )
+    elif metastasis and onset and roles.time is None:
+        note = "Time to metastasis was not analysed: that also takes followup_months."
+        plan = replace(plan, notes=(*plan.notes, note))
     death = _column(frame, roles.death, *["died"] * (metastasis and time is not None))
     if death and not time:
         raise InputError("A competing death needs a time. Name its column with --time.")
@@ -220,8 +227,8 @@ def _short_follow_up(frame: pd.DataFrame, plan: Plan, contact: str | None) -> tu
     if not (short := int((months < SHORT_FOLLOW_UP).sum())):
         return ()
     return (
-        f"Follow-up was under {SHORT_FOLLOW_UP} months for {short:,} of the {len(months):,} {plan.unit}s that "
-        "count as free of metastasis.",
+        f"Follow-up was under {SHORT_FOLLOW_UP} months for {short:,} of the {len(months):,} {plan.unit}s "
+        "that count as free of metastasis.",
     )
 
 

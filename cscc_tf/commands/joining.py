@@ -1,7 +1,7 @@
 """Joining a table of scores to a clinical table, without losing, doubling or overwriting a row in silence."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from cohorts.schema import TUMOUR_COLUMNS
 from cohorts.values import as_text, value_key
 from cscc_tf.core.settings import Settings
 
-Table = Path | str | pd.DataFrame
+Table: TypeAlias = Path | str | pd.DataFrame
 # A cohort table has a row per slide, and these may differ between a tumour's slides.
 PER_SLIDE = ("slide", "annotation", "features", "mpp", "grade", "annotation_complete")
 
@@ -22,7 +22,7 @@ PER_SLIDE = ("slide", "annotation", "features", "mpp", "grade", "annotation_comp
 def read_joined(
     table: Table, clinical: Table | None, on: str | None, expect: tuple[str, ...], settings: Settings
 ) -> pd.DataFrame:
-    """The rows of `table` with the columns of `clinical`. `attrs["warnings"]` tells of rows without a partner."""
+    """The rows of `table` with the columns of `clinical`. `attrs["warnings"]` names unmatched rows."""
     if clinical is None:
         raise InputError("--on names the column that joins a second table. Name that table with --clinical.")
     scores, facts = _read_both(table, clinical, expect, settings)
@@ -44,7 +44,8 @@ def read_joined(
         )
     if len(unused := facts.index.difference(ids)):
         warnings.append(
-            f"In {_name(facts)} but not in {_name(scores)}, so not analysed: {len(unused):,} ({quoted(unused, 5)})."
+            f"In {_name(facts)} but not in {_name(scores)}, so not analysed: "
+            f"{len(unused):,} ({quoted(unused, 5)})."
         )
     joined.attrs = scores.attrs | {
         "headers": facts.attrs["headers"] | scores.attrs["headers"],

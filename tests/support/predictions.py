@@ -6,7 +6,7 @@ from scipy.special import expit
 
 
 def predictions(n=250, seed=0, *, gaps=True):
-    """Four centres as folds. The score and the pathology both follow a hidden risk, the score more closely."""
+    """Four centres as folds. Score and pathology both follow a hidden risk, the score more closely."""
     rng = np.random.default_rng(seed)
     patient = np.arange(n) - (np.arange(n) % 12 == 11)
     centre, risk = np.array(list("ABCD"))[patient % 4], rng.normal(size=n)

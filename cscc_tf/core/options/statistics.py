@@ -11,9 +11,9 @@ class StatisticsOptions(Options):
     """What the comparison reports. The tests themselves are not settings."""
 
     prevalence: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
-    """Shares of the population with the outcome, for predictive values. Empty: 0.02 and 0.05 for metastasis."""
+    """Shares of a population with the outcome, for PPV and NPV. Empty: 0.02 and 0.05 for metastasis."""
     horizons: tuple[Annotated[float, Field(gt=0)], ...] = ()
-    """Times at which survival is tabulated. Empty: 12, 24, 36 and 60 months, or the quartiles of other units."""
+    """When survival is tabulated. Empty: 12, 24, 36 and 60 months, or the quartiles of other times."""
     adjust: tuple[str, ...] = ()
     """Columns for one more regression, of the score together with all of them."""
     covariates: tuple[str, ...] = ()
