@@ -36,7 +36,7 @@ def planted_slide(
     if grade:
         share = rng.uniform(0.15, 0.8)
         depth = max(0.5, 10 * share + rng.normal(0, 0.5))
-        tumour = round(share * tiles)
+        tumour = max(1, round(share * tiles))
         grades[:tumour] = max(grade - 1, 1)
         distance = np.linalg.norm(cells[:tumour] - cells[rng.integers(tumour)], axis=1)
         grades[np.argsort(distance, kind="stable")[: max(1, round(0.04 * tiles))]] = grade

@@ -36,6 +36,7 @@ SHORT = {
     "kappa": "Kappa",
 }
 SHORT |= {"coverage": "Set coverage", "set_size": "Set size"}
+FEWEST_ERRORS = 5
 INTERVAL_NOTE = (
     "The 95% interval comes from resampling the test patients within each fold. It leaves out the variation "
     "that training on other patients would add."
@@ -64,6 +65,12 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> Non
     report.fact("Macro F1", text.number(mean.f1), f"95% CI {text.number(low)} to {text.number(high)}")
     report.fact("Weighted kappa", text.number(mean.kappa), over)
     report.fact("AUC, moderate or poor", text.number(mean.auc), over)
+
+    if (errors := right.n - right.x) < FEWEST_ERRORS:
+        report.warning(
+            f"With {text.count(errors, 'error')} to resample, the interval of macro F1 is too narrow. Go by "
+            f"accuracy: {text.percent_interval(right.estimate, right.low, right.high)}."
+        )
 
     section = report.section("Grading performance")
     counts = metrics.confusion(metrics.codes(predictions.grade), metrics.codes(predictions.predicted))

@@ -124,7 +124,7 @@ def test_a_saved_model_gives_what_its_fold_gave_and_names_nobody(bags, model, tm
     new, expected = slides[~slides.seen_in_training], fold.tables["predictions"]
     assert new[PROBABILITIES].to_numpy() == pytest.approx(expected[PROBABILITIES].to_numpy(), abs=1e-5)
     assert new.grade_set.tolist() == expected.grade_set.tolist()
-    assert json.loads((model / "model.json").read_bytes())["calibration_patients"] == 48
+    assert json.loads((model / "model.json").read_bytes())["calibration_patients"] == 5 * 8
     for name in ("model.json", "MODEL_CARD.md", "run.json", "history.csv"):
         assert "P10" not in (model / name).read_text() and "10.h5" not in (model / name).read_text()
 
