@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from analysis.auc import paired_difference
+from benchmarks import _coverage as simulation
+from benchmarks._predictions import predictions
 from benchmarks.harness import Row, call, cli
 from cscc_tf import compare
-from tests.support import simulation
-from tests.support.predictions import predictions
 
 PROC = """
 suppressMessages(library(pROC))

@@ -149,3 +149,19 @@ def test_the_c_index_counts_every_comparable_pair(records):
         if event and (later > time or (later == time and not also))
     ]
     assert concordance(*zip(*records, strict=True)).estimate == pytest.approx(np.mean(pairs))
+
+
+def test_heavily_tied_times_match_r():
+    """The expected values are from cmprsk and survival, on this same table."""
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=150)
+    group, time = rng.integers(0, 3, 150), np.ceil(rng.exponential(5 * np.exp(-x / 2)))
+    table = pd.DataFrame({"x": x, "g": group, "t": time, "c": rng.choice(3, 150), "id": np.arange(150) // 2})
+    assert gray(table.t, table.c, table.g).chi_squared == pytest.approx(0.601884998)
+    shares = fine_gray(table, "t", "c", ["x", "g"]).coefficients
+    assert [*shares.coef, *shares.se] == pytest.approx(
+        [-0.00832930059, -0.01868715336, 0.123030848, 0.160872781]
+    )
+    fit = cox(table.assign(y=table.c == 1), "t", "y", ["x"], strata=["g"], cluster="id")
+    found = [fit.coefficients.coef[0], fit.coefficients.se[0], fit.proportional_hazards.chi_squared[0]]
+    assert found == pytest.approx([0.287335671, 0.114135582, 1.913043015])
