@@ -1,14 +1,13 @@
 """The report and the model card of `cscc train risk`. They travel with the model, so they name nobody."""
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from analysis import text
 from analysis.auc import auc
 from analysis.report import Report
-from analysis.style import BLUE, GREY, new_figure, styled
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.risk_curves import training_curves
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.risk.data import RiskData, eligible_outcomes
 from cscc_tf.risk.model import RiskModel
@@ -40,9 +39,8 @@ def training_report(model: RiskModel, fitted: Fitted, data: RiskData) -> Report:
     }
     for title, facts in parts.items():
         report.section(title).table(pd.DataFrame(facts.items(), columns=["Item", "Value"]))
-    steps = "Epoch" if model.record.recipe == "paper" else "Solver step"
     report.section("Training curves").figure(
-        _curves(fitted.history, steps), None, "Binary cross-entropy of tiles."
+        training_curves(fitted.history, model.record.recipe), None, "Binary cross-entropy of tiles."
     )
     return report
 
@@ -96,23 +94,11 @@ def describe_shortcuts(model: RiskModel) -> dict[str, str]:
         for precision, reduced in model.record.precisions.items()
     } or {"Precision": "float32 only"}
     if (screen := model.record.screen) is None:
-        return facts | {"Half-size screen": "None was made."}
+        return facts | {"Low-resolution screen": "None was made."}
     return facts | {
-        "Half-size screen": (
-            f"{'On' if screen.passed else 'Off'}. Out of fold it kept {screen.kept:.1%} of selected tiles, "
-            f"skipped {screen.rejected:.0%} of the others and changed "
+        "Low-resolution screen": (
+            f"{'On' if screen.passed else 'Off'}, at {screen.size} px. Out of fold it kept "
+            f"{screen.kept:.1%} of selected tiles, skipped {screen.rejected:.0%} of the others and changed "
             f"{screen.calls_changed} of {screen.tumours} calls."
         )
     }
-
-
-@styled
-def _curves(history: pd.DataFrame, steps: str) -> Figure:
-    figure, axes = new_figure(7.0, 2.6, ncols=history.network.nunique(), squeeze=False)
-    for panel, (network, curve) in zip(axes[0], history.groupby("network"), strict=True):
-        panel.plot(curve.step, curve.loss, color=BLUE, marker=".", label="Training")
-        if curve.validation_loss.notna().any():
-            panel.plot(curve.step, curve.validation_loss, color=GREY, marker=".", label="Patients left out")
-        panel.set(title=f"The {network} model", xlabel=steps, ylabel="Loss")
-        panel.legend()
-    return figure

@@ -97,6 +97,17 @@ def call_tumours(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def note_lost_slides(tumours: pd.DataFrame, cohort: pd.DataFrame, excluded: Iterable[str]) -> pd.DataFrame:
+    """Mark the calls that were made without some of their tumour's slides."""
+    counts = cohort.tumour_id[cohort.slide.isin(list(excluded))].value_counts()
+    lost = tumours.tumour_id.map(counts).fillna(0).astype(int)
+    warning = lost.map(lambda slides: f" {slides} of its slides could not be used." if slides else "")
+    return tumours.assign(
+        low_confidence=tumours.low_confidence | ((lost > 0) & tumours.score.notna()),
+        note=(tumours.note + warning).str.strip(),
+    )
+
+
 def _note(tissue: int, selected: int, informative: int) -> str:
     if not tissue:
         return "No usable tissue."

@@ -16,7 +16,7 @@ from cscc_tf.core.progress import progress
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.survey import pack_tiles, require_tissue, slide_sources, unpack_grid
-from cscc_tf.risk.aggregate import call_tumours
+from cscc_tf.risk.aggregate import call_tumours, note_lost_slides
 from cscc_tf.risk.heads import sigmoid
 from cscc_tf.risk.model import RiskModel
 from cscc_tf.risk.precision import choose_precision
@@ -77,7 +77,8 @@ def _score_tumour(slides: Mapping[Path, SlideSource], model: RiskModel, settings
         return
     precision = choose_precision(model, settings.precision)
     screen = model.record.screen
-    screening = bool(screen and screen.passed and settings.risk.screen and settings.precision == "auto")
+    if not (screen and screen.passed and settings.risk.screen and settings.precision == "auto"):
+        screen = None
     scored: dict[Path, SlideScores] = {}
     errors: dict[Path, SlideError] = {}
     with ExitStack() as opened:
@@ -87,7 +88,7 @@ def _score_tumour(slides: Mapping[Path, SlideSource], model: RiskModel, settings
                 require_tissue(tiled)
                 scored[path] = SlideScores(model, tiled, precision)
                 with progress(source.path.name, len(tiled.grid)) as advance:
-                    scored[path].first_pass(screening, advance)
+                    scored[path].first_pass(screen, advance)
             except SlideError as error:
                 errors[path] = error
         while usable := {path: scores for path, scores in scored.items() if path not in errors}:
@@ -141,17 +142,13 @@ def _tumour_rows(
     slides: list[ScoredSlide],
     excluded: Mapping[str, str],
 ) -> pd.DataFrame:
-    tumours = call_tumours(tiles, model.cutoffs, cohort.tumour_id)
+    tumours = note_lost_slides(call_tumours(tiles, model.cutoffs, cohort.tumour_id), cohort, excluded)
 
     def count(ids: pd.Series) -> pd.Series:
         return tumours.tumour_id.map(ids.value_counts()).fillna(0).astype(int)
 
     reasons = {slide.tumour_id: slide.unfamiliar for slide in slides if slide.unfamiliar}
-    missing = count(cohort.tumour_id[cohort.slide.isin(excluded)])
-    warning = missing.map(lambda slides: f" {slides} of its slides could not be used." if slides else "")
     return tumours.assign(
-        low_confidence=tumours.low_confidence | ((missing > 0) & tumours.score.notna()),
-        note=(tumours.note + warning).str.strip(),
         n_screened=count(tiles.tumour_id[tiles.status == "screened"]),
         n_rescored=count(tiles.tumour_id[tiles.rescored.astype(bool)]),
         unfamiliar=[reasons.get(tumour, "") for tumour in tumours.tumour_id],

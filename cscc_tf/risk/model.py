@@ -40,7 +40,7 @@ class Reduced(BaseModel, frozen=True):
 
 
 class Screen(BaseModel, frozen=True):
-    """The half-size screen and its check on training patients left out in turn."""
+    """The low-resolution screen and its check on training patients left out in turn."""
 
     size: int
     threshold: float

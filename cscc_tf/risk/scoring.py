@@ -10,13 +10,12 @@ from cscc_tf.networks.engine import Engine, Read
 from cscc_tf.networks.hardware import Precision
 from cscc_tf.risk.certainty import Bounds, is_settled, most_doubtful
 from cscc_tf.risk.heads import Head, sigmoid
-from cscc_tf.risk.model import LogitError, RiskModel
+from cscc_tf.risk.model import LogitError, RiskModel, Screen
 from cscc_tf.risk.precision import SAFETY
 from cscc_tf.slides.tiles import TiledSlide
 
 SCREEN_FROM_TILES = 100  # on fewer, the screen's own checks cost more than it saves
-# A half-size pass costs over a quarter of a full one, so it must skip more than that in a trial.
-SCREEN_TRIAL, SCREEN_PAYS_FROM = 50, 0.3
+SCREEN_TRIAL = 50
 SCREEN_AUDIT_SHARE, SCREEN_AUDIT_LEAST = 0.02, 8
 # A call must stand even if the screen dropped this many selected tiles, all of them against it.
 MISSED_SHARE, MISSED_LEAST = 0.05, 2
@@ -47,14 +46,15 @@ class SlideScores:
     def selected(self) -> np.ndarray:
         return self.scored & (sigmoid(self.logits["area"]) >= self.model.cutoffs.roi)
 
-    def first_pass(self, screen: bool, advance: Callable[[int], None]) -> None:
+    def first_pass(self, screen: Screen | None, advance: Callable[[int], None]) -> None:
         """Score what the screen lets through, then spot-check both the screen and the precision."""
         tiles = np.arange(len(self.lost))
         if screen and len(tiles) >= SCREEN_FROM_TILES:
             trial = self._sample(tiles, SCREEN_TRIAL)
-            self._screen(trial, advance)
-            if self.screened[trial].mean() >= SCREEN_PAYS_FROM:
-                self._screen(np.setdiff1d(tiles, trial), advance)
+            self._screen(screen, trial, advance)
+            # It must skip a larger share of the tiles than its own pass costs.
+            if self.screened[trial].mean() > (screen.size / self.model.spec.size) ** 2:
+                self._screen(screen, np.setdiff1d(tiles, trial), advance)
         self.score(np.flatnonzero(self.scored), self.precision, advance)
         skipped = np.flatnonzero(self.screened)
         audited = self._sample(skipped, max(SCREEN_AUDIT_LEAST, math.ceil(SCREEN_AUDIT_SHARE * len(skipped))))
@@ -108,14 +108,12 @@ class SlideScores:
             np.nan_to_num(sigmoid(self.logits["risk"] + risk), nan=1),
         )
 
-    def _screen(self, tiles: np.ndarray, advance: Callable[[int], None]) -> None:
-        screen, encoder = self.model.record.screen, self.model.passes[0][0]
-        assert screen is not None
-        engine = encoder.engine(screen.size, self.precision)
+    def _screen(self, screen: Screen, tiles: np.ndarray, advance: Callable[[int], None]) -> None:
+        engine = self.model.passes[0][0].engine(screen.size, self.precision)
         for tile, features in zip(
             tiles, engine.stream(partial(self.tiled.read, size=screen.size), tiles), strict=True
         ):
-            # A tile that cannot be read at half size is left to the full pass.
+            # A tile that cannot be read this small is left to the full pass.
             if features is not None and _logit(self.model.heads["screen"], features) < screen.threshold:
                 self.screened[tile] = True
                 advance(1)

@@ -1,4 +1,4 @@
-"""Training and checking the screen: a head on half-size tiles that skips what is surely not ROI."""
+"""Training and checking the screen: a head on shrunken tiles that skips what is surely not ROI."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from cscc_tf.slides.tiles import TileSpec, open_tiles
 LEAST_KEPT = 0.99
 MISS_SHARE = 0.005  # what the threshold aims at, to leave room under LEAST_KEPT
 HIGHEST_THRESHOLD = -1.0  # however clean training was, skip only what the screen itself finds unlikely
+REDUCTIONS = (2, 4)
 LEAST_TILES, LEAST_SIZE, FOLDS = 100, 32, 5
 TRAINING_TILES_PER_SLIDE = 128
 
@@ -35,7 +36,13 @@ class _Sample:
 
     slide: LabelledSlide
     indices: np.ndarray
-    path: Path
+    folder: Path
+
+    def path(self, size: int) -> Path:
+        return self.folder / f"{size}.npy"
+
+    def features(self, size: int) -> np.ndarray:
+        return np.load(self.path(size))
 
 
 def threshold(selected_logits: np.ndarray) -> float:
@@ -51,29 +58,41 @@ def train_screen(
     executor: Executor,
     work: Path,
 ) -> tuple[Screen, Head] | None:
-    """Imitate the model's selection of these scored `tiles`. None where no screen can be made."""
-    encoder, size = model.passes[0][0], model.spec.size // 2
+    """Imitate the model's selection of these scored `tiles`, at the size that leaves the least work.
+
+    None where no screen can be made.
+    """
+    encoder = model.passes[0][0]
     tiles = tiles.assign(selected=tiles.roi_score >= model.cutoffs.roi)
+    sizes = [size for times in REDUCTIONS if (size := model.spec.size // times) >= LEAST_SIZE]
     fewest = min(tiles.selected.sum(), (~tiles.selected).sum())
-    if fewest < LEAST_TILES or size < LEAST_SIZE or not encoder.takes_any_size:
+    if fewest < LEAST_TILES or not sizes or not encoder.takes_any_size:
         return None
     by_slide = dict(list(tiles.groupby("slide")))
-    samples = [
-        _sample(slide, by_slide[slide.name].selected.to_numpy(), settings.seed, work) for slide in slides
-    ]
-    store = partial(_store_features, encoder=encoder, spec=model.spec, size=size, precision=precision)
-    executor.map(store, samples, label="Training the screen")
+    samples = [_sample(own, by_slide[own.name].selected.to_numpy(), settings.seed, work) for own in slides]
     patients = dict.fromkeys(slide.patient_id for slide in slides)
     fold_of = {patient: number % FOLDS for number, patient in enumerate(patients)}
+    folds = [fold_of[slide.patient_id] for slide in slides]
     rows = pd.concat(
-        by_slide[item.slide.name].iloc[item.indices].assign(fold=fold_of[item.slide.patient_id])
-        for item in samples
+        by_slide[item.slide.name].iloc[item.indices].assign(fold=fold)
+        for item, fold in zip(samples, folds, strict=True)
     )
-    if (rows.groupby("selected").fold.nunique() < 3).any():
+    if rows.groupby("selected").fold.nunique().reindex([False, True], fill_value=0).min() < 3:
         return None
-    final, *without = _fit(samples, rows, settings)
-    logits = [without[fold_of[item.slide.patient_id]].logits(np.load(item.path)) for item in samples]
-    return check_screen(rows.assign(logit=np.concatenate(logits)), model.cutoffs, size), final
+    store = partial(_store_features, encoder=encoder, spec=model.spec, sizes=sizes, precision=precision)
+    executor.map(store, samples, label="Training the screen")
+
+    def attempt(size: int) -> tuple[Screen, Head]:
+        final, *without = _fit(samples, size, rows, settings)
+        logits = [
+            without[fold].logits(item.features(size)) for item, fold in zip(samples, folds, strict=True)
+        ]
+        return check_screen(rows.assign(logit=np.concatenate(logits)), model.cutoffs, size), final
+
+    def work_left(screen: Screen) -> float:
+        return (screen.size / model.spec.size) ** 2 + 1 - screen.rejected * (~tiles.selected).mean()
+
+    return min(map(attempt, sizes), key=lambda found: (not found[0].passed, work_left(found[0])))
 
 
 def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
@@ -100,17 +119,20 @@ def _sample(slide: LabelledSlide, selected: np.ndarray, seed: int, work: Path) -
     chosen = selected.copy()
     chosen[draw(len(selected), TRAINING_TILES_PER_SLIDE, seed, slide)] = True
     indices = np.flatnonzero(chosen)
-    return _Sample(slide, indices, work / "screen" / f"{digest(slide.name, indices.tolist())}.npy")
+    return _Sample(slide, indices, work / "screen" / digest(slide.name, indices.tolist()))
 
 
-def _store_features(item: _Sample, encoder: Encoder, spec: TileSpec, size: int, precision: Precision) -> None:
-    if not item.path.exists():
+def _store_features(
+    item: _Sample, encoder: Encoder, spec: TileSpec, sizes: Sequence[int], precision: Precision
+) -> None:
+    if missing := [size for size in sizes if not item.path(size).exists()]:
         with open_tiles(item.slide.survey.source, spec, item.slide.survey.grid) as tiled:
-            read = partial(tiled.read, size=size)
-            save_array(item.path, encode(encoder.engine(size, precision), read, item.indices, np.float16))
+            for size in missing:
+                engine, read = encoder.engine(size, precision), partial(tiled.read, size=size)
+                save_array(item.path(size), encode(engine, read, item.indices, np.float16))
 
 
-def _fit(samples: Sequence[_Sample], rows: pd.DataFrame, settings: Settings) -> list[Head]:
+def _fit(samples: Sequence[_Sample], size: int, rows: pd.DataFrame, settings: Settings) -> list[Head]:
     """Fit on the same even draw from each slide, so that the screen's odds are those of real tissue."""
     drawn = [
         np.isin(
@@ -118,8 +140,10 @@ def _fit(samples: Sequence[_Sample], rows: pd.DataFrame, settings: Settings) -> 
         )
         for item in samples
     ]
-    features = np.concatenate([np.load(item.path)[mask] for item, mask in zip(samples, drawn, strict=True)])
+    features = np.concatenate([item.features(size)[mask] for item, mask in zip(samples, drawn, strict=True)])
     readable = ~np.isnan(features[:, 0])
     rows = rows[np.concatenate(drawn)][readable]
     used = rows.fold.to_numpy()[:, None] != np.arange(-1, FOLDS)
-    return fit_heads(np.float32(features[readable]), rows.selected.to_numpy(), used, settings.area.l2)[0]
+    return fit_heads(features[readable].astype(np.float32), rows.selected.to_numpy(), used, settings.area.l2)[
+        0
+    ]

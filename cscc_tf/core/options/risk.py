@@ -43,7 +43,7 @@ class RiskOptions(Options):
     sensitivity: float | None = Field(default=None, gt=0, le=1)
     """Fit the cut-off to reach this sensitivity. Empty: maximise Youden's index."""
     screen: bool = True
-    """Let `predict` skip tissue with a half-size screen, if the model's own check of it passed."""
+    """Let `predict` skip tissue with a low-resolution screen, if the model's own check of it passed."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

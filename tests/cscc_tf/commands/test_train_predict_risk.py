@@ -169,3 +169,22 @@ def test_help_and_predict_import_no_tensorflow(model, table, tmp_path, words):
     imported = {line.rsplit("|")[-1].strip() for line in done.stderr.decode().splitlines()}
     assert done.returncode == 0 and "typer" in imported
     assert not imported & {"tensorflow", "keras"} or shutil.which("nvidia-smi")
+
+
+def test_the_screen_is_checked_in_training_and_skips_only_what_float32_would_not_select(model, tmp_path):
+    screen = RiskModel.load(model).record.screen
+    assert screen.passed == (screen.kept >= 0.99 and screen.calls_changed == 0)
+    record = json.loads((copy := shutil.copytree(model, tmp_path / "model") / "model.json").read_text())
+    record["screen"] |= {"passed": True, "threshold": -1.0}
+    copy.write_text(json.dumps(record))
+    tissue = np.vstack([paint_tile("normal", 640), paint_tile("poor", 640)])
+    write_slide(tmp_path / "a.svs", tissue, mpp=0.5)
+    quick, exact = (
+        cscc_tf.predict(
+            copy.parent, tmp_path / "a.svs", out=tmp_path / name, settings=cscc_tf.Settings(precision=name)
+        ).tables
+        for name in ("auto", "float32")
+    )
+    skipped = quick["tiles"].status == "screened"
+    assert skipped.any() and exact["tiles"].risk_score[skipped].notna().mean() < 0.05
+    assert quick["tumours"].call.equals(exact["tumours"].call)

@@ -50,7 +50,7 @@ def scored(exact, reduced, cutoffs, *, two_networks=False, screen=False, slides=
             grid=SimpleNamespace(xy=own), read=lambda tile, size=None, own=own: own[tile], check_losses=int
         )
         parts.append(SlideScores(model, tiled, "int8"))
-        parts[-1].first_pass(screen, int)
+        parts[-1].first_pass(record.screen if screen else None, int)
     settle(parts)
     scores = np.concatenate([sigmoid(part.logits["risk"][part.selected]) for part in parts])
     return call_of(tumour_score(scores, cutoffs), cutoffs), parts
