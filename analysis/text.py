@@ -37,7 +37,8 @@ def percent(value: float, digits: int = 0) -> str:
     """A share as a percentage. Only none and all read as 0% and 100%."""
     if math.isnan(value):
         return UNDEFINED
-    shown, step = round(100 * value, digits), 10.0**-digits
+    # Counts often give an exact half, such as 46 of 80, which readers expect to be rounded up.
+    shown, step = round(100 * value + 1e-9, digits), 10.0**-digits
     if shown == 100 and value < 1:
         return f">{100 - step:.{digits}f}%"
     if shown == 0 and value > 0:

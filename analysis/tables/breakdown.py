@@ -23,12 +23,9 @@ _FEW_VALUES = 5
 def _categories(column: pd.Series) -> pd.Series | None:
     """A column as a factor, unless it is a measurement."""
     if not is_factor(column):
-        if column.dropna().isin([0, 1]).all():
-            column = column.astype(float).map({0: "no", 1: "yes"})
-        elif column.nunique() <= 2:
-            column = column.map("{:g}".format, na_action="ignore")
-        else:
+        if column.nunique() > 2:
             return None
+        column = column.astype(float).map("{:.12g}".format, na_action="ignore")
     return pd.Series(as_factor(column), column.index)
 
 

@@ -46,5 +46,8 @@ def methods(comparison: Comparison) -> Iterator[str]:
             "and the Hartung-Knapp interval."
         )
     if comparison.follow_up:
-        yield "Survival curves have log-log intervals. Cox models use Efron's method for ties."
+        yield (
+            "Survival curves have log-log intervals, and Cox models use Efron's method for ties. Only these "
+            "analyses of time allow for censoring: the others take the outcome as recorded."
+        )
     yield from plan.notes

@@ -105,10 +105,12 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
             "set to the lowest and then to the highest that it could be. The summary makes a claim only if "
             "it holds in all three analyses."
         )
-        ends, inner = tests[tests["end"] != ""], section.details("Other results at the ends")
-        for where, family in ((section, "primary"), (inner, "secondary")):
-            if len(own := ends[ends["family"] == family]):
-                _differences(where, comparison, own, f"The {family} tests at the ends of the ranges.")
+        ends = tests[tests["end"] != ""]
+        if len(own := ends[ends["family"] == "primary"]):
+            _differences(section, comparison, own, "The primary tests at the ends of the ranges.")
+        inner = section.details("Other results at the ends")
+        if len(own := ends[ends["family"] == "secondary"]):
+            _differences(inner, comparison, own, "The secondary tests at the ends of the ranges.")
         _aucs(inner, comparison, aucs[aucs["end"] != ""], "AUCs at the ends of the ranges.")
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import pandas as pd
-
 from analysis import text
 from analysis.comparison import Comparison
 from analysis.report import Report
 from analysis.writeup import cells
-from analysis.writeup.verdicts import adding_verdict, beside, fit_finding, ranking_verdict
+from analysis.writeup.verdicts import FEWEST_FOR_A_CLAIM, adding_verdict, beside, fit_finding, ranking_verdict
 
 FEW_EVENTS = 20
 _RANKING = {
@@ -103,15 +101,19 @@ def _call_sentence(comparison: Comparison) -> str:
 
 
 def _centre_sentence(comparison: Comparison) -> str | None:
-    centres = comparison.tables.get("by_centre", pd.DataFrame({"auc": []})).dropna(subset="auc")
+    if (table := comparison.tables.get("by_centre")) is None:
+        return None
+    fewest = table["auc_events"].clip(upper=table["auc_n"] - table["auc_events"])
+    centres = table[fewest >= FEWEST_FOR_A_CLAIM].dropna(subset="auc")
     if len(centres) < 2:
         return None
     low, high = (centres.loc[index] for index in (centres["auc"].idxmin(), centres["auc"].idxmax()))
+    which = f"{len(centres)} centres" + " with enough events" * (len(centres) < len(table))
     if f"{low['auc']:.2f}" == f"{high['auc']:.2f}":
-        return f"The AUC was {low['auc']:.2f} in each of {len(centres)} centres."
+        return f"The AUC was {low['auc']:.2f} in each of the {which}."
     return (
-        f"Over {len(centres)} centres the AUC ran from {low['auc']:.2f} ({low['level']}) "
-        f"to {high['auc']:.2f} ({high['level']})."
+        f"Over the {which}, the AUC ran from {low['auc']:.2f} (centre {low['level']}) "
+        f"to {high['auc']:.2f} (centre {high['level']})."
     )
 
 

@@ -1,5 +1,6 @@
 """What a score is compared with: the staging systems, and any column that has an order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,13 +14,17 @@ from cohorts.problems import quoted
 from cohorts.schema import COLUMNS, STAGING_INPUTS
 from cohorts.stages import OUT_OF_SCOPE, SYSTEMS, stage_ranks
 from cohorts.staging import stage_table, staging_notes
-from cohorts.values import parse_covariate, value_key
+from cohorts.values import parse_covariate, read_numbers, value_key
 from cscc_tf.core.settings import Settings
 
 PRIMARY = ("ajcc8", "uicc8", "bwh")
 # Known columns whose values the schema lists from the lowest risk up.
 ORDERED = ("differentiation", "grade", "invasion_level")
-RISK_WORDS = ("verylow", "low", "intermediate", "medium", "moderate", "high", "veryhigh")
+SCALES = (
+    ("verylow", "low", "intermediate", "medium", "moderate", "high", "veryhigh"),
+    tuple(f"t{number}{letter}" for number in "01234" for letter in ("", *"abcd")),
+    ("i", "ii", "iii", "iv"),
+)
 # With only one of these, such as the thickness that grading uses, nobody meant the tumours to be staged.
 FEWEST_INPUTS = 2
 
@@ -45,11 +50,25 @@ def clinical_column(frame: pd.DataFrame, name: str) -> pd.Series:
     typed = parse_covariate(column)
     if typed.dtype != object:
         return typed
-    keys = {word: value_key(word).removesuffix("risk") for word in typed.dropna().unique()}
-    if set(keys.values()) <= set(RISK_WORDS) and len(set(keys.values())) == len(keys):
-        return typed.astype(
-            pd.CategoricalDtype(sorted(keys, key=lambda w: RISK_WORDS.index(keys[w])), ordered=True)
-        )
+    return _in_known_order(typed)
+
+
+def _in_known_order(labels: pd.Series) -> pd.Series:
+    """Ordered, if all the labels are on one scale; `pT2b` and `T2b` are one level."""
+    keys = {word: re.sub("^[pc](?=t)|^stage|risk$", "", value_key(word)) for word in labels.dropna().unique()}
+    for scale in SCALES:
+        if set(keys.values()) <= set(scale):
+            spelling = {key: word for word, key in keys.items()}
+            levels = pd.CategoricalDtype([spelling[key] for key in scale if key in spelling], ordered=True)
+            return labels.map({word: spelling[key] for word, key in keys.items()}).astype(levels)
+    return labels
+
+
+def covariate(frame: pd.DataFrame, name: str) -> pd.Series:
+    """As `clinical_column`, but yes and no keep their names, where a code of 0 and 1 keeps its numbers."""
+    typed = clinical_column(frame, name)
+    if typed.dtype == float and read_numbers(frame[name])[1]:
+        return typed.map({0: "no", 1: "yes"}).astype("category")
     return typed
 
 

@@ -16,8 +16,17 @@ from cohorts.headers import find_column, header_key
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import COLUMNS, YES_NO
 from cohorts.stages import SYSTEMS
-from cohorts.values import as_text, parse_choices, parse_covariate, parse_labels, parse_numbers, parse_yes_no
-from cscc_tf.commands.comparators import choose_comparators, clinical_column, named_column
+from cohorts.values import (
+    as_text,
+    parse_choices,
+    parse_covariate,
+    parse_labels,
+    parse_numbers,
+    parse_yes_no,
+    read_choices,
+    read_numbers,
+)
+from cscc_tf.commands.comparators import choose_comparators, clinical_column, covariate, named_column
 from cscc_tf.core.settings import Settings
 
 NONE = "none"
@@ -176,16 +185,16 @@ def _with_score(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
 
 def _score(frame: pd.DataFrame, name: str) -> pd.Series:
     """Numbers; or the ranks of a stage or a grade; or a call as 0 and 1."""
-    column = clinical_column(frame, name) if name in COLUMNS else frame[name]
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return column.cat.codes.astype(float).where(column.notna())
-    try:
-        return parse_numbers(column)
-    except InputError as not_numbers:
-        try:
-            return parse_choices(column, CALLS).map({"yes": 1.0, "no": 0.0}).astype(float)
-        except InputError:
-            raise not_numbers from None
+    numbers, not_numbers = read_numbers(frame[name])
+    if not not_numbers:
+        return numbers
+    calls, not_calls = read_choices(frame[name], CALLS)
+    if not not_calls and name not in SYSTEMS:
+        return calls.map({"yes": 1.0, "no": 0.0}).astype(float)
+    column = clinical_column(frame, name)
+    if not (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered):
+        refuse(frame.attrs.get("source", "The table"), not_numbers)
+    return column.cat.codes.astype(float).where(column.notna())
 
 
 def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
@@ -256,7 +265,7 @@ def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Pla
         plan.fold,
         plan.call,
     }:
-        frame[name] = clinical_column(frame, name)
+        frame[name] = covariate(frame, name)
     grades = [name for name in ("differentiation",) if {name, "thickness_mm"} <= {*covariates, *predictors}]
     across = tuple(("thickness_mm", name) for name in grades)
     return replace(

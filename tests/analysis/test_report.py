@@ -78,7 +78,7 @@ def test_the_builder_loads_no_heavy_library():
 
 
 def test_numbers_never_round_to_a_false_certainty():
-    assert [text.percent(x) for x in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
+    assert [text.percent(x) for x in (0, 0.001, 46 / 80, 0.999, 1)] == ["0%", "<1%", "58%", ">99%", "100%"]
     assert [text.p_value(p) for p in (1e-9, 0.0496, 0.05, math.nan)] == [
         "<0.001",
         "0.0496",

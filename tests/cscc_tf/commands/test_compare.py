@@ -195,6 +195,17 @@ def test_folds_that_cross_centres_are_adjusted_for_and_a_split_patient_is_flagge
     assert "in more than one fold" in " ".join(warnings(comparison))
 
 
+def test_text_on_a_known_scale_is_ordered_and_codes_keep_their_spelling(staged):
+    risk = staged.bwh.map({"T1": "Very low", "T2a": "low risk", "T2b": "High", "T3": "very high"})
+    rows = staged.assign(t=staged.bwh.mask(staged.index % 2 == 0, "p" + staged.bwh), risk=risk)
+    rows = rows.assign(sex=rows.index % 2, lvi=np.where(rows.index % 3, "No", "Yes"))
+    tables = analyse(rows, against=["bwh", "t", "risk"]).tables
+    areas = tables["auc"].set_index("predictor").auc
+    assert areas["t"] == areas["risk"] == areas["bwh"] == analyse(rows, score="bwh").headline.auc
+    levels = tables["baseline"].groupby("variable")["level"].agg(list)
+    assert (levels["sex"], levels["lvi"]) == (["", "0", "1"], ["", "no", "yes"])
+
+
 def test_calls_belong_to_their_own_score(table):
     rows = table[[*BARE, "call", "age"]]
     assert analyse(rows, score="age").tables["performance"].empty
@@ -266,7 +277,7 @@ def test_a_join_never_picks_between_values_that_disagree(staged):
         ({}, ["--score", "scor"], "Did you mean 'score'"),
         ({"score": "0.3x"}, [], "column 'score'"),
         ({"died of": 2}, ["--outcome", "died of"], "not one of yes, no"),
-        ({"gep": lambda d: d.bwh}, ["--against", "gep"], "no known order"),
+        ({"gep": lambda d: d.bwh.map({"T1": "red", "T3": "blue"})}, ["--against", "gep"], "no known order"),
         ({}, ["--against", "ajcc8"], "no AJCC8 stages"),
         ({}, ["--against", "score"], "named twice"),
         ({}, ["--adjust", "metastasis"], "is the outcome"),
