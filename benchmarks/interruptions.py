@@ -103,8 +103,8 @@ def finished_work(out: Path, cache: Path) -> set[Path]:
 
 
 def tables(out: Path) -> dict[str, bytes]:
-    """A run's tables, and a model's record without the hashes of .keras files, which hold the time."""
-    records = {p.name: re.sub(rb'\.keras": "\w+"', b"", p.read_bytes()) for p in out.glob("model.json")}
+    """A run's tables, and a model's record without hashes of files that hold a time or layer names."""
+    records = {p.name: re.sub(rb'\.(keras|xml)": "\w+"', b"", p.read_bytes()) for p in out.glob("model.json")}
     return records | {path.name: path.read_bytes() for path in out.glob("*.csv")}
 
 

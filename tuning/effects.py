@@ -12,11 +12,14 @@ RANGE_GROUPS = 3
 
 
 def grouped_objectives(search: Search, name: str) -> dict[str, list[float]]:
-    """Objectives of the completed trials by listed value, or by third of the range, in the space's order."""
+    """Objectives of the completed trials by listed value, or by third of the range. Numbers ascend."""
     dimension = search.space.settings[name]
     tried = [(t.values[name], t.objective) for t in search.trials if name in t.values]
     if dimension.values:
-        labels = [value_text(value) for value in dimension.values]
+        numbers = sorted(value for value in dimension.values if isinstance(value, int | float))
+        labels = [
+            value_text(value) for value in (*(v for v in dimension.values if v not in numbers), *numbers)
+        ]
         places = [labels.index(value_text(value)) for value, _ in tried]
     else:
         edges = [dimension.at(position) for position in np.linspace(0, 1, RANGE_GROUPS + 1)]

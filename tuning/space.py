@@ -27,13 +27,13 @@ class Dimension(_Strict):
     `when` names one earlier setting and those of its values with which this one applies.
     """
 
-    values: list[JsonValue] | None = Field(None, min_length=1)
+    values: list[JsonValue] | None = Field(default=None, min_length=1)
     min: float | None = None
     max: float | None = None
     start: float | None = None
     scale: Literal["linear", "log"] = "linear"
     integer: bool = False
-    points: int = Field(3, ge=2, le=1000, description="Values of a range that a grid search tries")
+    points: int = Field(default=3, ge=2, le=1000, description="Values of a range that a grid search tries")
     when: dict[str, list[JsonValue]] = Field(default_factory=dict, max_length=1)
 
     @model_validator(mode="before")
@@ -86,7 +86,7 @@ class Budget(_Strict):
     """The setting that Hyperband rations, and its value in a full trial."""
 
     setting: str = "epochs"
-    max: int = Field(20, ge=1)
+    max: int = Field(default=20, ge=1)
 
 
 class Space(_Strict):

@@ -16,6 +16,7 @@ from cscc_tf.core.run import Result, digest, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_identity
 from cscc_tf.reports.tuning import search_report
+from cscc_tf.risk.data import tile_spec
 from tuning.effects import effects_table
 from tuning.search import Search, Watcher
 from tuning.trials import value_text
@@ -55,10 +56,10 @@ def tune(
     rows = table[table.patient_id.isin(chosen.learning)]
     checked = preflight(table, reference, task="grade" if target == "grade" else "risk")
     inputs = setup.inputs | content_hashes(rows, checked.fingerprints)
-    inputs |= {"cohort": Path(cohort), "patients": digest(chosen.learning), "stain": settings.stain.reference}
+    inputs |= {"cohort": Path(cohort), "patients": digest(chosen.learning)}
+    inputs["stain"] = tile_spec(reference).stain.target
     if rows.path.notna().any():
-        weights = {"pretrained": reference.pretrained, "seed": reference.seed}
-        inputs["backbone"] = backbone_identity(reference.backbone, **weights)
+        inputs["backbone"] = backbone_identity(reference.backbone, pretrained=reference.pretrained)
     with (
         open_run(Path(out), f"tune {target}", settings, inputs, overwrite=overwrite) as run,
         open_executor(settings) as executor,

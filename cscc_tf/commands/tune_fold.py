@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cohorts.splits import Fold, inner_folds
+from cscc_tf.commands.leaks import refuse_leaks
 from cscc_tf.commands.tune_grade import GradeTrials
 from cscc_tf.commands.tune_memo import forget
 from cscc_tf.commands.tune_risk import RiskTrials
@@ -108,11 +109,16 @@ def tune_in_fold(
 ) -> tuple[Settings, pd.DataFrame]:
     """The best settings for the fold's training and validation patients, and every trial.
 
-    The test patients' rows are dropped before anything is read. The search resumes in `work`.
+    `cohort` holds the usable rows with their `fingerprint`. The test patients' rows are dropped before
+    anything is read. The search resumes in `work`.
     """
     rows, tables, executor = cohort[cohort.patient_id.isin(fold.learning)], [], Executor()
     for target in _targets(task, settings):
-        prepared = prepare_search(set_up(target, settings, trials), rows, executor, work / f"trials-{target}")
+        setup = set_up(target, settings, trials)
+        # An encoder or a stain reference that the space brings in may itself have met a test patient.
+        for variant in (*setup.varying("backbone"), *setup.varying("stain.reference")):
+            refuse_leaks(cohort, [fold], variant.updated({"pretrained": True}), cohort.fingerprint)
+        prepared = prepare_search(setup, rows, executor, work / f"trials-{target}")
         found = prepared.run(work / f"search-{target}", executor)
         settings, table = settings.updated(found.best_settings), found.table()
         # As text, since one setting's column may mix numbers and words.

@@ -45,9 +45,8 @@ class RiskTrials:
         work = self.scratch / digest(trial.values)
         promotable = trial.budget is not None and trial.budget < self.setup.space.budget.max
         cases = (self._area_cases if self.setup.target == "roi" else self._risk_cases)(settings, work)
-        for folder in work.glob("*/*/*"):
-            if not (promotable and folder.name == "training"):
-                shutil.rmtree(folder)
+        if self.setup.all_layers:
+            _release_networks(work, keep_checkpoints=promotable)
         metrics = {"auc": auc_within_folds(cases), "log_loss": log_loss(cases)}
         unscored = {"not_assessable": cases.score.isna().sum()} if self.setup.target == "risk" else {}
         return Score(metrics[self.setup.objective], metrics | unscored)
@@ -165,3 +164,13 @@ class RiskTrials:
         return others | {
             patient: model for group, model in zip(groups, models, strict=True) for patient in group
         }
+
+
+def _release_networks(work: Path, *, keep_checkpoints: bool) -> None:
+    """A trained backbone takes hundreds of megabytes, on disk and in Keras's reference cycles."""
+    import keras
+
+    keras.backend.clear_session()
+    for folder in work.glob("*/*/*"):
+        if not (keep_checkpoints and folder.name == "training"):
+            shutil.rmtree(folder)

@@ -7,6 +7,8 @@ from typing import Any
 
 from cohorts.errors import InputError
 from cscc_tf.core.settings import PLACEMENT, Settings, flatten
+from cscc_tf.networks.weights import backbone_identity
+from cscc_tf.risk.data import tile_spec
 from tuning.search import check_plan
 from tuning.space import Dimension, Space, read_space
 from tuning.trials import Method, Plan
@@ -55,7 +57,17 @@ class Setup:
     def inputs(self) -> dict[str, Any]:
         """For `open_run`. The cap is left out, so that a higher one searches on in the same folder."""
         plan = {name: value for name, value in asdict(self.plan).items() if name != "trials"}
-        return {"target": self.target, "space": self.space.model_dump(mode="json"), **plan}
+        files = {
+            "backbones": [
+                backbone_identity(s.backbone, pretrained=s.pretrained) for s in self.varying("backbone")
+            ],
+            "stains": [tile_spec(s).stain.target for s in self.varying("stain.reference")],
+        }
+        return {"target": self.target, "space": self.space.model_dump(mode="json"), **plan, **files}
+
+    def varying(self, name: str) -> list[Settings]:
+        """The settings with each value that the space gives `name`."""
+        return [self.settings.updated({key: value}) for key, value in _assignments(self.space) if key == name]
 
     def reference_settings(self) -> Settings:
         """A member of the space with its finest tiles. Its slides and labels are every trial's yardstick."""
@@ -159,6 +171,8 @@ def _searched_parent(name: str, space: Space, searched: Mapping[str, Dimension])
 
 def _check(space: Space, settings: Settings, source: str) -> None:
     for name, value in _assignments(space):
+        if isinstance(value, dict):
+            raise InputError(f"{source}: name each setting of {name} on its own, such as tile.size.")
         if name.split(".")[0] in YARDSTICK or (name == "recipe" and name not in space.fixed):
             raise InputError(
                 f"{source}: trials are compared under one {name}, so the space cannot vary it. "

@@ -40,6 +40,8 @@ NO_DASHBOARD = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 DASK_CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # A job that reaches its walltime counts against the task that it was running.
+    "distributed.scheduler.allowed-failures": 5,
     "distributed.admin.large-graph-warning-threshold": "1GB",
     # A long native call can hold up a worker's heartbeat; a worker that has died drops its connection.
     "distributed.scheduler.worker-ttl": "1h",
@@ -60,7 +62,8 @@ class ClusterExecutor(ParallelExecutor):
         self._workers = len(client.nthreads())
         self._failure: ClusterError | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, name="cluster-watch", daemon=True).start()
+        self._watcher = threading.Thread(target=self._watch, name="cluster-watch", daemon=True)
+        self._watcher.start()
 
     @property
     def slots(self) -> int:
@@ -78,7 +81,9 @@ class ClusterExecutor(ParallelExecutor):
         return future
 
     def close(self) -> None:
+        """Stop watching first, so that no job is submitted to a cluster that is closing."""
         self._closed.set()
+        self._watcher.join(CONNECT_SECONDS)
 
     def _release(self, future: Future[Any]) -> None:
         """Let the scheduler forget a task that has been delivered or is no longer wanted."""
@@ -91,7 +96,7 @@ class ClusterExecutor(ParallelExecutor):
             try:
                 future.set_result(pickle.loads(remote.result()))
             except distributed.KilledWorker:
-                advice = "It most likely ran out of memory: give each job more, and run the command again."
+                advice = "Give each job more memory or walltime, and run the command again."
                 future.set_exception(WorkerLost(f"A task ended every worker that took it. {advice}"))
             except BaseException as error:
                 lost = remote.status != "error" and not isinstance(error, OSError)

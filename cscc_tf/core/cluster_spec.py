@@ -21,10 +21,10 @@ class Jobs(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Kind
-    jobs: int = Field(2, ge=1, le=1000)
+    jobs: int = Field(default=2, ge=1, le=1000)
     host: str | None = None
-    wait_minutes: float = Field(240, gt=0)
-    cores: int | None = Field(None, ge=1)
+    wait_minutes: float = Field(default=240, gt=0)
+    cores: int | None = Field(default=None, ge=1)
     memory: str | None = None
     walltime: str | None = None
     queue: str | None = None

@@ -71,7 +71,7 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
     )
     report.answer(
         "The best of many trials is flattered by the choice. To estimate how tuned settings perform, "
-        "run `cscc validate --tune N`, which searches inside each fold."
+        "run cscc validate with --tune N, which searches inside each fold."
     )
     report.fact("Best trial", f"{best.objective:.3f}", measure)
     if (first := found.trials[0]).objective is not None:
@@ -79,6 +79,8 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
         report.fact("First trial", f"{first.objective:.3f}", f"the starting settings{ration}")
     report.fact("Median trial", f"{np.median(scores):.3f}", f"from {min(scores):.3f} to {max(scores):.3f}")
     report.summary.table(_settings_table(found.best_settings), "The best settings.")
+    if None in found.best_settings.values():
+        report.summary.note("null leaves a setting at the model's own default.")
     if found.space.search_only:
         report.summary.table(_settings_table(found.space.search_only), "Used in the search only.")
     if (ties := scores.count(best.objective or 0.0)) > 1:
@@ -160,7 +162,9 @@ def _draw_range(axes: Any, found: Search, name: str) -> float | None:
         (t.values[name], t.objective) for t in found.trials if name in t.values and t.objective is not None
     ]
     axes.plot(*zip(*points, strict=True), "o", color=style.BLUE, alpha=0.5)
-    axes.set_xscale(found.space.settings[name].scale)
+    dimension = found.space.settings[name]
+    axes.plot([dimension.min, dimension.max], [points[0][1]] * 2, alpha=0)  # shows the whole range
+    axes.set_xscale(dimension.scale)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     return found.best.values.get(name)

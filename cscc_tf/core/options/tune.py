@@ -19,5 +19,5 @@ class TuneOptions(Options):
     """What a trial is scored by. `auto`: the AUC for roi and risk, macro F1 for grade."""
     split: Literal["patient", "centre"] = "patient"
     """Inner folds: groups of patients, or one centre at a time."""
-    folds: int | None = Field(None, ge=1, le=50)
+    folds: int | None = Field(default=None, ge=1, le=50)
     """Patient folds per trial; 1 is a single 80:20 split. Empty: 1 when all layers are trained, else 3."""

@@ -99,6 +99,15 @@ def test_test_patients_cannot_move_a_search(small_cohort, quick, tmp_path):
     pd.testing.assert_frame_equal(trials.drop(columns="seconds"), again.drop(columns="seconds"))
 
 
+def test_a_space_cannot_bring_in_a_test_patients_stain(small_cohort, quick, tmp_path):
+    cohort = load_cohort(small_cohort, quick).assign(fingerprint=None)
+    fold = make_folds(cohort, "centre", outcome="metastasis")[0]
+    settings = with_space(quick, tmp_path, settings={"stain.reference": [None, "tile.png"]})
+    settings = settings.updated({"validation.reference_from": fold.test[0]})
+    with pytest.raises(InputError, match="has already seen 1 of the test patients"):
+        tune_in_fold("risk", cohort, fold, settings, 2, tmp_path)
+
+
 def test_a_trial_is_scored_on_patients_it_did_not_learn_from(small_cohort, quick, tmp_path, monkeypatch):
     """Each held-out patient's classifier must be the one fitted without them."""
     asked, train_heads, scores = [], tune_risk.train_heads, tune_risk.Classifier.scores
@@ -193,6 +202,7 @@ def test_chosen_settings_are_held_with_those_that_hang_on_them():
         ({"risk.l3": [1]}, "Did you mean risk.l2"),
         ({"risk.l2": [1, -1]}, "risk.l2=-1"),
         ({"risk.tiles_per_tumour": {"min": 10, "max": 30}}, "integer"),
+        ({"tile": [{"size": 64}]}, "on its own"),
         ({"seed": [1, 2]}, "cannot vary it"),
         ({"recipe": ["fast", "paper"]}, "cannot vary it"),
         ({"grade.width": [64, 128]}, "no effect on"),
