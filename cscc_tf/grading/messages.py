@@ -1,7 +1,5 @@
 """A batch of slides as a TF-GNN graph, with one component per slide, and the operations on it."""
 
-import os
-import sys
 from collections.abc import Callable, Mapping
 
 import tensorflow as tf
@@ -12,9 +10,9 @@ try:
     import tensorflow_gnn as tfgnn
 except ImportError as error:
     # `tf.keras` is fixed the first time that it is touched, which importing keras-hub does.
-    if "keras_hub" in sys.modules and os.environ.get("TF_USE_LEGACY_KERAS") == "1":
+    if "TF_USE_LEGACY_KERAS" in str(error):
         raise InputError(
-            "TF-GNN cannot start because keras_hub was imported before cscc_tf. "
+            "TF-GNN cannot start because keras_hub or tf.keras was loaded before cscc_tf. "
             "Restart Python and import cscc_tf first."
         ) from error
     raise

@@ -88,14 +88,18 @@ def add_examples(
     right = ranked.grade == ranked.predicted
     chosen = pd.concat([ranked[right].drop_duplicates("grade"), ranked[~right].head(2 * len(GRADES))])
     chosen = chosen.head(options.inline_tumours).set_index("slide")
-    section, pictures = report.section("Where the model looked"), []
+    pictures: dict[bool, list[Picture]] = {True: [], False: []}
     for row, source, own in drawable(cohort.set_index("slide").loc[chosen.index].reset_index(), tiles):
         call = chosen.loc[row["slide"]]
         caption = f"{row['slide']}: {call.grade}, predicted {call.predicted} ({text.percent(call.top)})"
         with suppress(InputError), open_slide(source) as slide:  # a ready-made bag's slide may be unreadable
-            pictures += slide_maps(slide, own, caption, options).values()
-    if pictures:
-        section.gallery(pictures, "The surest right call of each grade, then the surest errors.", width=340)
+            pictures[call.grade == call.predicted] += slide_maps(slide, own, caption, options).values()
+    section = report.section("Where the model looked")
+    if pictures[True]:
+        section.gallery(pictures[True], "The surest right call of each grade.", width=340)
+    if pictures[False]:
+        section.details("The surest errors").gallery(pictures[False], width=340)
+    if any(pictures.values()):
         section.note(MAP_NOTE)
 
 

@@ -81,13 +81,11 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> Non
     report.data("confusion", named.reset_index())
     shown = pd.DataFrame({"Metric": summary.index.map(LABELS), "Value": [text.number(v, 3) for v in mean]})
     if len(folds) > 1:
-        shown = shown.rename(columns={"Value": "Mean over folds"}).assign(
-            **{
-                "SD": summary.sd.round(3).to_numpy(),
-                "Folds": summary.folds.to_numpy(),
-                "Pooled": summary.pooled.round(3).to_numpy(),
-            }
+        shown = shown.rename(columns={"Value": "Mean over folds"})
+        shown["SD"], shown["Pooled"] = (
+            summary[name].map("{:.3f}".format, na_action="ignore").to_numpy() for name in ("sd", "pooled")
         )
+        shown["Folds"] = summary.folds.to_numpy()
     section.table(
         shown, "Metrics on the test slides.", name="metrics", data=summary.rename_axis("metric").reset_index()
     )
@@ -144,11 +142,6 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
         text.percent(covered.estimate),
         f"aim {text.percent(coverage)}; mean size {size:.2f}",
     )
-    if covered.high < coverage:
-        report.warning(
-            "The grade sets held the true grade clearly less often than they should. Do not rely on them "
-            "for slides like these."
-        )
     section = report.section("Certainty")
     section.paragraph(
         "Each slide has a set of plausible grades, calibrated on patients held out of training. The stated "
@@ -160,6 +153,13 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
         for name, own in groups.items()
         if own.any()
     }
+    if short := [
+        f"{name} slides ({text.percent(p.estimate)})" for name, p in shares.items() if p.high < coverage
+    ]:
+        report.warning(
+            f"The grade sets held the true grade clearly less often than {text.percent(coverage)} of the "
+            f"time for {text.listing(short)}."
+        )
     sets = pd.DataFrame(
         [
             (name, p.n, p.estimate, p.low, p.high, predictions.set_size[groups[name]].mean())
