@@ -1,14 +1,15 @@
 """`cscc ablate risk`: cSCCNet with one thing changed at a time, on the same folds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from cohorts.errors import InputError
 from cohorts.splits import Fold, splits_table
 from cscc_tf.commands import risk_folds
-from cscc_tf.commands.inputs import load_cohort
+from cscc_tf.commands.inputs import feature_hashes, load_cohort
 from cscc_tf.commands.preflight import preflight
 from cscc_tf.commands.study import (
     Design,
@@ -24,7 +25,7 @@ from cscc_tf.core.run import Result, digest, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.study_ablation import ablation_report
 from cscc_tf.risk.aggregate import call_tumours
-from cscc_tf.risk.data import RiskData, prepare
+from cscc_tf.risk.data import RiskData, prepare, tile_spec
 from cscc_tf.risk.training import fit
 from cscc_tf.risk.variants import COMPARISONS, REFERENCE, Variant, aggregate_rules, retrained_variants
 
@@ -45,10 +46,7 @@ def ablate_risk(
     risk_folds.check_testable(table, folds)
     checked = preflight(table, settings, task="risk")
     inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design) | {"only": comparisons}
-    for variant in variants:
-        risk_folds.check_training(table, folds, variant.settings)
-        refuse_leaks(table, folds, variant.settings, checked.fingerprints)
-        inputs[variant.name] = digest(risk_folds.feature_inputs(variant.settings))
+    inputs |= {own.name: _checked_inputs(own, table, folds, checked.fingerprints) for own in variants}
     with open_run(out, "ablate risk", settings, inputs, overwrite=overwrite) as run:
         run.table("splits", splits_table(folds))
         results: list[Tables] = []
@@ -73,6 +71,23 @@ def ablate_risk(
         report.write(run.out, xlsx=settings.statistics.xlsx)
         run.tables.update(report.tables)
         return run.finish("\n".join(report.answers[:2]))
+
+
+def _checked_inputs(
+    variant: Variant, cohort: pd.DataFrame, folds: Sequence[Fold], fingerprints: Mapping[str, str]
+) -> str:
+    """What a variant's features depend on. It is refused now if it would fail after the others have run."""
+    settings = variant.settings
+    try:
+        risk_folds.check_training(cohort, folds, settings)
+        refuse_leaks(cohort, folds, settings, fingerprints)
+        return digest(feature_hashes(tile_spec(settings), settings))
+    except InputError as error:
+        if variant.name == REFERENCE:
+            raise
+        raise InputError(
+            f"{error}\nOr go without `{variant.comparison}`: name the other comparisons with --only."
+        ) from None
 
 
 def _run_fold(

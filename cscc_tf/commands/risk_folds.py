@@ -11,11 +11,9 @@ from cohorts.errors import InputError
 from cohorts.splits import Fold
 from cscc_tf.commands.inputs import content_hashes
 from cscc_tf.commands.study import Design, Tables
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.weights import backbone_identity
-from cscc_tf.risk.aggregate import Cutoffs, call_tumours
-from cscc_tf.risk.data import RiskData, eligible_outcomes, tile_spec
+from cscc_tf.risk.aggregate import Cutoffs, call_tumours, note_lost_slides
+from cscc_tf.risk.data import RiskData, eligible_outcomes
 from cscc_tf.risk.training import Fitted, check_trainable
 
 FIRST_COLUMNS = ["tumour_id", "patient_id", "centre", "fold", "metastasis", "score", "call"]
@@ -54,12 +52,6 @@ def study_inputs(
 ) -> dict[str, Any]:
     """For `open_run`: a resumed study must not mix folds from before and after a file changed."""
     return {"cohort": path} | content_hashes(cohort, fingerprints) | design.inputs
-
-
-def feature_inputs(settings: Settings) -> dict[str, str]:
-    """For `open_run`: the content of the files that the settings only name."""
-    backbone = backbone_identity(settings.backbone, pretrained=settings.pretrained, seed=settings.seed)
-    return {"backbone": backbone, "tiles": digest(tile_spec(settings))}
 
 
 def tested_tables(fitted: Fitted, data: RiskData, fold: Fold) -> Tables:
@@ -106,10 +98,7 @@ def with_clinical(
 ) -> pd.DataFrame:
     """The folds' calls beside the table's own columns, which give way where a name is taken."""
     joined = pd.concat([part for part in calls if len(part)], ignore_index=True)
-    lost = joined.tumour_id.map(cohort.tumour_id[cohort.slide.isin(excluded)].value_counts())
-    warning = lost.map(" {:.0f} of its slides could not be used.".format, na_action="ignore").fillna("")
-    joined["note"] = (joined.note + warning.astype(str)).str.strip()
-    joined["low_confidence"] |= lost.notna() & joined.score.notna()
+    joined = note_lost_slides(joined, cohort, excluded)
     clinical = tumour_table(cohort).drop(columns="eligible")
     clinical = clinical.loc[:, clinical.notna().any() | clinical.columns.isin(FIRST_COLUMNS)]
     table = joined.merge(clinical, on="tumour_id", suffixes=("", " (cohort table)"), validate="one_to_one")

@@ -42,6 +42,12 @@ def validate_frozen_risk(
         with run.timed("scoring"), open_executor(settings) as executor:
             # The area model is judged on every tile, so the screen must skip none.
             scores = score_cohort(network, rows, settings.updated({"risk.screen": False}), executor, run.work)
+        if not scores.slides:
+            slide, reason = next(iter(scores.excluded.items()))
+            raise InputError(
+                f"None of the {len(rows)} slides can be used. `cscc check` lists them all.\n  {slide}: "
+                f"{reason}"
+            )
         run.exclusions.update(scores.excluded)
         labels, unplaced = _outline_labels(scores, rows, settings)
         calls = scores.tumours[scores.tumours.tumour_id.isin(risk_folds.outcomes_of(table, fold.test).index)]
@@ -75,7 +81,7 @@ def validate_frozen_risk(
 def _outline_labels(scores: Scores, cohort: pd.DataFrame, settings: Settings) -> tuple[np.ndarray, list[str]]:
     """A label for each row of the tiles table. A misplaced outline costs its labels, not the call."""
     rows = cohort.set_index("slide", drop=False).to_dict("index")
-    labels, unplaced = [np.empty(0)], []
+    labels, unplaced = [], []
     for slide in scores.slides:
         try:
             with open_slide(slide.source) as opened:

@@ -4,26 +4,29 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from analysis import text
 from cohorts.splits import Fold, splits_table
 from cscc_tf.commands import risk_folds
-from cscc_tf.commands.inputs import load_cohort
+from cscc_tf.commands.inputs import feature_hashes, load_cohort
 from cscc_tf.commands.preflight import preflight
 from cscc_tf.commands.risk_comparison import check_comparison, compare_predictions, with_stages
 from cscc_tf.commands.study import Design, Tables, gather, plan_folds, refuse_leaks, run_folds
 from cscc_tf.commands.tune_fold import check_search, same_tiles, tune_in_fold
 from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.progress import console
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.reports.study_findings import RiskFindings, Training
 from cscc_tf.reports.study_risk import risk_report
 from cscc_tf.risk.aggregate import call_tumours
 from cscc_tf.risk.confounding import centre_from_features, mean_features
-from cscc_tf.risk.data import RiskData, prepare
+from cscc_tf.risk.data import RiskData, prepare, tile_spec
 from cscc_tf.risk.inference import ScoredSlide
 from cscc_tf.risk.training import fit
+from cscc_tf.slides.tiles import TileGrid
 
 
 def validate_risk(
@@ -37,8 +40,10 @@ def validate_risk(
     search = check_search("risk", settings, tune)
     checked = preflight(table, settings, task="risk")
     refuse_leaks(table, folds, settings, checked.fingerprints)
+    for note in checked.notes:
+        console.print(f"Note: {note}")
     inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design)
-    inputs |= risk_folds.feature_inputs(settings) | search | {"tune": tune}
+    inputs |= feature_hashes(tile_spec(settings), settings) | search | {"tune": tune}
     with open_run(out, "validate risk", settings, inputs, overwrite=overwrite) as run:
         run.table("splits", splits_table(folds))
         with open_executor(settings) as executor:
@@ -48,15 +53,14 @@ def validate_risk(
             with run.timed("folds"):
                 task = partial(_run_fold, data=data, settings=settings, trials=tune, whole=len(folds) == 1)
                 results = run_folds(task, folds, run.work, executor)
-        run.exclusions.update(data.excluded)
-        run.exclusions.update(
-            gather(results, folds, "excluded").reindex(columns=["slide", "reason"]).to_numpy()
-        )
-        cutoffs = dict(zip((fold.name for fold in folds), map(risk_folds.cutoffs_of, results), strict=True))
+        lost = gather(results, folds, "excluded").reindex(columns=["slide", "reason"])
+        run.exclusions.update(data.excluded | dict(lost.to_numpy()))
+        cutoffs = {fold.name: risk_folds.cutoffs_of(own) for fold, own in zip(folds, results, strict=True)}
         calls = [
-            risk_folds.fold_calls(table, fold, tables["tiles"], cutoffs[fold.name])
-            for fold, tables in zip(folds, results, strict=True)
+            risk_folds.fold_calls(table, fold, own["tiles"], cutoffs[fold.name])
+            for fold, own in zip(folds, results, strict=True)
         ]
+        tiles = gather(results, folds, "tiles")
         findings = RiskFindings(
             source=cohort,
             cohort=table,
@@ -65,10 +69,8 @@ def validate_risk(
             settings=settings,
             spec=data.spec,
             predictions=risk_folds.with_clinical(calls, table, run.exclusions),
-            tiles=gather(results, folds, "tiles"),
-            slides=[
-                ScoredSlide(s.name, s.tumour_id, s.survey.source, s.survey.grid, "") for s in data.slides
-            ],
+            tiles=tiles,
+            slides=_scored_slides(data, tiles),
             cutoffs=cutoffs,
             excluded=run.excluded,
             notes=checked.notes,
@@ -123,6 +125,18 @@ def _changes(settings: Settings, tuned: Settings) -> pd.DataFrame:
     before, after = (flatten(own.model_dump(mode="json", exclude={"tuned_on"})) for own in (settings, tuned))
     changed = [(key, str(value)) for key, value in after.items() if value != before.get(key)]
     return pd.DataFrame(changed, columns=["setting", "value"])
+
+
+def _scored_slides(data: RiskData, tiles: pd.DataFrame) -> list[ScoredSlide]:
+    """The test slides, on the grid that scored them: a fold's search may have chosen another tile size."""
+    slides, scored = {slide.name: slide for slide in data.slides}, []
+    for name, own in tiles.groupby("slide", sort=False):
+        slide, extent = slides[name], int(own["size"].iloc[0])
+        grid, xy = slide.survey.grid, own[["x", "y"]].to_numpy(int)
+        if extent != grid.extent:
+            grid = TileGrid(xy, extent, np.rint(xy / extent).astype(int), {})
+        scored.append(ScoredSlide(name, slide.tumour_id, slide.survey.source, grid, ""))
+    return scored
 
 
 def _training(

@@ -38,6 +38,11 @@ def risk_report(findings: RiskFindings, comparison: Comparison, out: Path) -> Re
     if findings.has_area_model:
         study_area.add_area(report, tiles)
     add_comparison(report, comparison)
+    if isinstance(origin, Training) and not _tests_new_centres(findings):
+        report.answer(
+            "No centre was held out, so this does not show how the model does at a hospital that it has not "
+            "seen."
+        )
     study_certainty.add_certainty(report, predictions)
     if isinstance(origin, Frozen):
         study_certainty.add_local_cutoff(
@@ -50,6 +55,13 @@ def risk_report(findings: RiskFindings, comparison: Comparison, out: Path) -> Re
     add_methods(report, findings)
     add_tripod(report, tripod_answers(findings, comparison))
     return report
+
+
+def _tests_new_centres(findings: RiskFindings) -> bool:
+    centres = findings.cohort.groupby("patient_id").centre.first().fillna("")
+    return any(
+        set(centres[list(fold.test)]) - set(centres[list(fold.learning)]) - {""} for fold in findings.folds
+    )
 
 
 def _marked_tiles(findings: RiskFindings) -> pd.DataFrame:

@@ -3,16 +3,13 @@
 from dataclasses import asdict
 
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from analysis import text
 from analysis.auc import auc
 from analysis.proportions import confusion
 from analysis.report import Report, Section
-from analysis.style import GREY, PALETTE, colour, new_figure, shorten, styled
 from cscc_tf.core.settings import Settings
+from cscc_tf.reports.risk_curves import training_curves
 from cscc_tf.reports.risk_training import describe_cutoffs
 from cscc_tf.reports.study_findings import Frozen, Training
 from cscc_tf.reports.study_words import auc_text, rate_columns
@@ -23,7 +20,6 @@ FROZEN_TITLE = "The model under test"
 
 def add_training(report: Report, training: Training, settings: Settings) -> None:
     section = report.section(TITLE)
-    fast = settings.recipe == "fast"
     section.paragraph(
         "The curves show each model's error on tiles (its loss; lower is better) as it learns. Solid lines "
         "are for the patients it learns from, and dashed lines for training patients left out of that fit. "
@@ -31,7 +27,7 @@ def add_training(report: Report, training: Training, settings: Settings) -> None
         "patients are in neither line."
     )
     section.figure(
-        _curves(training.history, "Solver step" if fast else "Epoch"),
+        training_curves(training.history, settings.recipe),
         "training",
         "Binary cross-entropy of tiles in each fold. Always answering 0.5 gives 0.69.",
     )
@@ -64,28 +60,11 @@ def _add_cutoffs(section: Section, cutoffs: pd.DataFrame, settings: Settings) ->
         del shown["Tile selected from"]
     section.table(
         pd.DataFrame(shown),
-        "The rule that makes a call in each fold, fixed before its test patients were scored.",
+        "The rule that makes a call in each fold, fixed before its test patients were scored. The values "
+        "differ because each fold has its own models and training patients.",
         name="cutoffs",
         data=cutoffs,
     )
-
-
-@styled
-def _curves(history: pd.DataFrame, steps: str) -> Figure:
-    figure, axes = new_figure(7.0, 2.7, ncols=history.network.nunique(), squeeze=False)
-    folds = list(history.fold.unique())
-    for panel, (network, curves) in zip(axes[0], history.groupby("network"), strict=True):
-        for fold, curve in curves.groupby("fold", sort=False):
-            look = {"color": colour(folds.index(fold)), "marker": "o" if len(curve) == 1 else ""}
-            panel.plot(curve.step, curve.loss, **look)
-            panel.plot(curve.step, curve.validation_loss, "--", **look)
-        panel.set(title=f"The {network} model", xlabel=steps, ylabel="Loss", ylim=(0, None))
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    keys = {"Learnt from": Line2D([], [], color=GREY), "Left out": Line2D([], [], color=GREY, ls="--")}
-    if len(folds) <= len(PALETTE):
-        keys |= {f"Fold {shorten(fold, 16)}": Line2D([], [], color=colour(n)) for n, fold in enumerate(folds)}
-    figure.legend(keys.values(), keys, loc="outside right center")
-    return figure
 
 
 def add_frozen(report: Report, frozen: Frozen, predictions: pd.DataFrame) -> None:

@@ -39,8 +39,9 @@ def add_tumours(report: Report, findings: RiskFindings, tiles: pd.DataFrame, out
     for heading, tumours in shown.items():
         if len(tumours):
             section.heading(heading)
-        for _, tumour in tumours.iterrows():
-            _add_tumour(section, tumour, findings, stems, out)
+        for place, (_, tumour) in enumerate(tumours.iterrows()):
+            title = f"{tumour.tumour_id}: {OUTCOMES[tumour.metastasis]}, called {tumour.call} risk"
+            _add_tumour(section.details(title, open=place == 0), tumour, findings, stems, out)
     if len(wrong) > options.misclassified:
         section.note(
             f"Heatmaps are drawn for {options.misclassified} of the {len(wrong)} wrong calls. The settings "
@@ -91,8 +92,7 @@ def _add_tumour(
     folder = f"{FOLDER}/{stems[tumour.tumour_id]}"
     cutoffs, options = findings.cutoffs[tumour.fold], findings.settings.report
     view = view_tumour(tumour, findings.tiles, findings.slides, cutoffs, options, out / folder)
-    title = f"{tumour.tumour_id}: {OUTCOMES[tumour.metastasis]}, called {tumour.call} risk"
-    add_tumour(section.details(title), view, folder)
+    add_tumour(section, view, folder)
 
 
 def _top_tiles(tiles: pd.DataFrame, scored: pd.DataFrame, count: int) -> pd.DataFrame:
