@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+from defusedxml import ElementTree
 from PIL import Image
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
-from cscc_tf.slides.source import DamagedRegion
+from cscc_tf.slides.source import DamagedRegion, SlideError
 from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_plain_colour
 
 # Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
@@ -57,6 +58,8 @@ class RecoveringHandle:
 
 
 def open_with_openslide(path: Path) -> Pyramid:
+    if openslide.OpenSlide.detect_format(path) == "leica":
+        _check_leica(path)
     with ExitStack() as stack:
         handle = stack.enter_context(closing(RecoveringHandle(path)))
         slide = handle.current
@@ -83,6 +86,22 @@ def open_with_openslide(path: Path) -> Pyramid:
             properties=properties,
             close=stack.pop_all().close,
         )
+
+
+def _check_leica(path: Path) -> None:
+    """OpenSlide crashes the whole process on a bright-field scan that names no objective."""
+    with TiffFile(path) as tiff:
+        collection = ElementTree.fromstring(tiff.pages.first.description).find("{*}collection")
+    for image in () if collection is None else collection.iterfind("{*}image"):
+        view = image.find("{*}view")
+        is_macro = view is not None and all(
+            view.get(key) == collection.get(key) for key in ("sizeX", "sizeY")
+        )
+        is_bright_field = image.findtext(".//{*}illuminationSource") == "brightfield"
+        if is_bright_field and not is_macro and not image.findtext(".//{*}objective"):
+            raise SlideError(
+                f"{path}: this Leica file names no objective, so it cannot be opened. Export it again."
+            )
 
 
 def _mpp(properties: dict[str, str]) -> tuple[float, float] | None:

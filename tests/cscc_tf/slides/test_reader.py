@@ -149,6 +149,24 @@ def test_an_unreadable_format_is_named(tmp_path, name, cause):
         whole(tmp_path / name)
 
 
+def test_a_leica_file_without_its_objective_does_not_crash_the_process(tmp_path):
+    def leica(objective):
+        description = (
+            '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
+            '<collection sizeX="512000" sizeY="512000"><image><pixels sizeX="512" sizeY="512">'
+            '<dimension sizeX="512" sizeY="512" r="0" ifd="0"/></pixels>'
+            '<view sizeX="256000" sizeY="256000" offsetX="64000" offsetY="0"/>'
+            f"<scanSettings><objectiveSettings>{objective}</objectiveSettings><illuminationSettings>"
+            "<illuminationSource>brightfield</illuminationSource></illuminationSettings></scanSettings>"
+            "</image></collection></scn>"
+        )
+        return write_tiff(tmp_path / "a.scn", PICTURE, description=description)
+
+    assert grid_of(leica("<objective>20</objective>")).cells.tolist() == [[2, 1], [3, 1], [2, 2], [3, 2]]
+    with pytest.raises(SlideError, match="names no objective"):
+        grid_of(leica(""))
+
+
 def test_a_missing_file_or_a_folder(tmp_path):
     with pytest.raises(SlideError, match="does not exist"):
         whole(tmp_path / "a.svs")
