@@ -64,7 +64,7 @@ def validate_frozen_risk(
             source=cohort,
             cohort=table,
             folds=[fold],
-            design=f"external validation of the frozen model {network.folder.name}",
+            design=f"applying the frozen model “{network.folder.name}”",
             settings=settings,
             spec=network.spec,
             predictions=predictions,

@@ -40,8 +40,11 @@ def validate_risk(
     search = check_search("risk", settings, tune)
     checked = preflight(table, settings, task="risk")
     refuse_leaks(table, folds, settings, checked.fingerprints)
-    for note in checked.notes:
-        console.print(f"Note: {note}")
+    if checked.notes:
+        console.print(
+            f"{text.count(len(checked.notes), 'doubt')} about the files; `cscc check` lists all. "
+            f"{checked.notes[0]}"
+        )
     inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design)
     inputs |= feature_hashes(tile_spec(settings), settings) | search | {"tune": tune}
     with open_run(out, "validate risk", settings, inputs, overwrite=overwrite) as run:

@@ -45,7 +45,7 @@ def ablation_table(calls: pd.DataFrame) -> pd.DataFrame:
     table = table.sort_values(
         "comparison", key=lambda names: names == "aggregate", kind="stable", ignore_index=True
     )
-    return table.assign(p_holm=holm(table.p))
+    return table.assign(p_holm=table.p.groupby(table.comparison == "aggregate").transform(holm))
 
 
 def ablation_report(
@@ -69,7 +69,8 @@ def ablation_report(
         f"{_describe(settings)} Each variant changes one of these things and is tested on the same folds, "
         "with its models and cut-offs learnt from the training patients alone. AUCs are taken within folds. "
         "A difference compares the tumours that both could score, by DeLong's paired test, and Holm's "
-        "correction allows for the number of variants."
+        "correction allows for the number of variants: among the ways to merge tile scores, and among the "
+        "others."
     )
     section.warning(
         "Choosing the best row here and quoting its AUC would overstate it, since the test patients made the "

@@ -93,7 +93,7 @@ def add_local_cutoff(report: Report, local: LocalCutoff | None, frozen: float, a
     section.paragraph(
         "Scores can shift at a new laboratory while their order holds, which spoils the calls but not the "
         "AUC. This section alone shows what refitting the cut-off here would give. It is not part of the "
-        "external validation: everything else in this report uses the model as it came."
+        "model's test: everything else in this report uses the model as it came."
     )
     if local is None:
         section.paragraph("No local cut-off was fitted: that takes two scored patients of each outcome.")

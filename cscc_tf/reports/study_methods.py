@@ -13,6 +13,7 @@ from cscc_tf.risk.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.risk.cutoffs import is_fitted
 from cscc_tf.risk.recipes import PAPER_EPOCHS
 from cscc_tf.risk.variants import AGGREGATES
+from cscc_tf.slides.stain import DEFAULT_REFERENCES
 
 PAPER = "Peleva et al., npj Precision Oncology 2025"
 AUGMENTATION = {
@@ -45,9 +46,8 @@ def _tiles(findings: RiskFindings) -> str:
     rejected = [
         name for name, on in (("marker pen", spec.tissue.reject_pen), ("blur", spec.tissue.reject_blur)) if on
     ]
-    reference = (
-        "a fixed published reference" if stain.reference is None else "a reference image of our choice"
-    )
+    published = stain.target == DEFAULT_REFERENCES[stain.method]
+    reference = "the cSCCNet authors' reference tile" if published else "a reference image of our choice"
     colours = (
         "Colours were not normalised."
         if stain.method == "none"

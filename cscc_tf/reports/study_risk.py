@@ -107,7 +107,7 @@ def _add_design(report: Report, findings: RiskFindings) -> None:
             "then score the test patients once. No tumour's result comes from a model that saw its patient."
         )
     else:
-        section.paragraph(f"This is an {findings.design}. Nothing was learnt from this cohort.")
+        section.paragraph(f"It was tested by {findings.design}. Nothing was learnt in this study.")
     section.paragraph(
         f"{text.count(len(predictions), 'tumour')} of "
         f"{text.count(predictions.patient_id.nunique(), 'patient')} were tested, of which "

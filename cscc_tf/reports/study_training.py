@@ -70,7 +70,7 @@ def _add_cutoffs(section: Section, cutoffs: pd.DataFrame, settings: Settings) ->
 def add_frozen(report: Report, frozen: Frozen, predictions: pd.DataFrame) -> None:
     section = report.section(FROZEN_TITLE)
     section.paragraph(
-        f"The model {frozen.name} was used as it came, with its own tile size, colour normalisation and "
+        f"The model “{frozen.name}” was used as it came, with its own tile size, colour normalisation and "
         "cut-offs. MODEL_CARD.md in its folder describes its training data."
     )
     rule = describe_cutoffs(frozen.record.cutoffs)

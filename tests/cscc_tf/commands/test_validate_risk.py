@@ -66,6 +66,7 @@ def test_the_report_has_the_whole_study_and_keeps_text_as_text(study):
     page, tables = study.report.read_text(), study.tables
     assert "<b>$D" not in page and "&lt;b&gt;$D^$" in page
     assert "tiles of 64 × 64 pixels" in page and "including training data" not in page
+    assert "reference tile" in page and "No centre was held out" not in page
     assert {"ajcc8", "bwh", "gene_score"} <= set(tables["delong"].against)
     assert "lab_value" in set(tables["regression"].term)
     assert tables["flow"].tumours.tolist()[1:3] == [32, 31]
@@ -144,6 +145,7 @@ def test_a_damaged_slide_leaves_its_tumour_unscored_but_counted(cscc, small_coho
     row = read["predictions"].set_index("tumour_id").loc["SYN001"]
     assert row.call == "not_assessable" and "could not be used" in row.note and len(read["excluded"]) == 1
     assert read["trials"].groupby(["fold", "target"]).size().tolist() == [2] * 4
+    assert "No centre was held out" in (tmp_path / "out" / "report.html").read_text()
     assert read["confounding"].predictor.str.contains("one centre").any()
 
 
