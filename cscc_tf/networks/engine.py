@@ -55,7 +55,9 @@ class CpuEngine:
                 "ENABLE_CPU_PINNING": False,
             },
         )
-        self.width = int(self._compiled.output(0).shape[-1])
+        # OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
+        blank = np.zeros((1, size, size, 3), np.uint8)
+        self.width = len(self._compiled.create_infer_request().infer(blank, share_inputs=True)[0][0])
 
     def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
         own = threading.local()
