@@ -15,17 +15,17 @@ IMAGES = SHARED / "data/tiles/ebhi_colon"
 SIDE, NEIGHBOURS = 64, 20
 SETTINGS = {
     "tile.size": 224,
-    "epochs": 10,
-    "pretrain": {
-        **{
-            "network": "nest-micro",
-            "global_size": 32,
-            "local_size": 16,
-            "local_views": 2,
-            "feature_size": 32,
-        },
-        **{"head_width": 256, "head_outputs": 256, "batch_size": 32, "learning_rate": 4e-3, "momentum": 0.95},
-    },
+    "epochs": 7,
+    "precision": "float32",
+    "pretrain.network": "nest-micro",
+    "pretrain.global_size": SIDE,
+    "pretrain.local_size": 32,
+    "pretrain.local_views": 2,
+    "pretrain.head_width": 256,
+    "pretrain.head_outputs": 256,
+    "pretrain.batch_size": 32,
+    "pretrain.learning_rate": 4e-3,
+    "pretrain.momentum": 0.95,
 }
 
 
@@ -43,7 +43,7 @@ def run(work: Path) -> list[Row]:
 def trained_and_probed(cohort: Path, out: Path) -> Row:
     import keras
 
-    from cscc_tf.networks.backbones import for_tile_size, load_backbone
+    from cscc_tf.networks.backbones import load_backbone
     from cscc_tf.networks.nest import NesT
     from cscc_tf.networks.pretraining import nest_encoder
 
@@ -57,8 +57,7 @@ def trained_and_probed(cohort: Path, out: Path) -> Row:
     images = np.stack([Image.open(IMAGES / file).convert("RGB").resize((SIDE, SIDE)) for file in table.file])
     # The same seed gives the very weights that training started from.
     keras.utils.set_random_seed(settings.seed)
-    side = settings.pretrain.global_size
-    start = for_tile_size(nest_encoder(NesT(settings.pretrain.network, side), side), SIDE, side)
+    start = nest_encoder(NesT(settings.pretrain.network, SIDE), SIDE)
     encoders = start, load_backbone(str(out), SIDE)
     scores = [
         f"{name} " + " to ".join(probe(encoder, images, table[column], tested) for encoder in encoders)

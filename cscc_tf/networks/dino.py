@@ -62,21 +62,30 @@ def entropy(probabilities: Any) -> Any:
     return -tf.reduce_sum(tf.math.xlogy(probabilities, probabilities), axis=-1)
 
 
+def _head(width: int, options: PretrainOptions) -> keras.Sequential:
+    layers = [keras.Input((width,))]
+    for _ in range(2):
+        layers.append(keras.layers.Dense(options.head_width, kernel_initializer=small_normal()))
+        if options.normalises_head:
+            layers.append(keras.layers.BatchNormalization(epsilon=1e-5))
+        layers.append(keras.layers.Activation("gelu"))
+    return keras.Sequential([*layers, keras.layers.Dense(BOTTLENECK, kernel_initializer=small_normal())])
+
+
 class Projector(keras.layers.Layer):
     """NesT with the DINO head: views (tile, view, side, side, 3), 0..255, to (tile, view, output)."""
 
     def __init__(self, options: PretrainOptions) -> None:
         super().__init__(autocast=False, dtype="float32")
         self.backbone = NesT(options.network, options.global_size)
-        widths = (options.head_width, "gelu"), (options.head_width, "gelu"), (BOTTLENECK, None)
-        dense = [keras.layers.Dense(*width, kernel_initializer=small_normal()) for width in widths]
-        self.mlp = keras.Sequential([keras.Input((self.backbone.width,)), *dense])
+        self.mlp = _head(self.backbone.width, options)
         self.prototypes = self.add_weight((BOTTLENECK, options.head_outputs), small_normal())
         self.built = True
 
     def call(self, views: Any, training: bool = False) -> Any:
         images = (tf.reshape(views, (-1, *views.shape[2:])) / 255 - IMAGENET.mean) / IMAGENET.std
-        projected = tf.cast(self.mlp(self.backbone(images, training=training)), tf.float32)
+        # The head is never used for inference: the teacher's, too, is normalised by its own batch.
+        projected = self.mlp(tf.cast(self.backbone(images, training=training), tf.float32), training=True)
         outputs = tf.nn.l2_normalize(projected, axis=1) @ tf.nn.l2_normalize(self.prototypes.value, axis=0)
         return tf.reshape(outputs, (-1, views.shape[1], outputs.shape[-1]))
 

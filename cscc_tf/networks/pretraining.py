@@ -57,7 +57,8 @@ def pretrain_nest(tiles: TileSet, spec: TileSpec, settings: Settings, work: Path
     with ExitStack() as stack:
         for network in (dino.student.backbone, dino.teacher.backbone):
             stack.enter_context(devices.computing_in(network, policy))
-        dino.passes = _passes(dino)
+        # A normalised head depends on the split, so a resumed run keeps its own if that still fits.
+        dino.passes = max(_passes(dino), checkpoint.record().get("passes", 1))
         # The smallest crops gain nothing from more pixels than this.
         stream = stack.enter_context(open_stream(tiles, spec, min(spec.size, 2 * options.global_size)))
         history = _Loop(dino, stream, epochs, settings.seed).run(checkpoint)
@@ -92,7 +93,9 @@ class _Loop:
         with progress("Pre-training", (self.epochs - len(rows)) * math.ceil(tiles / batch_size)) as advance:
             while len(rows) < self.epochs:
                 rows.append(self._epoch(len(rows), batch_size, advance))
-                checkpoint.save({"history": rows}, state=values_of(self.dino.variables))
+                checkpoint.save(
+                    {"history": rows, "passes": self.dino.passes}, state=values_of(self.dino.variables)
+                )
         return pd.DataFrame(rows)
 
     def _order(self, epoch: int) -> np.ndarray:

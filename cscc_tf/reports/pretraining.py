@@ -38,7 +38,7 @@ def pretraining_report(
     if last.information < COLLAPSED_BELOW:
         report.warning(
             "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. "
-            "Train for more epochs, or lower pretrain.momentum and pretrain.head_outputs for a small cohort."
+            "Train for more epochs, or set pretrain.head_norm=true, which suits short runs and small cohorts."
         )
     report.fact("Loss", text.number(last.loss), f"{text.number(history.loss.iloc[0])} in the first epoch")
     report.fact("Information", text.number(last.information), "nats; near 0 is a collapse")

@@ -24,6 +24,8 @@ class PretrainOptions(Options):
     """Units in each hidden layer of the DINO head."""
     head_outputs: int = Field(65536, ge=2, le=2**18)
     """Outputs of the DINO head."""
+    head_norm: bool | None = None
+    """Batch-normalise the head, which keeps short runs from collapsing. Empty: for the two small networks."""
     batch_size: int = Field(64, ge=2, le=4096)
     """Tiles per update of the weights."""
     accumulation: int | None = Field(None, ge=1)
@@ -34,3 +36,7 @@ class PretrainOptions(Options):
     """The teacher's momentum at the start. Runs of a few thousand updates need a lower one."""
     tiles_per_slide: int | None = Field(None, ge=1)
     """Most tiles that one slide gives an epoch, drawn afresh each time. Empty: all."""
+
+    @property
+    def normalises_head(self) -> bool:
+        return self.network in ("nest-mini", "nest-micro") if self.head_norm is None else self.head_norm
