@@ -49,6 +49,9 @@ def plant_cohort(folder: Path, slides: int, settings: cscc_tf.Settings) -> Path:
         features += 0.4 * pool[number] + axes[2 + centre]
         features[: tumour_rows * COLUMNS] += 4 * axes[0] + 1.5 * outcome * axes[1]
         save_array(store.path(survey), np.maximum(features, 0, out=features).astype(np.float16))
+        save_array(
+            store.shifts_path(survey), (0.2 * pool[rng.integers(len(pool), size=8)]).astype(np.float16)
+        )
         stage = ("T1", "T2a", "T2b", "T3")[rng.integers(3) + outcome]
         rows.append((f"{name}.svs", f"{name}.geojson", name, "ABCD"[centre], outcome, stage))
     write_csv(

@@ -158,7 +158,7 @@ class RiskTrials:
                 for number, group in enumerate(groups)
             ]
         else:
-            trained = train_heads(data.store, examples, groups, getattr(settings, target).l2)
+            trained = train_heads(data.store, examples, groups, getattr(settings, target))
             # With a single split most patients are never scored, but their slides still need selecting.
             models, others = trained.without, dict.fromkeys(self.cohort.patient_id, trained.without[0])
         return others | {

@@ -17,7 +17,10 @@ from cscc_tf.networks.engine import encode
 from cscc_tf.networks.hardware import Precision, feature_precision
 from cscc_tf.networks.survey import SurveyedSlide, survey_slides, tiles_key
 from cscc_tf.slides.reader import SlideError, SlideSource
+from cscc_tf.slides.rescan import rescanned
 from cscc_tf.slides.tiles import TileSpec, open_tiles
+
+RESCANNED_TILES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,26 @@ class FeatureStore:
                 raise InputError("The backbone's features are too large to store. Choose another backbone.")
             save_array(path, features)
         return SlideFeatures(slide.source, slide.fingerprint, slide.grid, slide.stain, path)
+
+    def shifts_path(self, slide: SurveyedSlide) -> Path:
+        return self.path(slide).with_suffix(".shifts.npy")
+
+    def shifts(self, slide: SurveyedSlide) -> np.ndarray:
+        """How the features of a few of the slide's tiles would move if it were scanned again."""
+        path = self.shifts_path(slide)
+        if not path.exists():
+            count = min(RESCANNED_TILES, (len(slide.grid) + 1) // 2)
+            chosen = (2 * np.arange(count) + 1) * len(slide.grid) // (2 * count)
+            with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+
+                def read(number: int) -> np.ndarray | None:
+                    tile = tiled.read(chosen[number])
+                    return None if tile is None else rescanned(tile, number)
+
+                moved = encode(self.encoder.engine(self.spec.size, self.precision), read, np.arange(count))
+            moved -= self.get(slide).features[chosen]
+            save_array(path, moved[~np.isnan(moved[:, 0])].astype(np.float16))
+        return np.load(path)
 
     def fill(self, slides: Sequence[SurveyedSlide], executor: Executor) -> list[SlideFeatures | SlideError]:
         """`get` for many slides. One that fails does not stop the others."""

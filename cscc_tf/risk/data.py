@@ -83,6 +83,9 @@ def prepare(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> Ris
     if settings.recipe == "fast" and labelled:
         store = FeatureStore.of_backbone(settings.backbone, spec, settings)
         features = sift(labelled, store.fill([slide.survey for slide in labelled.values()], executor))
+        if settings.area.steadiness or settings.risk.steadiness:
+            pending = [slide for slide in features.values() if not store.shifts_path(slide).exists()]
+            executor.map(store.shifts, pending, label="Imitating other scanners")
     slides = [slide for slide in labelled.values() if slide.name not in excluded]
     if not slides:
         reasons = "\n".join(f"  {name}: {reason}" for name, reason in list(excluded.items())[:5])

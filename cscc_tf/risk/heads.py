@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,8 +38,17 @@ class Head:
         return np.concatenate([np.empty(0), *products]) + self.bias
 
 
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """Changes of features that should not move a logit: half their mean squared effect, times `weight`."""
+
+    rows: np.ndarray
+    used: np.ndarray
+    weight: float
+
+
 def fit_heads(
-    features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float
+    features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float, shifts: Shifts | None = None
 ) -> tuple[list[Head], Curve]:
     """Ridge logistic regressions on standardised features, one for each column of the row mask `used`.
 
@@ -52,7 +61,8 @@ def fit_heads(
     # Fixed blocks on our own threads, summed in order: the fit is the same on any number of cores.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(available_threads()) as pool:
         mean, scale = _standardise(features)
-        problem = _Problem(features, labels, used, l2, pool)
+        shifts = shifts or Shifts(features[:0], used[:0], 0.0)
+        problem = _Problem(features, labels, used, l2, replace(shifts, rows=shifts.rows / scale), pool)
         options = {"maxiter": MAX_STEPS, "ftol": 1e-6, "gtol": 1e-5}
         start = np.zeros((features.shape[1] + 1) * used.shape[1])
         best = minimize(
@@ -67,12 +77,22 @@ class _Problem:
     """The summed loss of all columns, over preconditioned weights."""
 
     def __init__(
-        self, features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float, pool: ThreadPoolExecutor
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        used: np.ndarray,
+        l2: float,
+        shifts: Shifts,
+        pool: ThreadPoolExecutor,
     ) -> None:
         self.features, self.used, self.l2, self.pool = features, used, l2, pool
         self.labels = labels.astype(np.float32)[:, None]
         self.share = (used / used.sum(axis=0)).astype(np.float32)
-        self.stretch, self.bias_stretch = _preconditioner(features, l2), TYPICAL_CURVATURE**-0.5
+        self.shifts = shifts.rows
+        self.shift_share = (shifts.weight * shifts.used / np.maximum(shifts.used.sum(axis=0), 1)).astype(
+            np.float32
+        )
+        self.stretch, self.bias_stretch = _preconditioner(features, shifts, l2), TYPICAL_CURVATURE**-0.5
         self.losses = np.zeros(used.shape, np.float32)
         self.curve: Curve = []
 
@@ -84,8 +104,9 @@ class _Problem:
         weights, biases = self.unpack(point)
         starts = range(0, len(self.features), CHUNK * CHUNKS_PER_TASK)
         slope = np.sum(list(self.pool.map(partial(self._slope, weights, biases), starts)), axis=0)
-        loss = (self.losses * self.share).sum(dtype=float) + self.l2 / 2 * np.square(weights).sum(dtype=float)
-        gradient = np.vstack([self.stretch(slope[:-1] + self.l2 * weights), slope[-1] * self.bias_stretch])
+        penalty_slope = self.l2 * weights + self.shifts.T @ (self.shifts @ weights * self.shift_share)
+        loss = (self.losses * self.share).sum(dtype=float) + (weights * penalty_slope).sum(dtype=float) / 2
+        gradient = np.vstack([self.stretch(slope[:-1] + penalty_slope), slope[-1] * self.bias_stretch])
         return loss, gradient.ravel().astype(float)
 
     def record(self, _: np.ndarray) -> None:
@@ -115,16 +136,18 @@ def _standardise(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, scale
 
 
-def _preconditioner(features: np.ndarray, l2: float) -> Callable[[np.ndarray], np.ndarray]:
+def _preconditioner(features: np.ndarray, shifts: Shifts, l2: float) -> Callable[[np.ndarray], np.ndarray]:
     """A symmetric map that evens out the loss's curvature along the features' main axes.
 
     It changes the number of steps, not the optimum.
     """
-    sample = features[:: max(1, len(features) // 2000)]
+    tiles, moves = (rows[:: max(1, len(rows) // 1000)] for rows in (features, shifts.rows))
+    parts = ((tiles, TYPICAL_CURVATURE), (moves, shifts.weight))
+    sample = np.vstack([rows * (weight / max(len(rows), 1)) ** 0.5 for rows, weight in parts])
     basis = sample.T @ np.random.default_rng(0).standard_normal((len(sample), MAIN_AXES), np.float32)
     basis = np.linalg.qr(sample.T @ (sample @ np.linalg.qr(basis).Q)).Q
     projected = sample @ basis
-    variances, rotation = np.linalg.eigh(projected.T @ projected / len(sample))
+    curvatures, rotation = np.linalg.eigh(projected.T @ projected)
     axes = basis @ rotation
-    gain = (TYPICAL_CURVATURE * np.maximum(variances, 0) + l2) ** -0.5
+    gain = (np.maximum(curvatures, 0) + l2) ** -0.5
     return lambda vectors: gain.max() * vectors + axes @ ((gain - gain.max())[:, None] * (axes.T @ vectors))

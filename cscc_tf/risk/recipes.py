@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.hardware import feature_precision
 from cscc_tf.risk.data import LabelledSlide, RiskData
 from cscc_tf.risk.examples import Examples
-from cscc_tf.risk.heads import Head, fit_heads, sigmoid
+from cscc_tf.risk.heads import Head, Shifts, fit_heads, sigmoid
 
 Target = Literal["area", "risk"]
 PAPER_EPOCHS = {"area": 40, "risk": 20}
@@ -40,7 +41,10 @@ class Trained:
 
 
 def train_heads(
-    store: FeatureStore, examples: Sequence[Examples], held_out: Sequence[Collection[str]], l2: float
+    store: FeatureStore,
+    examples: Sequence[Examples],
+    held_out: Sequence[Collection[str]],
+    options: AreaOptions | RiskOptions,
 ) -> Trained:
     """The `fast` recipe."""
     sizes = [len(item.indices) for item in examples]
@@ -53,7 +57,12 @@ def train_heads(
         labels.append(item.labels[readable])
         owners.append([item.slide.patient_id not in group for group in ((), *held_out)])
     used = np.repeat(owners, list(map(len, labels)), axis=0)
-    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used, l2)
+    shifts = None
+    if options.steadiness:
+        moved = [store.shifts(item.slide.survey) for item in examples]
+        own = np.repeat(owners, list(map(len, moved)), axis=0)
+        shifts = Shifts(np.concatenate(moved), own, options.steadiness)
+    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used, options.l2, shifts)
     history = pd.DataFrame(curve, columns=["loss", "validation_loss"]).assign(step=range(1, len(curve) + 1))
     final, *without = (Classifier(store, head) for head in heads)
     return Trained(final, without, history)

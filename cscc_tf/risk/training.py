@@ -72,7 +72,7 @@ def fit(data: RiskData, fold: Fold, settings: Settings, work: Path) -> Fitted:
         _check_examples(target, examples, groups, () if data.store else fold.validation)
         if data.store is None:
             return train_all_layers(target, data, examples, groups, fold.validation, settings, work)
-        return train_heads(data.store, examples, groups, getattr(settings, target).l2)
+        return train_heads(data.store, examples, groups, getattr(settings, target))
 
     def unseen(trained: Trained, slide: LabelledSlide) -> Classifier:
         return trained.without[group_of[slide.patient_id]] if groups else trained.final

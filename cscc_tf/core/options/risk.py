@@ -15,6 +15,8 @@ class AreaOptions(Options):
 
     l2: float = Field(default=0.03, gt=0)
     """Ridge penalty of the `fast` recipe's area head, on standardised features."""
+    steadiness: float = Field(default=3.0, ge=0)
+    """Penalty on that head's logit moving when a tile is blurred or recompressed, as between scanners."""
     tiles_per_slide: int = Field(default=256, ge=1)
     """Most tiles that one slide gives the `fast` recipe's area head."""
     cutoff: Probability | None = None
@@ -26,6 +28,8 @@ class RiskOptions(Options):
 
     l2: float = Field(default=0.1, gt=0)
     """Ridge penalty of the `fast` recipe's risk head, on standardised features."""
+    steadiness: float = Field(default=3.0, ge=0)
+    """Penalty on that head's logit moving when a tile is blurred or recompressed, as between scanners."""
     tiles_per_tumour: int = Field(default=500, ge=1)
     """Most tiles that one tumour gives the risk model in training."""
     area_model: bool = True

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from cscc_tf.risk.heads import fit_heads, sigmoid
+from cscc_tf.risk.heads import Shifts, fit_heads, sigmoid
 
 
 @pytest.fixture
@@ -23,6 +23,19 @@ def test_each_column_is_scikit_learns_fit_on_its_own_rows(problem):
         )
         assert sigmoid(head.logits(features)) == pytest.approx(peer.predict_proba(standard)[:, 1], abs=5e-3)
     assert curve[-1][0] < curve[0][0] and curve[-1][0] < curve[-1][1]
+
+
+def test_the_steadiness_penalty_is_at_its_optimum_and_only_in_the_columns_that_own_the_shift(problem):
+    features, labels, used = problem
+    shift = np.eye(200, dtype=np.float32)[:1]
+    plain, _ = fit_heads(features.copy(), labels, used, 0.03)
+    steady, _ = fit_heads(
+        features.copy(), labels, used, 0.03, Shifts(shift, np.array([[1, 0, 1, 1]], bool), 3)
+    )
+    weight, error = steady[0].weights[0], sigmoid(steady[0].logits(features)) - labels
+    slope = error @ features[:, 0] / len(labels) + (0.03 * features[:, 0].var() + 3) * weight
+    assert slope == pytest.approx(0, abs=5e-3) and 0 < weight < plain[0].weights[0] / 3
+    assert steady[1].weights == pytest.approx(plain[1].weights, abs=2e-3)
 
 
 def test_the_number_of_cores_changes_nothing(problem, monkeypatch):
