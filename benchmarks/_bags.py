@@ -30,14 +30,14 @@ def planted_slide(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Features, tile grades and depth of a slide whose grade shows in one focus of 4% of its tiles.
 
-    The rest of the tumour is a grade lower (well for a well slide), and reaches down in step with the depth.
+    The rest of the tumour is always well, so only the focus decides. It reaches down in step with the depth.
     """
     cells, grades, depth = lattice(tiles), np.zeros(tiles, int), np.nan
     if grade:
         share = rng.uniform(0.15, 0.8)
         depth = max(0.5, 10 * share + rng.normal(0, 0.5))
         tumour = max(1, round(share * tiles))
-        grades[:tumour] = max(grade - 1, 1)
+        grades[:tumour] = 1
         distance = np.linalg.norm(cells[:tumour] - cells[rng.integers(tumour)], axis=1)
         grades[np.argsort(distance, kind="stable")[: max(1, round(0.04 * tiles))]] = grade
     looks = np.random.default_rng(0).standard_normal((len(GRADES), width)) * 0.6

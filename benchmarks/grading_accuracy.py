@@ -11,7 +11,7 @@ from analysis.auc import auc
 from benchmarks._bags import planted_slide, write_cohort
 from benchmarks.harness import SHARED, Row
 
-REPEATS, SEEDS = (1, 2), (1, 2, 3, 4)
+REPEATS, SEEDS = (1, 2, 3), (1, 2, 3, 4)
 
 
 def classic(work: Path, name: str) -> Row:
@@ -23,6 +23,7 @@ def classic(work: Path, name: str) -> Row:
     )
     chosen = {
         "validation.folds": 10,
+        "grade.members": 1,
         "grade.learning_rate": 5e-4,
         "grade.weight_decay": 1e-4,
         "cache": work / "cache",
@@ -43,11 +44,11 @@ def classic(work: Path, name: str) -> Row:
 def planted_once(work: Path, seed: int) -> pd.DataFrame:
     """Attention on the deciding focus of held-out moderate and poor slides, for each way of training."""
     rng = np.random.default_rng(seed)
-    slides = [planted_slide(number % 4, int(rng.integers(200, 400)), rng) for number in range(160)]
+    slides = [planted_slide(number % 4, int(rng.integers(200, 300)), rng) for number in range(120)]
     cohort = write_cohort(
         work / f"planted-{seed}", ((features, grades.max(), depth) for features, grades, depth in slides)
     )
-    small = {"seed": seed, "epochs": 30, "grade.width": 32, "grade.learning_rate": 2e-3, "grade.members": 1}
+    small = {"seed": seed, "epochs": 20, "grade.width": 32, "grade.learning_rate": 3e-3, "grade.members": 1}
     small |= {"validation.test_share": 0.3, "cache": work / "cache"}
     ways = {"no ranking": {"grade.ranking": False}, "ranking": {}, "ranking and depth": {"grade.depth": True}}
     rows = {}
