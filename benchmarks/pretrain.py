@@ -15,7 +15,6 @@ IMAGES = SHARED / "data/tiles/ebhi_colon"
 SIDE, NEIGHBOURS = 64, 20
 SETTINGS = {
     "tile.size": 224,
-    "epochs": 7,
     "precision": "float32",
     "pretrain.network": "nest-micro",
     "pretrain.global_size": SIDE,
@@ -40,14 +39,14 @@ def run(work: Path) -> list[Row]:
     return [trained_and_probed(mosaic("cohort", work / "mosaic") / "cohort.csv", work / "encoder")]
 
 
-def trained_and_probed(cohort: Path, out: Path) -> Row:
+def trained_and_probed(cohort: Path, out: Path, epochs: int = 7) -> Row:
     import keras
 
     from cscc_tf.networks.backbones import load_backbone
     from cscc_tf.networks.nest import NesT
     from cscc_tf.networks.pretraining import nest_encoder
 
-    settings = cscc_tf.load_settings(None, SETTINGS)
+    settings = cscc_tf.load_settings(None, SETTINGS | {"epochs": epochs})
     row = call(
         "pretrain, nest-micro, centres A-C of the mosaic cohort",
         lambda: cscc_tf.pretrain(cohort, out=out, test_centres=["D"], settings=settings, overwrite=True),

@@ -1,5 +1,6 @@
 """The report and the card of `cscc pretrain`. They travel with the encoder, so they name nobody."""
 
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from cscc_tf.reports.model_card import describe_cohort, write_model_card
 from cscc_tf.slides.tiles import TileSpec
 
 COLLAPSED_BELOW = 0.05  # nats: one even split of the tiles into two kinds would give 0.69
+UNIFORM_ABOVE = 0.95  # of the largest entropy that a target can have
 CURVES = {"loss": "Loss", "entropy": "Entropy of a target", "information": "Information"}
 EXPLANATION = (
     "Information is how much the teacher's output says about which tile it saw, in nats: the entropy of a "
@@ -35,10 +37,11 @@ def pretraining_report(
         if held_out
         else "It has seen every patient of this cohort, so models that use it can be tested only on others."
     )
-    if last.information < COLLAPSED_BELOW:
+    uniform = last.entropy > UNIFORM_ABOVE * math.log(settings.pretrain.head_outputs)
+    if uniform or last.information < COLLAPSED_BELOW:
         report.warning(
             "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. "
-            "Train for more epochs, or set pretrain.head_norm=true, which suits short runs and small cohorts."
+            "This encoder may be no better than random. Train for more epochs, with pretrain.head_norm=true."
         )
     report.fact("Loss", text.number(last.loss), f"{text.number(history.loss.iloc[0])} in the first epoch")
     report.fact("Information", text.number(last.information), "nats; near 0 is a collapse")

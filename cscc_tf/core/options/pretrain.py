@@ -25,7 +25,7 @@ class PretrainOptions(Options):
     head_outputs: int = Field(65536, ge=2, le=2**18)
     """Outputs of the DINO head."""
     head_norm: bool | None = None
-    """Batch-normalise the head, which keeps short runs from collapsing. Empty: for the two small networks."""
+    """Batch-normalise the head, which resists collapse in short runs. Empty: for the two small networks."""
     batch_size: int = Field(64, ge=2, le=4096)
     """Tiles per update of the weights."""
     accumulation: int | None = Field(None, ge=1)
