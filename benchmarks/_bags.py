@@ -40,7 +40,7 @@ def planted_slide(
         grades[:tumour] = 1
         distance = np.linalg.norm(cells[:tumour] - cells[rng.integers(tumour)], axis=1)
         grades[np.argsort(distance, kind="stable")[: max(1, round(0.04 * tiles))]] = grade
-    looks = np.random.default_rng(0).standard_normal((len(GRADES), width)) * 0.6
+    looks = np.random.default_rng(0).standard_normal((len(GRADES), width))
     features = 1 + looks[grades] + rng.normal(0, 0.2, width) + rng.standard_normal((tiles, width))
     return features.astype(np.float16), grades, depth
 

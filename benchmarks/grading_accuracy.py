@@ -48,7 +48,14 @@ def planted_once(work: Path, seed: int) -> pd.DataFrame:
     cohort = write_cohort(
         work / f"planted-{seed}", ((features, grades.max(), depth) for features, grades, depth in slides)
     )
-    small = {"seed": seed, "epochs": 20, "grade.width": 32, "grade.learning_rate": 3e-3, "grade.members": 1}
+    small = {
+        "seed": seed,
+        "epochs": 20,
+        "grade.batch_size": 4,
+        "grade.width": 32,
+        "grade.learning_rate": 3e-3,
+        "grade.members": 1,
+    }
     small |= {"validation.test_share": 0.3, "cache": work / "cache"}
     ways = {"no ranking": {"grade.ranking": False}, "ranking": {}, "ranking and depth": {"grade.depth": True}}
     rows = {}
