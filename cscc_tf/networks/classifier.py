@@ -47,12 +47,12 @@ class TileClassifier:
         sums = [self._learn(*part) for part in in_passes(self.strategy, self.passes, *arrays)]
         self.optimizer.learning_rate = rate
         self._update()
-        return np.sum(sums, axis=0, dtype=np.float64)
+        return np.array(sums, np.float64).sum(axis=0)
 
     def score(self, batch: Batch) -> np.ndarray:
         """The same sums in inference mode, without augmentation."""
         parts = in_passes(self.strategy, self.passes, batch.weights, batch.tiles, batch.labels)
-        return np.sum([self._score(*part) for part in parts], axis=0, dtype=np.float64)
+        return np.array([self._score(*part) for part in parts], np.float64).sum(axis=0)
 
     def measure_statistics(self, batches: Iterable[Batch], rng: np.random.Generator) -> None:
         """Set the inference statistics to what the present weights meet in training."""

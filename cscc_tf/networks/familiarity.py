@@ -79,8 +79,9 @@ class Familiarity:
             return None
         vectors, folds = _directions(slide_means[usable]), owners % FOLDS
         distances = _left_out(lambda known, new: FeatureCloud.fit(known).distances(new), vectors, folds)
-        limits = _feature_limits(distances, np.asarray(n_tiles)[usable])
-        return cls(FeatureCloud.fit(vectors), *limits, *_stain_range(_stain_values(stains[usable]), folds))
+        counts, limits = _feature_limits(distances, np.asarray(n_tiles)[usable])
+        stain_range = _stain_range(_stain_values(stains[usable]), folds)
+        return cls(FeatureCloud.fit(vectors), counts, limits, *stain_range)
 
     def reason(self, slide_mean: np.ndarray, stain: np.ndarray, n_tiles: int) -> str:
         """Why the slide is unfamiliar, as a sentence, or "" if it is not."""
@@ -92,7 +93,7 @@ class Familiarity:
         if n_tiles < 1 or not np.isfinite(slide_mean).all():
             return ""
         limit = math.exp(np.interp(np.log(n_tiles), np.log(self.tile_counts), np.log(self.feature_limits)))
-        ratio = math.sqrt(max(self.cloud.distances(_directions(slide_mean)), 0) / limit)
+        ratio = math.sqrt(max(float(self.cloud.distances(_directions(slide_mean))), 0) / limit)
         if ratio <= 1:
             return ""
         return (
