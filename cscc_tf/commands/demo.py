@@ -1,6 +1,7 @@
 """`cscc demo`: both studies, from slides to reports, on a cohort that it invents."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from analysis.report import Report
@@ -47,7 +48,7 @@ def demo(
         return run.finish("\n".join([f"Synthetic cohort, wholly invented: {table}", *lines]))
 
 
-def _with_defaults(settings: Settings, defaults: dict[str, object]) -> Settings:
+def _with_defaults(settings: Settings, defaults: Mapping[str, object]) -> Settings:
     given = flatten(settings.model_dump())
     return settings.updated({key: value for key, value in defaults.items() if given[key] is None})
 

@@ -147,7 +147,10 @@ def _training(
 ) -> Training:
     means = {name: mean_features(slide.features) for name, slide in data.features.items()}
     return Training(
-        *(gather(results, folds, name) for name in ("history", "cutoffs", "trials", "chosen", "in_sample")),
+        **{
+            name: gather(results, folds, name)
+            for name in ("history", "cutoffs", "trials", "chosen", "in_sample")
+        },
         trials_per_fold=tune,
         precision=data.store.precision if data.store else None,
         centre_guesses=centre_from_features(data.cohort, means, settings.seed) if means else None,

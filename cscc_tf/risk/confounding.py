@@ -37,7 +37,7 @@ def mean_features(features: np.ndarray) -> np.ndarray:
     """The mean of evenly spaced tiles, so that little of the cache is read. Lost tiles are NaN rows."""
     sample = np.asarray(features[:: math.ceil(len(features) / TILES_PER_SLIDE)], np.float32)
     readable = sample[~np.isnan(sample[:, 0])]
-    return readable.mean(axis=0) if len(readable) else np.nanmean(features, axis=0, dtype=np.float32)
+    return np.nanmean(readable if len(readable) else np.asarray(features, np.float32), axis=0)
 
 
 def centre_from_features(cohort: pd.DataFrame, means: Mapping[str, np.ndarray], seed: int) -> pd.DataFrame:
