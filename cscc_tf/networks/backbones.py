@@ -90,6 +90,8 @@ def _encoder(name: str, body: keras.Model, pixels: Pixels | None, size: int) -> 
             f"backbone '{name}' is not an image encoder: it must take one RGB image, channels last, "
             "and give one output. Choose another backbone."
         )
+    if isinstance(body, keras.Sequential):  # which has no `input` until it is called
+        body = keras.Model(body.inputs[0], body.outputs[0])
     side = shape[1]
     images = keras.Input((None, None, 3) if side is None else (size, size, 3), name="tiles")
     values = images if side is None else _resized(images, size, side)

@@ -73,6 +73,13 @@ def test_a_random_start_is_seeded(tiny_backbone):
     assert not np.allclose(first, other)
 
 
+def test_a_sequential_file_that_gives_a_feature_map_is_pooled(tmp_path):
+    network = keras.Sequential([keras.Input((None, None, 3)), keras.layers.Conv2D(4, 3)])
+    network.save(tmp_path / "map.keras")
+    found = load_backbone(str(tmp_path / "map.keras"), 64)(TILES)
+    np.testing.assert_allclose(found, np.mean(network(TILES), axis=(1, 2)), atol=1e-2)
+
+
 def test_an_application_gets_its_own_preprocessing():
     encoder = load_backbone("VGG16", 32, pretrained=False)
     prepared = keras.Model(encoder.input, encoder.layers[-3].output)(TILES)
