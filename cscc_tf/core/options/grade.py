@@ -14,15 +14,15 @@ class GraphOptions(Options):
 
     links: Literal["both", "spatial"] = "both"
     """`both` joins tiles that lie close and tiles that look alike; `spatial` only the first."""
-    spatial_neighbours: int = Field(8, ge=1, le=64)
+    spatial_neighbours: int = Field(default=8, ge=1, le=64)
     """Nearest tiles on the slide that each tile is linked to."""
-    semantic_neighbours: int = Field(4, ge=1, le=64)
+    semantic_neighbours: int = Field(default=4, ge=1, le=64)
     """Most similar tiles that each tile is linked to before diffusion."""
-    restart: float = Field(0.15, ge=0.05, lt=1)
+    restart: float = Field(default=0.15, ge=0.05, lt=1)
     """PageRank's restart probability. Lower values spread links further."""
-    diffused_neighbours: int = Field(16, ge=1, le=256)
+    diffused_neighbours: int = Field(default=16, ge=1, le=256)
     """Links that each tile keeps after diffusion."""
-    tolerance: float = Field(1e-3, ge=1e-6, le=0.1)
+    tolerance: float = Field(default=1e-3, ge=1e-6, le=0.1)
     """On large slides, diffusion stops following a walk that carries less than this share."""
 
 
@@ -38,39 +38,39 @@ class GradeOptions(Options):
     depth: bool = False
     """Also teach RACR-MIL to predict `thickness_mm`."""
     graph: GraphOptions = GraphOptions()
-    width: int | None = Field(None, ge=8, le=4096, multiple_of=4)
+    width: int | None = Field(default=None, ge=8, le=4096, multiple_of=4)
     """Size of a tile's embedding. Empty: each model's published size."""
-    dropout: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(default=None, ge=0, lt=1)
     """Dropout rate. Empty: each model's published rate."""
-    temperature: float = Field(0.1, gt=0)
+    temperature: float = Field(default=0.1, gt=0)
     """Divides the cosine similarities of RACR-MIL's classifier. 1 is the formula as printed."""
     rank_on: Literal["scores", "weights"] = "scores"
     """The ranking losses compare raw attention `scores`, or softmax `weights` as printed."""
-    inter_weight: float = Field(0.5, ge=0)
+    inter_weight: float = Field(default=0.5, ge=0)
     """Weight of the loss that puts worse grades first."""
-    intra_weight: float = Field(0.25, ge=0)
+    intra_weight: float = Field(default=0.25, ge=0)
     """Weight of the loss that puts the surer tiles of a grade first."""
-    ranking_start: int = Field(5, ge=0)
+    ranking_start: int = Field(default=5, ge=0)
     """Epochs before the ranking losses begin."""
-    depth_weight: float = Field(1.0, ge=0)
+    depth_weight: float = Field(default=1.0, ge=0)
     """Weight of the depth loss."""
     depth_loss: Literal["barron", "printed"] = "barron"
     """Geman-McClure loss of an error r: 2r²/(r²+16) as Barron defines it, or r²/(r²+8) as printed."""
-    learning_rate: float = Field(1e-4, gt=0, le=1)
+    learning_rate: float = Field(default=1e-4, gt=0, le=1)
     """Adam's step size."""
-    weight_decay: float = Field(0.0, ge=0, le=1)
+    weight_decay: float = Field(default=0.0, ge=0, le=1)
     """L2 penalty on the kernels, added to their gradients."""
-    batch_size: int = Field(16, ge=1)
+    batch_size: int = Field(default=16, ge=1)
     """Slides per step."""
-    balance: float = Field(0.999, ge=0, lt=1)
+    balance: float = Field(default=0.999, ge=0, lt=1)
     """Beta of class-balanced sampling. 0 draws every slide equally often."""
     standardise: bool | None = None
     """Scale each feature by the training slides' mean and spread. Empty: yes, but no for `recipe: paper`."""
-    members: int | None = Field(None, ge=1, le=20)
+    members: int | None = Field(default=None, ge=1, le=20)
     """Networks to average, each validated on other patients. Empty: 5, but 1 for `recipe: paper`."""
-    patience: int | None = Field(None, ge=1)
+    patience: int | None = Field(default=None, ge=1)
     """Stop after this many epochs without a gain in validation. Empty: 10, but never for `recipe: paper`."""
-    coverage: float = Field(0.9, gt=0, lt=1)
+    coverage: float = Field(default=0.9, gt=0, lt=1)
     """How often a slide's set of plausible grades should hold the true one."""
     export_bags: bool = False
     """Also write each slide's features to bags/ as an .h5 file in the layout of CLAM and TRIDENT."""
