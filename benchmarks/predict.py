@@ -83,19 +83,16 @@ def run(work: Path) -> list[Row]:
     colon = trained(work / "colon", mosaic("cohort", work / "mosaic") / "cohort.csv", "tile.size=224")
     rejected = json.loads((colon / "model.json").read_text())["screen"]["rejected"]
     weaker, predict = with_weaker_screen(model, slide, rejected), partial(predicted, work)
-    peer, peer_40x = wsinfer("WSInfer", slide), wsinfer("WSInfer at 40x", fine)
-    cases = [
-        (predict("default", model, slide), peer),
-        (predict("default, 40x", model, fine), peer_40x),
-        (predict("no screen", model, slide, *NO_SCREEN), peer),
-        (predict(f"screen rejecting {rejected:.0%}, as on the mosaic cohort", weaker, slide), peer),
-        (predict("oneDNN limited to AVX2 (the peer is not)", model, slide, ONEDNN_MAX_CPU_ISA="AVX2"), peer),
-        (predict("float32, no screen", model, slide, *EXACT), peer),
-        (predict("two fine-tuned networks, no screen", two, slide), peer),
-        (predict("two fine-tuned networks, float32", two, slide, *EXACT), peer),
-        (
-            call("Python API", lambda: cscc_tf.predict(model, slide, out=work / "runs" / uuid.uuid4().hex)),
-            peer,
-        ),
+    peer = wsinfer("WSInfer", slide)
+    rows = [
+        predict("default", model, slide),
+        predict("default, 40x (the peer reads the 20x copy)", model, fine),
+        predict("two fine-tuned networks, no screen", two, slide),
+        predict("no screen", model, slide, *NO_SCREEN),
+        predict(f"screen rejecting {rejected:.0%}, as on the mosaic cohort", weaker, slide),
+        predict("oneDNN limited to AVX2 (the peer is not)", model, slide, ONEDNN_MAX_CPU_ISA="AVX2"),
+        call("Python API", lambda: cscc_tf.predict(model, slide, out=work / "runs" / uuid.uuid4().hex)),
+        predict("float32, no screen", model, slide, *EXACT),
+        predict("two fine-tuned networks, float32", two, slide, *EXACT),
     ]
-    return [*filter(None, (peer, peer_40x)), *(row.versus(other) if other else row for row, other in cases)]
+    return [peer, *(row.versus(peer) for row in rows)] if peer else rows

@@ -20,7 +20,7 @@ def cell(text: str | None) -> str:
 
 
 def commands() -> Iterator[str]:
-    yield "# Commands\n\nThis is `cscc COMMAND --help` for each command. [Files](files.md) gives the exit codes."
+    yield "# Commands\n\nEach is as `cscc COMMAND --help` shows it. [Files](files.md) gives the exit codes."
     for name, command in typer.main.get_command(app).commands.items():  # type: ignore[attr-defined]
         yield f"\n## cscc {name}\n\n{cell(command.help)}\n\n| Argument or option | Meaning |\n| --- | --- |"
         for parameter in command.params:
@@ -43,8 +43,8 @@ def settings_table(options: BaseModel, prefix: str = "") -> Iterator[str]:
 
 def settings() -> Iterator[str]:
     yield (
-        "# Settings\n\nSettings come from `--config study.yaml`, then from each `--set key=value`. In the file, "
-        "write dotted keys or\nnested sections. An unknown key is an error that suggests the nearest one."
+        "# Settings\n\nSettings come from `--config study.yaml`, then from each `--set key=value`. "
+        "In the file, write dotted keys or\nnested sections. An unknown key is an error that suggests the nearest one."
     )
     yield from settings_table(cscc_tf.Settings())
 
@@ -52,8 +52,8 @@ def settings() -> Iterator[str]:
 def python() -> Iterator[str]:
     yield (
         "# Python\n\nEach command is a function of the same name in `cscc_tf`. Bad input raises "
-        "`cscc_tf.InputError`.\nImport `cscc_tf` before TensorFlow, Keras or keras-hub: it sets variables that "
-        "they read once.\n[The researcher's guide](researcher.md#from-python) has an example."
+        "`cscc_tf.InputError`.\nImport `cscc_tf` before TensorFlow, Keras or keras-hub: it sets "
+        "variables that they read once.\n[The researcher's guide](researcher.md#from-python) has an example."
     )
     for name in ("load_settings", *COMMANDS, "Result"):
         item = getattr(cscc_tf, name)

@@ -69,9 +69,9 @@ def make_bag(
     values = np.ascontiguousarray(features)
     wide = values.astype(np.float32)
     mean, square = wide.mean(axis=0), np.einsum("nd,nd->d", wide, wide) / len(wide)
-    content = hashlib.sha256(values)
+    content = hashlib.sha256(values.data)
     if xy is not None:
-        content.update(np.ascontiguousarray(xy / extent, np.float64))
+        content.update(np.ascontiguousarray(xy / extent, np.float64).data)
     return Bag(slide, features, xy, extent, len(values), mean, square, content.hexdigest(), **labels)
 
 

@@ -1,6 +1,7 @@
 """A batch of slides as a TF-GNN graph, with one component per slide, and the operations on it."""
 
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -21,7 +22,7 @@ TILES, LINKS = "tiles", "links"
 # Edges whose two ends are gathered at once: few enough to stay in the processor's cache.
 EDGE_CHUNK = 512
 
-Graph = tfgnn.GraphTensor
+Graph: TypeAlias = tfgnn.GraphTensor
 
 
 def graph_tensor(batch: Mapping[str, tf.Tensor]) -> Graph:

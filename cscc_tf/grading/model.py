@@ -96,7 +96,10 @@ class GradeModel:
         return cls(
             Grader(record.options, members, **{name: getattr(record, name) for name in CALIBRATION}),
             FeatureSource(
-                record.encoder, record.features, record.tiles, record.tiles and Encoder(folder / ENCODER)
+                record.encoder,
+                record.features,
+                record.tiles,
+                Encoder(folder / ENCODER) if record.tiles else None,
             ),
             Familiarity.load(folder / FAMILIARITY) if FAMILIARITY in record.files else None,
             Seen.from_json(record.seen),

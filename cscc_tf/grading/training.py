@@ -156,7 +156,7 @@ def train_member(
 
 def feature_scaling(bags: Sequence[Bag], standardise: bool) -> tuple[np.ndarray, np.ndarray]:
     """What to subtract from each feature, and what to multiply it by. Each slide counts equally."""
-    mean = np.mean([bag.mean for bag in bags], axis=0, dtype=np.float64)
+    mean = np.array([bag.mean for bag in bags], np.float64).mean(axis=0)
     variance = np.maximum(np.mean([bag.square for bag in bags], axis=0, dtype=np.float64) - mean**2, 0)
     if not standardise or not variance.any():
         return np.zeros_like(mean), np.ones_like(mean)

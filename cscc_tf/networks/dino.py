@@ -15,7 +15,7 @@ from cscc_tf.networks.tile_stream import Batch
 from cscc_tf.networks.views import GLOBAL_VIEWS
 
 BOTTLENECK = 256
-TEACHER_TEMPERATURE, STUDENT_TEMPERATURE = 0.04, 0.1
+STUDENT_TEMPERATURE = 0.1
 CENTRE_MOMENTUM = 0.9
 RATE_BATCH, FINAL_RATE = 256, 1e-6
 WARM_UP_EPOCHS, LONGEST_WARM_UP = 10, 0.1  # the second is a share of the run
@@ -47,8 +47,8 @@ def scheduled(done: float, epochs: int, batch_size: int, options: PretrainOption
     )
 
 
-def teacher_targets(outputs: Any, centre: Any) -> Any:
-    return tf.nn.softmax((outputs - centre) / TEACHER_TEMPERATURE)
+def teacher_targets(outputs: Any, centre: Any, temperature: float) -> Any:
+    return tf.nn.softmax((outputs - centre) / temperature)
 
 
 def distillation_loss(targets: Any, student: Any) -> Any:
@@ -131,7 +131,7 @@ class Dino:
     def _learn_part(self, shares: Any, packed: Any) -> tuple[Any, ...]:
         views = self.unpack(packed)
         outputs = self.teacher(views[0], training=False)
-        targets = teacher_targets(outputs, self.centre)
+        targets = teacher_targets(outputs, self.centre, self.options.teacher_temperature)
         with tf.GradientTape() as tape:
             student = tf.concat([self.student(group, training=True) for group in views], axis=1)
             loss = tf.reduce_sum(distillation_loss(targets, student) * shares)

@@ -28,7 +28,7 @@ class SlideFeatures(SurveyedSlide):
     path: Path
 
     @property
-    def features(self) -> np.ndarray:
+    def features(self) -> np.memmap:
         """A float16 row per tile of the grid, mapped from disk anew on each use. A lost tile's is NaN."""
         return np.load(self.path, mmap_mode="r")
 

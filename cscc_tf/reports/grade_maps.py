@@ -107,7 +107,9 @@ def add_localisation(report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, 
     """Scores of the tumour slides that have outlines."""
     outlined = cohort[cohort.annotation_path.notna() & (cohort.grade != GRADES[0])]
     with ThreadPoolExecutor(available_threads()) as pool:
-        table = pd.DataFrame(pool.map(lambda item: _localise(*item, settings), drawable(outlined, tiles)))
+        table = pd.DataFrame(
+            pool.map(lambda item: _localise(item[0], item[1], item[2], settings), drawable(outlined, tiles))
+        )
     if table.empty:
         return
     section, scores = report.section("Attention against the outlines"), table.reindex(columns=list(MEASURES))

@@ -59,8 +59,7 @@ def eligible_outcomes(cohort: pd.DataFrame) -> pd.Series:
 
 
 def tile_spec(settings: Settings) -> TileSpec:
-    scope = "tile" if settings.recipe == "paper" else "slide"
-    return TileSpec.of(settings, scope=scope)
+    return TileSpec.of(settings, scope="tile" if settings.recipe == "paper" else "slide")
 
 
 def prepare(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> RiskData:

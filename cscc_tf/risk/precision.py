@@ -30,7 +30,7 @@ def measure(model: RiskModel, tiles: Sequence[np.ndarray]) -> dict[Precision, Re
     """Each reduced precision's error on these tiles, for those that are accurate enough to pay."""
 
     def logits(precision: Precision) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for encoder, names in model.passes:
             engine = encoder.engine(model.spec.size, precision)
             features = encode(engine, tiles.__getitem__, np.arange(len(tiles)))

@@ -105,7 +105,7 @@ def train_all_layers(
             Encoder.save(result.encoder, data.spec.size, encoder.folder)
         store = FeatureStore(encoder, data.spec, feature_precision(settings.precision), folder / "features")
         trained.append(
-            (Classifier(store, Head(np.float32(result.weights), float(result.bias))), result.history)
+            (Classifier(store, Head(result.weights.astype(np.float32), float(result.bias))), result.history)
         )
     final, *without = (classifier for classifier, _ in trained)
     names = {"epoch": "step", "val_loss": "validation_loss", "val_accuracy": "validation_accuracy"}

@@ -82,7 +82,7 @@ def fit(data: RiskData, fold: Fold, settings: Settings, work: Path) -> Fitted:
         cap = settings.area.tiles_per_slide if data.store else None
         area = train("area", area_examples(slides, cap, settings.seed))
     needed = slides if groups else [slide for slide in slides if not area or np.isnan(slide.labels).all()]
-    roi = {slide: _area_scores(area and unseen(area, slide), slide) for slide in needed}
+    roi = {slide: _area_scores(unseen(area, slide) if area else None, slide) for slide in needed}
     roi_cutoff = fit_roi_cutoff(_tile_table(roi, {}), settings) if groups else given_cutoffs(settings).roi
 
     # The risk model learns from outlined tiles; where a slide has no outline, from selected ones.

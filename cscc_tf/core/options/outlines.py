@@ -27,7 +27,7 @@ class OutlineOptions(Options):
     """Classes that are cut out of the ROI."""
     grades: dict[str, Literal["well", "moderate", "poor"]] = {}
     """The grade of each class whose name does not say it, such as {Red: poor}. These classes are ROI."""
-    overlap: float = Field(0.5, gt=0, le=1)
+    overlap: float = Field(default=0.5, gt=0, le=1)
     """A tile is ROI when at least this share of it lies inside the outlines."""
     origin: Literal["auto", "bounds", "full"] = "auto"
     """Where pixel (0, 0) is: the corner of the scanned area or of the full image. `auto`: by program."""

@@ -12,29 +12,33 @@ class PretrainOptions(Options):
 
     network: Literal["nest-s", "nest-t", "nest-mini", "nest-micro"] = "nest-s"
     """`nest-s` is the paper's. `nest-mini` and `nest-micro` are for small cohorts and for CPUs."""
-    global_size: int = Field(224, ge=16, le=512, multiple_of=16)
+    global_size: int = Field(default=224, ge=16, le=512, multiple_of=16)
     """Pixels a side of the two large views."""
-    local_size: int = Field(96, ge=16, le=512, multiple_of=16)
+    local_size: int = Field(default=96, ge=16, le=512, multiple_of=16)
     """Pixels a side of the small views."""
-    local_views: int = Field(8, ge=0, le=32)
+    local_views: int = Field(default=8, ge=0, le=32)
     """Small views of each tile."""
-    feature_size: int | None = Field(None, ge=16, le=1024, multiple_of=16)
+    feature_size: int | None = Field(default=None, ge=16, le=1024, multiple_of=16)
     """The finished encoder resizes tiles to this. Empty: `global_size`."""
-    head_width: int = Field(2048, ge=8, le=8192)
+    head_width: int = Field(default=2048, ge=8, le=8192)
     """Units in each hidden layer of the DINO head."""
-    head_outputs: int = Field(65536, ge=2, le=2**18)
+    head_outputs: int = Field(default=65536, ge=2, le=2**18)
     """Outputs of the DINO head."""
     head_norm: bool | None = None
     """Batch-normalise the head, which resists collapse in short runs. Empty: for the two small networks."""
-    batch_size: int = Field(64, ge=2, le=4096)
+    batch_size: int = Field(default=64, ge=2, le=4096)
     """Tiles per update of the weights."""
-    accumulation: int | None = Field(None, ge=1)
+    accumulation: int | None = Field(default=None, ge=1)
     """Passes that one batch is split into, to save memory. Empty: the fewest that fit."""
-    learning_rate: float = Field(5e-4, gt=0, le=1)
+    learning_rate: float = Field(default=5e-4, gt=0, le=1)
     """The peak rate for a batch of 256. It is scaled in proportion for other batches."""
-    momentum: float = Field(0.996, ge=0, lt=1)
+    momentum: float = Field(default=0.996, ge=0, lt=1)
     """The teacher's momentum at the start. Runs of a few thousand updates need a lower one."""
-    tiles_per_slide: int | None = Field(None, ge=1)
+    teacher_temperature: float = Field(default=0.04, gt=0, lt=0.1)
+    """Lower sharpens the teacher's targets, which keeps a short run from fading to uniform ones."""
+    colour_strength: float = Field(default=1.0, ge=0, le=1)
+    """Scales the views' colour jitter, and their chances of being grey or solarised."""
+    tiles_per_slide: int | None = Field(default=None, ge=1)
     """Most tiles that one slide gives an epoch, drawn afresh each time. Empty: all."""
 
     @property

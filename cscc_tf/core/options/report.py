@@ -12,17 +12,17 @@ class ReportOptions(Options):
 
     heatmap: Literal["raw", "percentile", "binary", "extremes"] = "raw"
     """Scores as they are, ranked within the slide, split at a cut-off, or without the borderline ones."""
-    binary_cutoff: float = Field(0.6, ge=0, le=1)
+    binary_cutoff: float = Field(default=0.6, ge=0, le=1)
     """Where `binary` splits risk scores. Area scores are split at the area model's own cut-off."""
-    opacity: float = Field(0.6, gt=0, le=1)
+    opacity: float = Field(default=0.6, gt=0, le=1)
     """Opacity of the colours over the slide."""
-    blur: float = Field(0, ge=0, le=10)
+    blur: float = Field(default=0, ge=0, le=10)
     """Gaussian smoothing of the heatmap, in tile widths."""
-    heatmap_pixels: int = Field(720, ge=360, le=4096)
+    heatmap_pixels: int = Field(default=720, ge=360, le=4096)
     """The longer side of a heatmap."""
-    top_tiles: int = Field(10, ge=0, le=100)
+    top_tiles: int = Field(default=10, ge=0, le=100)
     """How many of a tumour's highest- and of its lowest-scoring tiles are shown and exported."""
-    inline_tumours: int = Field(30, ge=0)
+    inline_tumours: int = Field(default=30, ge=0)
     """Most tumours shown in report.html itself. Every tumour also has a page of its own."""
     qupath_origin: Literal["bounds", "full"] = "bounds"
     """Where exported GeoJSON starts. `full` is for slides added to QuPath with `--no-crop`."""

@@ -60,7 +60,7 @@ def test_the_loss_averages_the_18_pairs_of_different_views():
         for s in range(10)
         if s != t
     ]
-    found = distillation_loss(teacher_targets(teacher, centre), student)
+    found = distillation_loss(teacher_targets(teacher, centre, 0.04), student)
     np.testing.assert_allclose(found, np.sum(pairs, axis=0) / 18, rtol=1e-5)
 
 
