@@ -44,7 +44,8 @@ def settings_table(options: BaseModel, prefix: str = "") -> Iterator[str]:
 def settings() -> Iterator[str]:
     yield (
         "# Settings\n\nSettings come from `--config study.yaml`, then from each `--set key=value`. "
-        "In the file, write dotted keys or\nnested sections. An unknown key is an error that suggests the nearest one."
+        "In the file, write dotted keys or\nnested sections. "
+        "An unknown key is an error that suggests the nearest one."
     )
     yield from settings_table(cscc_tf.Settings())
 
