@@ -11,6 +11,7 @@ from cscc_tf.reports.risk_curves import training_curves
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.risk.data import RiskData, eligible_outcomes
 from cscc_tf.risk.model import RiskModel
+from cscc_tf.risk.precision import SAFETY
 from cscc_tf.risk.training import Fitted
 
 NOT_A_TEST = (
@@ -90,7 +91,7 @@ def describe_shortcuts(model: RiskModel) -> dict[str, str]:
         f"{precision}: error allowed for, in logits": ", ".join(
             f"{name} {error.margin:.2g}" for name, error in reduced.errors.items()
         )
-        + f" (twice the largest on {reduced.tiles} tiles)"
+        + f" ({SAFETY:g} times the largest on {reduced.tiles} tiles)"
         for precision, reduced in model.record.precisions.items()
     } or {"Precision": "float32 only"}
     if (screen := model.record.screen) is None:

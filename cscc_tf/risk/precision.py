@@ -9,7 +9,7 @@ from cscc_tf.networks.engine import encode
 from cscc_tf.networks.hardware import Precision, has_gpu, reduced_precisions
 from cscc_tf.risk.model import LogitError, Reduced, RiskModel
 
-SAFETY = 2.0  # the margin, as a multiple of the largest error seen
+SAFETY = 3.0  # the margin, as a multiple of the largest error seen: int8 errors have long tails
 WORTHWHILE = 0.1  # a typical error above this share of the logits' spread would mostly be rescored
 PROBE_TOLERANCE = 1.5
 

@@ -125,7 +125,7 @@ def test_the_screen_stops_after_its_trial_on_a_slide_that_is_mostly_roi():
     assert slide.screened.sum() < 10
 
 
-def test_a_steady_error_is_corrected_and_the_rest_is_doubled():
+def test_a_steady_error_is_corrected_and_the_rest_is_tripled():
     exact = np.linspace(-5, 5, 100)
     error = logit_error((exact - 0.5) / 1.1 + np.resize([0.1, -0.1], 100), exact)
-    assert (error.slope, error.shift, error.margin) == pytest.approx((1.1, 0.5, 0.22), abs=0.02)
+    assert (error.slope, error.shift, error.margin) == pytest.approx((1.1, 0.5, 0.33), abs=0.03)
