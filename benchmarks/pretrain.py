@@ -23,7 +23,9 @@ SETTINGS = {
     "pretrain.head_width": 256,
     "pretrain.head_outputs": 256,
     "pretrain.batch_size": 32,
-    "pretrain.learning_rate": 4e-3,
+    "pretrain.learning_rate": 8e-3,
+    "pretrain.centring": "sinkhorn",
+    "pretrain.teacher_temperature": 0.02,
     "pretrain.momentum": 0.95,
 }
 
@@ -39,7 +41,7 @@ def run(work: Path) -> list[Row]:
     return [trained_and_probed(mosaic("cohort", work / "mosaic") / "cohort.csv", work / "encoder")]
 
 
-def trained_and_probed(cohort: Path, out: Path, epochs: int = 7) -> Row:
+def trained_and_probed(cohort: Path, out: Path, epochs: int = 10) -> Row:
     import keras
 
     from cscc_tf.networks.backbones import load_backbone

@@ -16,7 +16,7 @@ from cscc_tf.networks.views import GLOBAL_VIEWS
 
 BOTTLENECK = 256
 STUDENT_TEMPERATURE = 0.1
-CENTRE_MOMENTUM = 0.9
+CENTRE_MOMENTUM, SINKHORN_STEPS = 0.9, 3
 RATE_BATCH, FINAL_RATE = 256, 1e-6
 WARM_UP_EPOCHS, LONGEST_WARM_UP = 10, 0.1  # the second is a share of the run
 WEIGHT_DECAY = (0.04, 0.4)
@@ -49,6 +49,14 @@ def scheduled(done: float, epochs: int, batch_size: int, options: PretrainOption
 
 def teacher_targets(outputs: Any, centre: Any, temperature: float) -> Any:
     return tf.nn.softmax((outputs - centre) / temperature)
+
+
+def balanced_targets(outputs: Any, temperature: float) -> Any:
+    """Sinkhorn-Knopp (Caron et al., 2020): targets whose mean over the batch is near uniform."""
+    logits = outputs / temperature
+    for _ in range(SINKHORN_STEPS):
+        logits = tf.nn.log_softmax(logits - tf.reduce_logsumexp(logits, axis=(0, 1)))
+    return tf.exp(logits)
 
 
 def distillation_loss(targets: Any, student: Any) -> Any:
@@ -131,7 +139,10 @@ class Dino:
     def _learn_part(self, shares: Any, packed: Any) -> tuple[Any, ...]:
         views = self.unpack(packed)
         outputs = self.teacher(views[0], training=False)
-        targets = teacher_targets(outputs, self.centre, self.options.teacher_temperature)
+        if self.options.centring == "sinkhorn":
+            targets = balanced_targets(outputs, self.options.teacher_temperature)
+        else:
+            targets = teacher_targets(outputs, self.centre, self.options.teacher_temperature)
         with tf.GradientTape() as tape:
             student = tf.concat([self.student(group, training=True) for group in views], axis=1)
             loss = tf.reduce_sum(distillation_loss(targets, student) * shares)

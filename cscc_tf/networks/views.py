@@ -24,12 +24,12 @@ def packed_views(tile: np.ndarray, options: PretrainOptions, rng: np.random.Gene
     image, large, small = Image.fromarray(tile), options.global_size, options.local_size
 
     def view(area: tuple[float, float], size: int, blur_chance: float) -> Image.Image:
-        result = _recoloured(_flipped(_cropped(image, area, size, rng), rng), options.colour_strength, rng)
+        result = _recoloured(_flipped(_cropped(image, area, size, rng), rng), rng)
         radius = rng.uniform(*BLUR_RADIUS) * large / PUBLISHED_GLOBAL_SIZE
         return result.filter(ImageFilter.GaussianBlur(radius)) if rng.random() < blur_chance else result
 
     first, second = view(GLOBAL_AREA, large, FIRST_BLUR_CHANCE), view(GLOBAL_AREA, large, SECOND_BLUR_CHANCE)
-    second = ImageOps.solarize(second) if rng.random() < SOLARISE_CHANCE * options.colour_strength else second
+    second = ImageOps.solarize(second) if rng.random() < SOLARISE_CHANCE else second
     local = [view(LOCAL_AREA, small, LOCAL_BLUR_CHANCE) for _ in range(options.local_views)]
     return np.frombuffer(b"".join(each.tobytes() for each in (first, second, *local)), np.uint8)
 
@@ -52,15 +52,15 @@ def _flipped(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     return image
 
 
-def _recoloured(image: Image.Image, scale: float, rng: np.random.Generator) -> Image.Image:
+def _recoloured(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     if rng.random() < JITTER_CHANCE:
         for step in rng.permutation(len(JITTERS) + 1):
             if step == len(JITTERS):
-                image = _hue_turned(image, scale * rng.uniform(-HUE_JITTER, HUE_JITTER))
+                image = _hue_turned(image, rng.uniform(-HUE_JITTER, HUE_JITTER))
             else:
                 enhancer, strength = JITTERS[step]
-                image = enhancer(image).enhance(1 + scale * rng.uniform(-strength, strength))
-    return image.convert("L").convert("RGB") if rng.random() < scale * GREY_CHANCE else image
+                image = enhancer(image).enhance(rng.uniform(1 - strength, 1 + strength))
+    return image.convert("L").convert("RGB") if rng.random() < GREY_CHANCE else image
 
 
 def _hue_turned(image: Image.Image, turns: float) -> Image.Image:

@@ -35,9 +35,9 @@ class PretrainOptions(Options):
     momentum: float = Field(default=0.996, ge=0, lt=1)
     """The teacher's momentum at the start. Runs of a few thousand updates need a lower one."""
     teacher_temperature: float = Field(default=0.04, gt=0, lt=0.1)
-    """Lower sharpens the teacher's targets, which keeps a short run from fading to uniform ones."""
-    colour_strength: float = Field(default=1.0, ge=0, le=1)
-    """Scales the views' colour jitter, and their chances of being grey or solarised."""
+    """Lower sharpens the teacher's targets."""
+    centring: Literal["mean", "sinkhorn"] = "mean"
+    """`mean` is DINO's running centre. `sinkhorn` spreads each batch over the outputs, for short runs."""
     tiles_per_slide: int | None = Field(default=None, ge=1)
     """Most tiles that one slide gives an epoch, drawn afresh each time. Empty: all."""
 

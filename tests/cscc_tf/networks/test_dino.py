@@ -5,7 +5,7 @@ import pytest
 from scipy.special import erf, log_softmax, softmax
 
 from cscc_tf.core.options.pretrain import PretrainOptions
-from cscc_tf.networks.dino import distillation_loss, scheduled, teacher_targets
+from cscc_tf.networks.dino import balanced_targets, distillation_loss, scheduled, teacher_targets
 from cscc_tf.networks.nest import BlockTransformer, NesT, from_blocks, to_blocks
 from cscc_tf.networks.views import packed_views
 
@@ -62,6 +62,14 @@ def test_the_loss_averages_the_18_pairs_of_different_views():
     ]
     found = distillation_loss(teacher_targets(teacher, centre, 0.04), student)
     np.testing.assert_allclose(found, np.sum(pairs, axis=0) / 18, rtol=1e-5)
+
+
+def test_sinkhorn_spreads_targets_that_all_favour_one_output():
+    outputs = np.float32(np.random.default_rng(0).normal(size=(32, 2, 4)) / 20 + [1, 0, 0, 0])
+    targets = balanced_targets(outputs, 0.04).numpy()
+    np.testing.assert_allclose(targets.sum(axis=2), 1, rtol=1e-5)
+    np.testing.assert_allclose(targets.mean(axis=(0, 1)), 0.25, atol=0.02)
+    assert targets.max(axis=2).mean() > 0.45
 
 
 def test_the_schedules_meet_their_published_ends():
