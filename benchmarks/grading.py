@@ -59,7 +59,8 @@ def epoch(work: Path, slides: int = 16) -> Row:
         np.savez(work / "peer" / f"{bag.slide}.npz", x=bag.features, edge_index=ends, y=[bag.grade])
     script = Path(__file__).with_name("_grading_peer.py")
     seconds = [
-        float(process("peer", PEER_PYTHON, script, work / "peer", together).note) for together in (1, 16)
+        float(process("peer", PEER_PYTHON, "-P", script, work / "peer", together).note)
+        for together in (1, 16)
     ]
     note = f"the peer took {seconds[0]:.1f} s a slide at a time, and {seconds[1]:.1f} s in whole batches"
     return ours.versus(Row("PyTorch Geometric", min(seconds))).noting(note)
