@@ -95,7 +95,8 @@ def _call_sentence(comparison: Comparison) -> str:
         sentence += (
             f" Its positive predictive value is {text.percent(call.ppv)} here, where "
             f"{text.percent(call.events / call.n)} had the event, and would be {text.percent(stated['ppv'])} "
-            f"at a prevalence of {100 * stated['prevalence']:g}%."
+            f"at a prevalence of {100 * stated['prevalence']:g}% "
+            f"(95% CI {text.percent(stated['ppv_low'])} to {text.percent(stated['ppv_high'])})."
         )
     return sentence
 
