@@ -27,9 +27,9 @@ TILING = {"recipe", "backbone", "pretrained", "seed", "precision", "tile", "tiss
 _CALL = ("risk.tiles_per_tumour", "risk.aggregate", "risk.band")
 # What else a trial's score depends on.
 READ_BY = {
-    "roi, fast": ("area.l2", "area.tiles_per_slide"),
+    "roi, fast": ("area.l2", "area.steadiness", "area.tiles_per_slide"),
     "roi, paper": ("finetune", "epochs"),
-    "risk, fast": ("risk.l2", *_CALL, "risk.area_model", "area"),
+    "risk, fast": ("risk.l2", "risk.steadiness", *_CALL, "risk.area_model", "area"),
     "risk, paper": ("finetune", "epochs", *_CALL),
     "grade": ("grade", "epochs"),
 }
