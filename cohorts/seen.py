@@ -91,16 +91,16 @@ class Seen:
         *,
         what: str = "The model",
         test: Iterable[str] | None = None,
+        remedy: str = "Test on other patients. If these are other people with the same ids, give both "
+        "cohorts their own names with --set table.name=NAME.",
     ) -> None:
         """Raise InputError if a test patient has been seen. `test` picks patients out of the cohort."""
+        if not self:
+            return
         marked = self.marks(cohort, fingerprints, cohort_name)
         patients = set(cohort.loc[marked, "patient_id"])
         if patients := patients if test is None else patients & set(test):
-            raise InputError(
-                f"{what} has already seen {len(patients)} of the test patients ({quoted(sorted(patients))}), "
-                "so they cannot be test data. Test on other patients. If these are other people with the "
-                "same ids, give both cohorts their own names with --set table.name=NAME."
-            )
+            raise already_seen(what, patients, remedy)
 
     def to_json(self) -> dict[str, Any]:
         records = [vars(r) | {"slides": sorted(r.slides), "hashes": sorted(r.hashes)} for r in self.records]
@@ -123,6 +123,13 @@ class Seen:
                 f"The record of whom was seen in training cannot be read ({error}). "
                 "Restore the file, or use the version of cscc-tf that wrote it."
             ) from None
+
+
+def already_seen(what: str, patients: set[str], remedy: str) -> InputError:
+    return InputError(
+        f"{what} has already seen {len(patients)} of the test patients ({quoted(sorted(patients))}), "
+        f"so they cannot be test data. {remedy}"
+    )
 
 
 def _hash(*parts: str) -> str:

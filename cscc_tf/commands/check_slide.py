@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from shapely.geometry.base import BaseGeometry
 
-from cscc_tf.commands.preflight import Findings, Row, has_outline_error, inspect_files, source_of
+from cscc_tf.commands.preflight import Findings, Row, has_outline_error, inspect_files
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.survey import require_tissue
+from cscc_tf.networks.survey import require_tissue, source_of
 from cscc_tf.reports.check import SlideView, view_slide
 from cscc_tf.slides.outlines import OutlineError, Outlines, place_outlines
 from cscc_tf.slides.outlines.geometry import merged

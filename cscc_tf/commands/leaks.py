@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cohorts.errors import InputError
-from cohorts.problems import quoted
-from cohorts.seen import Fingerprints, Seen
+from cohorts.seen import Fingerprints, Seen, already_seen
 from cohorts.splits import Fold
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_seen
@@ -31,7 +30,7 @@ def refuse_leaks(
         ),
     }
     for what, (seen, remedy) in earlier.items():
-        _refuse(what, _seen_patients(seen, cohort, fingerprints, settings) & tested, remedy)
+        seen.refuse(cohort, fingerprints, settings.table.name, what=what, test=tested, remedy=remedy)
     _check_reference(cohort, tested, settings)
 
 
@@ -44,27 +43,11 @@ def refuse_seen(
     test: Sequence[str] | None = None,
 ) -> None:
     """Check a frozen model. Pass the whole cohort, and the `test` patients if they are not all of it."""
-    patients = _seen_patients(seen, cohort, fingerprints, settings)
-    _refuse(
-        what,
-        patients if test is None else patients & set(test),
+    remedy = (
         "Name patients that it has not seen, with --test-centre or --splits, or in a table of their own. If "
-        "these are other people with the same ids, give this cohort its own name with --set table.name=NAME.",
+        "these are other people with the same ids, give this cohort its own name with --set table.name=NAME."
     )
-
-
-def _seen_patients(
-    seen: Seen, cohort: pd.DataFrame, fingerprints: Fingerprints, settings: Settings
-) -> set[str]:
-    return set(cohort.patient_id[seen.marks(cohort, fingerprints, settings.table.name)]) if seen else set()
-
-
-def _refuse(what: str, patients: set[str], remedy: str) -> None:
-    if patients:
-        raise InputError(
-            f"{what} has already seen {len(patients)} of the test patients ({quoted(sorted(patients))}), "
-            f"so they cannot be test data. {remedy}"
-        )
+    seen.refuse(cohort, fingerprints, settings.table.name, what=what, test=test, remedy=remedy)
 
 
 def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings) -> None:
@@ -79,8 +62,10 @@ def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings)
             f"tissue. Say whose it is with --set validation.reference_from=PATIENT_ID, or ={OUTSIDE} if it "
             "is from nobody in this cohort; or leave out stain.reference to use the published one."
         )
-    _refuse(
-        f"The stain reference {reference}",
-        {origin} & tested,
-        "Take it from a patient who is never tested, or leave out stain.reference to use the published one.",
-    )
+    if origin in tested:
+        raise already_seen(
+            f"The stain reference {reference}",
+            {origin},
+            "Take it from a patient who is never tested, or leave out stain.reference to use the "
+            "published one.",
+        )

@@ -15,6 +15,7 @@ from cscc_tf.core.executor import available_threads
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.progress import track
 from cscc_tf.core.settings import Settings
+from cscc_tf.networks.survey import source_of
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.outlines import GRADES, OutlineError, Outlines, Role, class_roles, read_outlines
 from cscc_tf.slides.outlines.classes import (
@@ -26,7 +27,7 @@ from cscc_tf.slides.outlines.classes import (
 )
 from cscc_tf.slides.outlines.model import UNCLASSIFIED
 from cscc_tf.slides.outlines.placing import place_outlines, share_off_slide
-from cscc_tf.slides.reader import Slide, SlideError, SlideSource, open_slide
+from cscc_tf.slides.reader import Slide, SlideError, open_slide
 
 Row = Mapping[str, Any]
 Value = TypeVar("Value")
@@ -95,10 +96,6 @@ def rows_of(cohort: pd.DataFrame) -> list[Row]:
 def in_threads(function: Callable[[Row], Value], rows: Sequence[Row], label: str) -> list[Value]:
     with ThreadPoolExecutor(available_threads()) as pool:
         return list(track(pool.map(function, rows), label, len(rows)))
-
-
-def source_of(row: Row) -> SlideSource:
-    return SlideSource(row["path"], None if pd.isna(row["mpp"]) else float(row["mpp"]))
 
 
 def holds_tumour(row: Row) -> bool:

@@ -25,10 +25,13 @@ class SurveyedSlide:
     stain: np.ndarray
 
 
+def source_of(row: Mapping[str, Any]) -> SlideSource:
+    return SlideSource(row["path"], None if pd.isna(row["mpp"]) else float(row["mpp"]))
+
+
 def slide_sources(cohort: pd.DataFrame) -> list[SlideSource]:
     """One for each row of a cohort."""
-    scales = (None if pd.isna(mpp) else float(mpp) for mpp in cohort.mpp)
-    return [SlideSource(path, mpp) for path, mpp in zip(cohort.path, scales, strict=True)]
+    return [source_of(row) for row in cohort[["path", "mpp"]].to_dict("records")]
 
 
 def tiles_key(content: str, source: SlideSource, spec: TileSpec) -> str:
