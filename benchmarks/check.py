@@ -11,8 +11,8 @@ import shapely
 import cscc_tf
 from benchmarks.harness import Row, call, cli, mosaic
 from cscc_tf.commands.check import check
-from cscc_tf.reports.qupath import write_geojson
-from cscc_tf.reports.risk_predictions import prediction_report
+from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.reports.risk.predictions import prediction_report
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide

@@ -46,7 +46,7 @@ def run(work: Path, share: float = 0.04) -> list[Row]:
 
 def outlined_tiles(cohort: Path) -> list[tuple]:
     """(slide, tile, outcome) of each tile that trains the risk model."""
-    from cscc_tf.commands.inputs import load_cohort
+    from cscc_tf.commands.common.inputs import load_cohort
     from cscc_tf.core.executor import Executor
     from cscc_tf.core.settings import load_settings
     from cscc_tf.risk.data import prepare

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cscc_tf.commands.study import Design, check_task
+from cscc_tf.commands.common.study import Design, check_task
 from cscc_tf.core.run import Result
 from cscc_tf.core.settings import Settings
 
@@ -28,9 +28,9 @@ def ablate(
     check_task(task)
     design = Design.of(split, test_centres, splits, train_centres)
     if task == "grade":
-        from cscc_tf.commands.ablate_grade import ablate_grade as study
+        from cscc_tf.commands.grade.ablate import ablate_grade as study
     else:
-        from cscc_tf.commands.ablate_risk import ablate_risk as study
+        from cscc_tf.commands.risk.ablate import ablate_risk as study
     return study(
         Path(cohort),
         out=Path(out),

@@ -12,9 +12,9 @@ from analysis import text
 from cohorts.cohort import inspect_cohort
 from cohorts.errors import InputError
 from cohorts.problems import Problem, quoted
-from cscc_tf.commands.check_slide import BAG, Inspection, inspect_slide
-from cscc_tf.commands.estimate import estimate_study, free_bytes, matrix_flops
-from cscc_tf.commands.preflight import file_problems, in_threads, rows_of
+from cscc_tf.commands.checking.estimate import estimate_study, free_bytes, matrix_flops
+from cscc_tf.commands.checking.preflight import file_problems, in_threads, rows_of
+from cscc_tf.commands.checking.slide import BAG, Inspection, inspect_slide
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import RECORD, Result, open_run
 from cscc_tf.core.settings import Settings

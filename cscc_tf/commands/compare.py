@@ -11,8 +11,8 @@ from analysis.comparison import compare_table
 from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
-from cscc_tf.commands.comparing import Roles, plan_comparison
-from cscc_tf.commands.joining import Table, read_joined
+from cscc_tf.commands.clinical.comparing import Roles, plan_comparison
+from cscc_tf.commands.clinical.joining import Table, read_joined
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 

@@ -8,7 +8,7 @@ from analysis.report import Report
 from cscc_tf.commands.validate import validate
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings, flatten
-from cscc_tf.reports.study_design import new_study_report
+from cscc_tf.reports.design import new_study_report
 from cscc_tf.slides.synthetic import make_cohort
 
 PATIENTS = 64

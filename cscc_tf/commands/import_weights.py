@@ -7,14 +7,14 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.seen import Seen
-from cscc_tf.commands.inputs import fingerprints_of, prediction_inputs
+from cscc_tf.commands.common.inputs import fingerprints_of, prediction_inputs
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import Result, Run, digest, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.published import TILE_SIZE, PublishedNetwork, build_network, read_arrays
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
-from cscc_tf.reports.imported import imported_report, write_imported_card
+from cscc_tf.reports.risk.imported import imported_report, write_imported_card
 from cscc_tf.risk import export
 from cscc_tf.risk.cutoffs import given_cutoffs
 from cscc_tf.risk.heads import Head

@@ -12,8 +12,8 @@ from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
 from cohorts.headers import find_sources
 from cohorts.problems import Problem, refuse
-from cscc_tf.commands import gathering
-from cscc_tf.commands.study_file import study_text
+from cscc_tf.commands.drafting import gathering
+from cscc_tf.commands.drafting.study_file import study_text
 from cscc_tf.core.settings import Settings, load_settings
 
 

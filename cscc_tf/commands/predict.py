@@ -23,9 +23,9 @@ def predict(
     result has the tables "tumours" and "tiles", and a grade model's has "slides".
     """
     if read_record(Path(model))["kind"] == "grade":
-        from cscc_tf.commands.predict_grade import predict_grade as run
+        from cscc_tf.commands.grade.predict import predict_grade as run
     else:
-        from cscc_tf.commands.predict_risk import predict_risk as run
+        from cscc_tf.commands.risk.predict import predict_risk as run
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
     return run(
         Path(model), paths, out=Path(out), mpp=mpp, settings=settings or Settings(), overwrite=overwrite

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cscc_tf.commands.study import check_task
+from cscc_tf.commands.common.study import check_task
 from cscc_tf.core.run import Result
 from cscc_tf.core.settings import Settings
 
@@ -25,9 +25,9 @@ def train(
     """
     check_task(task)
     if task == "grade":
-        from cscc_tf.commands.train_grade import train_grade as run
+        from cscc_tf.commands.grade.train import train_grade as run
     else:
-        from cscc_tf.commands.train_risk import train_risk as run
+        from cscc_tf.commands.risk.train import train_risk as run
     return run(
         Path(cohort),
         out=Path(out),

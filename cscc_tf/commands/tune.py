@@ -7,10 +7,10 @@ import yaml
 
 from cohorts.files import write_text
 from cohorts.seen import Seen
-from cscc_tf.commands.inputs import content_hashes, load_cohort, training_patients
-from cscc_tf.commands.preflight import preflight
-from cscc_tf.commands.tune_fold import Prepared, prepare_search
-from cscc_tf.commands.tune_space import set_up
+from cscc_tf.commands.checking.preflight import preflight
+from cscc_tf.commands.common.inputs import content_hashes, load_cohort, training_patients
+from cscc_tf.commands.search.fold import Prepared, prepare_search
+from cscc_tf.commands.search.space import set_up
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import Result, digest, open_run
 from cscc_tf.core.settings import Settings

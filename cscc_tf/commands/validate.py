@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cohorts.errors import InputError
-from cscc_tf.commands.study import Design, check_task
+from cscc_tf.commands.common.study import Design, check_task
 from cscc_tf.core.run import Result
 from cscc_tf.core.settings import Settings
 
@@ -47,13 +47,13 @@ def validate(
     shared: dict[str, Any] = {"out": Path(out), "design": design, "overwrite": overwrite}
     shared["settings"] = settings or Settings()
     if task == "grade":
-        from cscc_tf.commands.validate_grade import validate_grade
+        from cscc_tf.commands.grade.validate import validate_grade
 
         return validate_grade(table, tune=tune, model=frozen, **shared)
     if frozen:
-        from cscc_tf.commands.validate_frozen_risk import validate_frozen_risk
+        from cscc_tf.commands.risk.validate_frozen import validate_frozen_risk
 
         return validate_frozen_risk(table, model=frozen, **shared)
-    from cscc_tf.commands.validate_risk import validate_risk
+    from cscc_tf.commands.risk.validate import validate_risk
 
     return validate_risk(table, tune=tune, **shared)

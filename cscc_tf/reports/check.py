@@ -15,7 +15,7 @@ from cohorts.cohort import tumour_table
 from cohorts.schema import GRADES
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
-from cscc_tf.reports.heatmaps import backdrop, category_map, rejected_marks
+from cscc_tf.reports.maps.heatmaps import backdrop, category_map, rejected_marks
 from cscc_tf.slides.reader import DamagedRegion, Slide
 from cscc_tf.slides.tiles import TileGrid
 

@@ -9,7 +9,7 @@ import pytest
 
 import cscc_tf
 from benchmarks.interruptions import Moment, finished_work, tables, watch
-from cscc_tf.commands.inputs import load_cohort
+from cscc_tf.commands.common.inputs import load_cohort
 from cscc_tf.core.executor import Executor
 from cscc_tf.risk.data import prepare
 

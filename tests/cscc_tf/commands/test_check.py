@@ -8,8 +8,8 @@ import pytest
 import cscc_tf
 from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
-from cscc_tf.commands.estimate import estimate_study
-from cscc_tf.commands.preflight import preflight
+from cscc_tf.commands.checking.estimate import estimate_study
+from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.reports import check as check_report
 from cscc_tf.slides.synthetic import write_slide
 from tests.support.outlines import box, feature, plain_slide, qupath, write

@@ -13,8 +13,8 @@ from analysis.sections import add_comparison
 from analysis.writeup.summary import answers, warnings
 from benchmarks._predictions import predictions
 from cscc_tf import InputError, compare, load_settings
-from cscc_tf.commands.comparing import analyse
-from cscc_tf.commands.joining import read_joined
+from cscc_tf.commands.clinical.comparing import analyse
+from cscc_tf.commands.clinical.joining import read_joined
 
 BARE = ["tumour_id", "patient_id", "metastasis", "score"]
 STAGES = np.array(["T1", "T2a", "T2b", "T3"])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cscc_tf.commands.inputs import fingerprints_of, load_cohort
+from cscc_tf.commands.common.inputs import fingerprints_of, load_cohort
 from cscc_tf.networks.backbones import load_backbone
 from cscc_tf.networks.checkpoint import Checkpoint
 from cscc_tf.networks.weights import backbone_seen

@@ -9,7 +9,7 @@ from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cohorts.splits import Fold, splits_table
-from cscc_tf.commands.study import (
+from cscc_tf.commands.common.study import (
     Design,
     choose_variants,
     frozen_fold,

@@ -12,12 +12,12 @@ from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cohorts.splits import make_folds
 from cscc_tf.cli.tune import trial_table
-from cscc_tf.commands import tune_risk
-from cscc_tf.commands.inputs import fingerprints_of, load_cohort
-from cscc_tf.commands.tune_fold import tune_in_fold
-from cscc_tf.commands.tune_grade import slide_metrics
-from cscc_tf.commands.tune_scores import auc_within_folds, log_loss, scores_at
-from cscc_tf.commands.tune_space import set_up
+from cscc_tf.commands.common.inputs import fingerprints_of, load_cohort
+from cscc_tf.commands.search import risk_trial as tune_risk
+from cscc_tf.commands.search.fold import tune_in_fold
+from cscc_tf.commands.search.grade_trial import slide_metrics
+from cscc_tf.commands.search.scores import auc_within_folds, log_loss, scores_at
+from cscc_tf.commands.search.space import set_up
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.slides.tiles import TileGrid
 from tuning.trials import Plan, Trial

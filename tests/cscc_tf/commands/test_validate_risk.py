@@ -7,7 +7,7 @@ import shapely
 
 import cscc_tf
 from cohorts.errors import InputError
-from cscc_tf.commands import validate_risk
+from cscc_tf.commands.risk import validate as validate_risk
 from tests.support.studies import editable, saved
 
 

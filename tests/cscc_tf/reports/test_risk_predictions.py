@@ -10,9 +10,9 @@ from PIL import Image
 
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
-from cscc_tf.reports.qupath import write_geojson
-from cscc_tf.reports.risk_predictions import prediction_report
-from cscc_tf.reports.tumour import extreme_tiles, view_tumour
+from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.reports.risk.predictions import prediction_report
+from cscc_tf.reports.risk.tumour import extreme_tiles, view_tumour
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide

@@ -6,11 +6,11 @@ import pytest
 
 from analysis.report import Report
 from cscc_tf import Settings
-from cscc_tf.reports.study_area import coverage_table
-from cscc_tf.reports.study_certainty import certainty, set_aside_table
-from cscc_tf.reports.study_checks import add_checks
-from cscc_tf.reports.study_findings import Training
-from cscc_tf.reports.study_methods import add_methods
+from cscc_tf.reports.risk_study.area import coverage_table
+from cscc_tf.reports.risk_study.certainty import certainty, set_aside_table
+from cscc_tf.reports.risk_study.checks import add_checks
+from cscc_tf.reports.risk_study.findings import Training
+from cscc_tf.reports.risk_study.methods import add_methods
 from cscc_tf.reports.tripod import checklist
 from cscc_tf.risk.aggregate import Cutoffs
 from cscc_tf.risk.data import tile_spec

@@ -1,0 +1,1 @@
+"""The checks of `check`, some of which run before every long command."""

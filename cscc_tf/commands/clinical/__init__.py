@@ -1,0 +1,1 @@
+"""From clinical columns to a comparison, for `compare` and `validate risk`."""

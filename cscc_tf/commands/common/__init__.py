@@ -1,0 +1,1 @@
+"""Inputs, folds and leak refusals, the same for both methods."""

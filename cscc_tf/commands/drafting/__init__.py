@@ -1,0 +1,1 @@
+"""The cohort table and study file that `init` drafts."""

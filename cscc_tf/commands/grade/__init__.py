@@ -1,0 +1,1 @@
+"""The RACR-MIL side of `train`, `predict`, `validate` and `ablate`."""

@@ -1,0 +1,1 @@
+"""The cSCCNet side of `train`, `predict`, `validate` and `ablate`."""

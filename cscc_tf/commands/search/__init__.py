@@ -1,0 +1,1 @@
+"""The spaces, trials and scores of `tune` and `validate --tune`."""

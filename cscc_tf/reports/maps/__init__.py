@@ -1,0 +1,1 @@
+"""Tile values drawn over a slide, or exported to QuPath."""

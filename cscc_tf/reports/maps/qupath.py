@@ -1,0 +1,108 @@
+"""Tile scores as GeoJSON that QuPath imports in the right place."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import ArrayLike
+from PIL import ImageColor
+
+from cohorts.files import write_text
+from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.reports.names import file_stems
+from cscc_tf.reports.risk.scored import ScoredSlide, is_selected, statuses
+from cscc_tf.risk.aggregate import Cutoffs
+from cscc_tf.slides.reader import open_slide
+
+FOLDER = "qupath"
+_CLASSES = {
+    "Higher risk": "#d55e00",
+    "Borderline": "#e69f00",
+    "Lower risk": "#0072b2",
+    "Not selected": "#7b8794",
+    "Skipped by the screen": "#b8c0c8",
+    "Lost": "#1f2933",
+}
+
+
+def write_geojson(
+    tiles: pd.DataFrame,
+    slides: Iterable[ScoredSlide],
+    cutoffs: Cutoffs,
+    *,
+    options: ReportOptions,
+    out: Path,
+) -> dict[str, Path]:
+    """Write `out/qupath/<slide>.geojson` for each slide: its tiles' scores and the selected area."""
+    slides = list(slides)
+    stems, rows = file_stems(slide.name for slide in slides), tiles.groupby("slide").indices
+    paths = {slide.name: Path(out) / FOLDER / f"{stems[slide.name]}.geojson" for slide in slides}
+    for slide in slides:
+        own = tiles.iloc[rows.get(slide.name, [])]
+        with open_slide(slide.source) as opened:
+            offset = opened.offset if options.qupath_origin == "bounds" else (0, 0)
+        xy, scores = own[["x", "y"]].to_numpy(), {name: own[name] for name in ("roi_score", "risk_score")}
+        classes, selected = _risk_classes(own, cutoffs), is_selected(own, cutoffs)
+        write_tiles(paths[slide.name], xy, slide.grid.extent, offset, scores, classes, _CLASSES, roi=selected)
+    return paths
+
+
+def _risk_classes(tiles: pd.DataFrame, cutoffs: Cutoffs) -> list[str]:
+    risk, status = tiles.risk_score.to_numpy(float), statuses(tiles)
+    cases = {
+        "Lost": status == "lost",
+        "Skipped by the screen": status == "screened",
+        "Not selected": ~is_selected(tiles, cutoffs),
+        "Borderline": cutoffs.borderline(risk),
+        "Higher risk": risk > cutoffs.risk,
+    }
+    return np.select(list(cases.values()), list(cases), "Lower risk").tolist()
+
+
+def write_tiles(
+    path: Path,
+    xy: ArrayLike,
+    extent: int,
+    offset: tuple[int, int],
+    measurements: Mapping[str, ArrayLike],
+    classes: Sequence[str],
+    colours: Mapping[str, str],
+    *,
+    roi: ArrayLike | None = None,
+) -> None:
+    """Write a QuPath tile for each level-0 corner in `xy`, and one annotation around those marked `roi`.
+
+    QuPath counts from the corner of the scanned area, which is the slide's `offset`. NaN is left out.
+    """
+    corners = np.reshape(xy, (-1, 2)).astype(int) - offset
+    values = {name: np.asarray(column, float).tolist() for name, column in measurements.items()}
+    labels = {name: {"name": name, "color": ImageColor.getrgb(colour)} for name, colour in colours.items()}
+    features = []
+    for index, (x, y) in enumerate(corners.tolist()):
+        ring = [[x, y], [x + extent, y], [x + extent, y + extent], [x, y + extent], [x, y]]
+        known = {name: column[index] for name, column in values.items() if np.isfinite(column[index])}
+        properties = {"objectType": "tile", "classification": labels[classes[index]], "measurements": known}
+        features.append(_feature({"type": "Polygon", "coordinates": [ring]}, properties))
+    if roi is not None and np.any(roi):
+        tumour = {"name": "Tumor", "color": [200, 0, 0]}
+        properties = {
+            "objectType": "annotation",
+            "name": "Selected by the area model",
+            "classification": tumour,
+        }
+        features.append(_feature(_area_of(corners[np.asarray(roi)], extent), properties))
+    write_text(path, json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":")))
+
+
+def _feature(geometry: dict[str, Any], properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _area_of(corners: np.ndarray, extent: int) -> dict[str, Any]:
+    """Rounded corners can leave a pixel between neighbouring tiles, which growing and shrinking closes."""
+    grown = shapely.union_all(shapely.box(*(corners - 1).T, *(corners + extent + 1).T))
+    return grown.buffer(-1, join_style="mitre").simplify(0).__geo_interface__

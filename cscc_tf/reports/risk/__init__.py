@@ -1,0 +1,1 @@
+"""The reports of a risk model and of its predictions."""

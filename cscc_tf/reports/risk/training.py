@@ -1,0 +1,105 @@
+"""The report and the model card of `cscc train risk`. They travel with the model, so they name nobody."""
+
+import pandas as pd
+
+from analysis import text
+from analysis.auc import auc
+from analysis.report import Report
+from cscc_tf.core.settings import Settings
+from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.risk.curves import training_curves
+from cscc_tf.risk.aggregate import Cutoffs, call_tumours
+from cscc_tf.risk.data import RiskData, eligible_outcomes
+from cscc_tf.risk.model import RiskModel
+from cscc_tf.risk.precision import SAFETY
+from cscc_tf.risk.training import Fitted
+
+NOT_A_TEST = (
+    "These figures come from the training patients, each scored by models that left them out. The cut-offs "
+    "were then chosen on the same scores, so they are no test of the model: run `cscc validate risk`."
+)
+
+
+def training_report(model: RiskModel, fitted: Fitted, data: RiskData) -> Report:
+    report, cohort = Report("Metastatic-risk model", "cscc train risk"), data.cohort
+    outcomes = eligible_outcomes(cohort)
+    report.answer(
+        f"cSCCNet was trained on {text.count(len(cohort), 'slide')} of "
+        f"{text.count(cohort.patient_id.nunique(), 'patient')}; {outcomes.sum()} of the {len(outcomes)} "
+        "eligible tumours with an outcome metastasised."
+    )
+    report.answer(
+        "Use it with `cscc predict`. How it does on other patients is for `cscc validate risk` to say."
+    )
+    if data.excluded:
+        report.warning(f"{text.count(len(data.excluded), 'slide')} could not be used: see excluded.csv.")
+    parts = {
+        "The rule that makes a call": describe_cutoffs(model.cutoffs),
+        "Inside the training cohort": internal_figures(fitted, data),
+        "Shortcuts in prediction": describe_shortcuts(model),
+    }
+    for title, facts in parts.items():
+        report.section(title).table(pd.DataFrame(facts.items(), columns=["Item", "Value"]))
+    report.section("Training curves").figure(
+        training_curves(fitted.history, model.record.recipe), None, "Binary cross-entropy of tiles."
+    )
+    return report
+
+
+def write_risk_card(model: RiskModel, fitted: Fitted, data: RiskData, settings: Settings) -> None:
+    used = {"recipe", "backbone", "pretrained", "epochs", "seed", "area", "risk"}
+    write_model_card(
+        model.folder,
+        title="cSCCNet: metastatic risk",
+        purpose="Scores primary cutaneous squamous cell carcinomas for metastatic risk, from H&E slides.",
+        data=describe_cohort(data.cohort),
+        settings=settings.model_dump(
+            mode="json", include=used | ({"finetune"} if data.store is None else set())
+        )
+        | {"tiles": model.spec.model_dump(mode="json", include={"size", "mpp", "stain"})},
+        cutoffs=describe_cutoffs(model.cutoffs),
+        validation=internal_figures(fitted, data) | describe_shortcuts(model),
+        limits=["The score ranks tumours. It is not a probability of metastasis."],
+    )
+
+
+def describe_cutoffs(cutoffs: Cutoffs) -> dict[str, str]:
+    return {
+        "A tile is selected at an area score of at least": f"{cutoffs.roi:g}",
+        "Borderline risk scores set aside": "{:g} to {:g}".format(*cutoffs.band) if cutoffs.band else "none",
+        "The tumour's score": f"{cutoffs.aggregate} of the rest",
+        "High risk above": f"{cutoffs.risk:.4g}",
+        "How these were chosen": cutoffs.method,
+    }
+
+
+def internal_figures(fitted: Fitted, data: RiskData) -> dict[str, str]:
+    tiles, outcomes = fitted.out_of_fold, eligible_outcomes(data.cohort)
+    if tiles.empty:
+        return {"Validation": "None was made. Run `cscc validate risk`."}
+    calls = call_tumours(tiles, fitted.cutoffs, outcomes.index, intervals=False)
+    figures = {"Area tile AUC, out of fold": text.number(auc(tiles.label, tiles.roi_score).auc, 3)}
+    return (figures if fitted.area else {}) | {
+        "Tumour AUC, out of fold": text.number(auc(outcomes.to_numpy(), calls.score.to_numpy()).auc, 3),
+        "Tumours assessable": f"{calls.score.notna().sum()} of {len(calls)}",
+        "Note": NOT_A_TEST,
+    }
+
+
+def describe_shortcuts(model: RiskModel) -> dict[str, str]:
+    facts = {
+        f"{precision}: error allowed for, in logits": ", ".join(
+            f"{name} {error.margin:.2g}" for name, error in reduced.errors.items()
+        )
+        + f" ({SAFETY:g} times the largest on {reduced.tiles} tiles)"
+        for precision, reduced in model.record.precisions.items()
+    } or {"Precision": "float32 only"}
+    if (screen := model.record.screen) is None:
+        return facts | {"Low-resolution screen": "None was made."}
+    return facts | {
+        "Low-resolution screen": (
+            f"{'On' if screen.passed else 'Off'}, at {screen.size} px. Out of fold it kept "
+            f"{screen.kept:.1%} of selected tiles, skipped {screen.rejected:.0%} of the others and changed "
+            f"{screen.calls_changed} of {screen.tumours} calls."
+        )
+    }

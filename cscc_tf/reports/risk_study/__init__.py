@@ -1,0 +1,1 @@
+"""The reports of `validate risk` and `ablate risk`, a section to a file."""

@@ -1,0 +1,191 @@
+"""The methods of a risk study, in words, from the settings that it ran with."""
+
+from importlib.metadata import version
+
+import pandas as pd
+
+from analysis import text
+from analysis.report import Report
+from cscc_tf.core.settings import Settings
+from cscc_tf.reports.risk_study.findings import Frozen, RiskFindings, Training
+from cscc_tf.reports.risk_study.words import METHODS_TITLE, cutoff_aim, span
+from cscc_tf.risk.aggregate import RESAMPLES, Cutoffs
+from cscc_tf.risk.cutoffs import is_fitted
+from cscc_tf.risk.recipes import PAPER_EPOCHS
+from cscc_tf.risk.variants import AGGREGATES
+from cscc_tf.slides.stain import DEFAULT_REFERENCES
+
+PAPER = "Peleva et al., npj Precision Oncology 2025"
+AUGMENTATION = {
+    "paper": "random rotation, flips, zoom, shifts and brightness",
+    "mild": "mild random rotation, flips, shifts and darkening",
+    "none": "no augmentation",
+}
+
+
+def add_methods(report: Report, findings: RiskFindings) -> None:
+    section = report.section(METHODS_TITLE)
+    section.note(
+        "Written from this run's settings, to be adapted for a paper together with the statistical methods "
+        "above. run.json holds every setting, library version and input hash."
+    )
+    origin = findings.origin
+    section.paragraph(_tiles(findings))
+    if isinstance(origin, Frozen):
+        section.paragraph(_frozen(origin, findings.settings))
+    else:
+        section.paragraph(_sentences(_networks(findings.settings, origin), _examples(findings.settings)))
+    section.paragraph(_calls(findings))
+    if isinstance(origin, Training):
+        section.paragraph(_validation(findings, origin))
+    section.paragraph(f"The analysis used cscc-tf {version('cscc-tf')}, with seed {findings.settings.seed}.")
+
+
+def _tiles(findings: RiskFindings) -> str:
+    spec, stain = findings.spec, findings.spec.stain
+    rejected = [
+        name for name, on in (("marker pen", spec.tissue.reject_pen), ("blur", spec.tissue.reject_blur)) if on
+    ]
+    published = stain.target == DEFAULT_REFERENCES[stain.method]
+    reference = "the cSCCNet authors' reference tile" if published else "a reference image of our choice"
+    colours = (
+        "Colours were not normalised."
+        if stain.method == "none"
+        else f"Colours were normalised by {stain.method.capitalize()}'s method, estimated for each "
+        f"{stain.scope}, to {reference}."
+    )
+    return (
+        f"Slides were cut into non-overlapping tiles of {spec.size} × {spec.size} pixels at {spec.mpp:g} µm "
+        f"per pixel. Tiles with at least {spec.tissue.min_share:.0%} tissue were kept"
+        + (f", unless they showed {text.listing(rejected, 'or')}" if rejected else "")
+        + f". {colours}"
+    )
+
+
+def _networks(settings: Settings, training: Training) -> str:
+    two, weights = settings.risk.area_model, "pre-trained" if settings.pretrained else "random"
+    opening = (
+        f"Following cSCCNet ({PAPER}), an area model selected the region of interest and a risk model "
+        "scored it."
+        if two
+        else f"In the one-model variant of cSCCNet ({PAPER}), a risk model scored all tissue."
+    )
+    if settings.recipe == "fast":
+        penalties = (
+            f"{settings.area.l2:g} for area, {settings.risk.l2:g} for risk"
+            if two
+            else f"{settings.risk.l2:g}"
+        )
+        return (
+            f"{opening} Unlike in that paper, the network was not fine-tuned: each tile was encoded once by "
+            f"a frozen network ({settings.backbone}, {weights} weights, {training.precision} arithmetic), "
+            f"and {'each' if two else 'the'} model was a ridge logistic regression on the standardised "
+            f"features (penalty {penalties})."
+        )
+    options = settings.finetune
+    epochs = {name: settings.epochs or default for name, default in PAPER_EPOCHS.items()}
+    length = (
+        f"{epochs['area']} epochs for area and {epochs['risk']} for risk"
+        if two
+        else f"{epochs['risk']} epochs"
+    )
+    return (
+        f"{opening} {'Each' if two else 'It'} was a network ({settings.backbone}, from {weights} weights) "
+        f"with dropout {options.dropout:g} and one sigmoid unit, trained in all layers on binary "
+        f"cross-entropy with Adam (initial rate {options.learning_rate:g}, decay {options.decay:g}, batches "
+        f"of {options.batch_size}) and {AUGMENTATION[options.augmentation]}"
+        + (f", on tiles shrunk to {options.input_size} pixels" if options.input_size else "")
+        + f". Training ran for up to {length}, and the epoch with the lowest loss on validation patients "
+        "was kept."
+    )
+
+
+def _examples(settings: Settings) -> str:
+    cap = f"at most {settings.risk.tiles_per_tumour} random"
+    if not settings.risk.area_model:
+        return f"It learnt from {cap} tiles per tumour, each labelled with its tumour's outcome, unweighted."
+    per_slide = f" (at most {settings.area.tiles_per_slide} per slide)" if settings.recipe == "fast" else ""
+    return (
+        f"The area model learnt tiles inside the outlines against those outside{per_slide}. The risk model "
+        f"learnt from {cap} outlined tiles per tumour (selected tiles, on a slide without outlines), each "
+        "labelled with its tumour's outcome. Classes were not weighted."
+    )
+
+
+def _frozen(frozen: Frozen, settings: Settings) -> str:
+    origin = (
+        "imported weights" if frozen.record.recipe == "imported" else f"the {frozen.record.recipe} recipe"
+    )
+    arithmetic = (
+        "Arithmetic was float32."
+        if settings.precision == "float32"
+        else "Where reduced precision was used, tiles that could change a call were rescored in float32."
+    )
+    return (
+        f"A frozen cSCCNet model ({PAPER}; {frozen.name}, from {origin}) scored the tiles, with no "
+        f"retraining and no change to its cut-offs. {arithmetic}"
+    )
+
+
+def _calls(findings: RiskFindings) -> str:
+    rules, area = list(findings.cutoffs.values()), findings.has_area_model
+    roi, risk = (span(pd.Series([getattr(rule, name) for rule in rules])) for name in ("roi", "risk"))
+    aggregates = text.listing(dict.fromkeys(AGGREGATES[rule.aggregate] for rule in rules), "or")
+    return _sentences(
+        f"Tiles were selected at an area score of at least {roi}{_by_fold(roi)}." if area else "",
+        f"A tumour's score was the {aggregates} of its {'selected ' if area else ''}tiles' risk scores.",
+        _borderline(rules),
+        f"A tumour was called high risk above {risk}{_by_fold(risk)}, and was not assessable if it had no "
+        "tile to score.",
+        f"Each score's 95% interval came from {RESAMPLES:,} resamples of the tumour's tiles.",
+    )
+
+
+def _by_fold(values: str) -> str:
+    return ", depending on the fold" if " to " in values else ""
+
+
+def _borderline(rules: list[Cutoffs]) -> str:
+    bands = ["{:g} to {:g}".format(*rule.band) for rule in rules if rule.band]
+    if not bands:
+        return "No tile score was set aside as borderline."
+    where = "" if len(bands) == len(rules) else f" in {len(bands)} of the {len(rules)} folds"
+    return (
+        f"Borderline tile scores ({text.listing(dict.fromkeys(bands), 'or')}) were left out{where}, unless "
+        "the tumour had no others."
+    )
+
+
+def _validation(findings: RiskFindings, training: Training) -> str:
+    search = (
+        f"Inside each fold, {text.count(training.trials_per_fold, 'trial')} per model searched for settings "
+        "on the training patients alone. The settings above are those before the search; tuned.csv has each "
+        "fold's changes."
+    )
+    return _sentences(
+        f"The method was tested by {findings.design}.",
+        "All slides of a patient stayed on one side of every split, and the models of a fold saw only its "
+        "training patients.",
+        _cutoffs(findings.settings),
+        search if training.trials_per_fold else "",
+    )
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _cutoffs(settings: Settings) -> str:
+    options = settings.risk
+    parts = {
+        "the area cut-off (by tile accuracy)": options.area_model and settings.area.cutoff is None,
+        "the borderline band (by tumour AUC)": options.band == "auto",
+        f"the risk cut-off (for {cutoff_aim(settings)})": options.cutoff is None,
+    }
+    fitted = [name for name, is_open in parts.items() if is_open and is_fitted(settings)]
+    if not fitted:
+        return "All cut-offs were fixed beforehand."
+    return (
+        f"Out-of-fold scores of those patients, from up to {options.folds} inner folds grouped by patient, "
+        f"chose {text.listing(fitted)}."
+    )

@@ -1,0 +1,67 @@
+"""Where the report of a risk study answers each item of TRIPOD+AI."""
+
+from analysis import text
+from analysis.comparison import Comparison
+from cscc_tf.reports.risk_study import certainty as study_certainty
+from cscc_tf.reports.risk_study import checks as study_checks
+from cscc_tf.reports.risk_study import training as study_training
+from cscc_tf.reports.risk_study.findings import Frozen, RiskFindings
+from cscc_tf.reports.risk_study.words import DESIGN_TITLE, METHODS_TITLE
+
+
+def tripod_answers(findings: RiskFindings, comparison: Comparison) -> dict[str, str]:
+    """By item number. An item is answered only if this run produced what it asks for."""
+    methods, design = f"See “{METHODS_TITLE}”.", f"See “{DESIGN_TITLE}”."
+    centres, outcomes = findings.predictions.centre.nunique(), findings.predictions.metastasis
+    answers = {
+        "7": f"Tiling, tissue checks and colour were the same for every slide. {methods}",
+        "9a": "The only predictor is the H&E image. Stage and other findings are comparators, never inputs.",
+        "9b": f"Tiles of the tumour's slides. {methods}",
+        "10": f"{text.count(len(outcomes), 'test tumour')}, of which {outcomes.sum():,} metastasised.",
+        "11": "Nothing was imputed. excluded.csv and dropped.csv say what each analysis left out, and why.",
+        "12b": methods,
+        "12e": "AUC, the calls' rates, calibration and net benefit; DeLong's test against each comparator.",
+        "12g": f"{methods} Every score is in predictions.csv.",
+        "15": f"A score from 0 to 1 and a high- or low-risk call. {methods}",
+        "18f": "The software is cscc-tf; run.json has its version and settings.",
+        "20a": design,
+        "21": f"{design} Each table of results gives its own numbers.",
+        "23a": "auc.csv and performance.csv, with 95% intervals.",
+        "27a": "An unusable slide is excluded, with its reason. A tumour without tiles gets no call.",
+    }
+    if "baseline" in comparison.tables:
+        answers["20b"] = "The table of characteristics by outcome (baseline.csv)."
+    if centres:
+        answers["6a"] = f"Tumours of {text.count(centres, 'centre')} were tested."
+    if centres > 1:
+        answers["12d"] = (
+            f"Results by centre, random-effects pooling, and the checks in “{study_checks.TITLE}”"
+        )
+        answers["23b"] = "by_centre.csv and random_effects.csv."
+    if isinstance(findings.origin, Frozen):
+        return answers | _frozen_answers(findings.origin)
+    return answers | {
+        "12a": f"Tested by {findings.design}; splits.csv. {design}",
+        "12c": f"{methods} The curves are in “{study_training.TITLE}”.",
+        "12f": "No model was updated after it had been tested.",
+        "13": "Classes were neither resampled nor weighted; the tiles per tumour were capped.",
+        "16": f"Centres and outcomes on each side of each fold. {design}",
+        "20c": f"Outcomes only. {design}",
+        "24": "No model was updated.",
+    }
+
+
+def _frozen_answers(frozen: Frozen) -> dict[str, str]:
+    updated = (
+        f"Only the cut-off, and only in “{study_certainty.LOCAL_TITLE}”."
+        if frozen.local
+        else "No model was updated."
+    )
+    return {
+        "12a": "All the tested patients were used for evaluation only.",
+        "12c": "The model was not built in this study: see its model card.",
+        "12f": updated,
+        "13": "The evaluation neither resampled nor weighted classes.",
+        "22": f"The model folder {frozen.name}.",
+        "24": updated,
+    }
