@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import _training
 from benchmarks.harness import Row, cli, mosaic, process
+from benchmarks.support import training
 from cscc_tf.slides.synthetic import make_cohort
 
 
@@ -13,7 +13,7 @@ def against_keras(work: Path) -> list[Row]:
     """ResNet50 on 512-px tiles at batch 8. Each process times its second epoch, after tracing."""
     slide, rows = mosaic("slide", work / "slide.svs", "--side", 6), {}
     for way in ("keras", "ours"):
-        whole = process(way, sys.executable, "-m", _training.__name__, way, slide)
+        whole = process(way, sys.executable, "-m", training.__name__, way, slide)
         rows |= {name: Row(name, seconds, whole.peak_mb) for name, seconds in json.loads(whole.note).items()}
     plain, *ours, reading = rows.values()
     share = f"{reading.seconds / ours[0].seconds:.0%} of an update, and overlapped with it"
@@ -22,7 +22,7 @@ def against_keras(work: Path) -> list[Row]:
 
 def growth(work: Path) -> list[Row]:
     """The whole command, with a network so small that all but the network shows."""
-    backbone, rows = _training.save_small_network(work / "small.keras"), []
+    backbone, rows = training.save_small_network(work / "small.keras"), []
     for patients in (12, 120):
         cohort = make_cohort(work / f"cohort-{patients}", patients=patients, tile_size=64, seed=0)
         settings = (

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 import cscc_tf
-from benchmarks._bags import lattice, tissue_features, write_cohort
-from benchmarks._dense_graph import dense_graph
 from benchmarks.harness import PEER_PYTHON, Row, call, cli, process
+from benchmarks.support.bags import lattice, tissue_features, write_cohort
+from benchmarks.support.dense_graph import dense_graph
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
 from cscc_tf.grading.bags import make_bag, with_graphs
 from cscc_tf.grading.graph import slide_graph
 
 NEST, RESNET = 384, 2048
 LARGE_GRAPH = f"""
-from benchmarks._bags import lattice, tissue_features
+from benchmarks.support.bags import lattice, tissue_features
 from cscc_tf.grading.graph import GraphOptions, slide_graph
 slide_graph(tissue_features(50_000, {NEST}, 0), lattice(50_000), GraphOptions())
 """
@@ -57,7 +57,7 @@ def epoch(work: Path, slides: int = 16) -> Row:
         edges = np.asarray(bag.edges)
         ends = np.stack([edges["source"], edges["target"]]).astype(np.int64)
         np.savez(work / "peer" / f"{bag.slide}.npz", x=bag.features, edge_index=ends, y=[bag.grade])
-    script = Path(__file__).with_name("_grading_peer.py")
+    script = Path(__file__).parent / "support" / "grading_peer.py"
     seconds = [
         float(process("peer", PEER_PYTHON, "-P", script, work / "peer", together).note)
         for together in (1, 16)

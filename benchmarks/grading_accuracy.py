@@ -8,8 +8,8 @@ import pandas as pd
 
 import cscc_tf
 from analysis.auc import auc
-from benchmarks._bags import planted_slide, write_cohort
 from benchmarks.harness import SHARED, Row
+from benchmarks.support.bags import planted_slide, write_cohort
 
 REPEATS, SEEDS = (1, 2, 3), (1, 2, 3, 4)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +24,14 @@ class Row:
     ratio: float | None = None
     against: str = ""
     note: str = ""
+    growth: str = ""
+
+    def grown_from(self, small: "Row", job: float) -> "Row":
+        """Compare with the same case at a size `job` times smaller."""
+        growth = f"{job:.1f}x the job: {self.seconds / small.seconds:.1f}x time"
+        if self.peak_mb and small.peak_mb:
+            growth += f", {self.peak_mb / small.peak_mb:.1f}x memory"
+        return replace(self, growth=growth)
 
     def versus(self, peer: "Row") -> "Row":
         return replace(self, ratio=peer.seconds / self.seconds, against=peer.name)
@@ -61,6 +69,12 @@ def call(name: str, function: Callable[[], object]) -> Row:
     start = time.perf_counter()
     function()
     return Row(name, time.perf_counter() - start)
+
+
+def at_two_sizes(measure: Callable[[int], Sequence[Row]], small: int, large: int) -> list[Row]:
+    """The rows of `measure(small)`, then those of `measure(large)` with how each has grown."""
+    before, after = measure(small), measure(large)
+    return [*before, *(row.grown_from(base, large / small) for base, row in zip(before, after, strict=True))]
 
 
 def mosaic(kind: str, out: Path, *options: object) -> Path:

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from analysis.auc import auc, paired_difference, roc_points, unpaired_difference
 from analysis.pooling import pool_aucs
-from benchmarks import _coverage as simulation
+from benchmarks.support import coverage as simulation
 from cohorts.errors import InputError
 
 ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 2)), min_size=0, max_size=40)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import correlate
 from scipy.special import expit, softmax
 
-from benchmarks._bags import lattice
+from benchmarks.support.bags import lattice
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.grading.bags import graph_of, make_bag
 from cscc_tf.grading.graph import edge_list, slide_graph

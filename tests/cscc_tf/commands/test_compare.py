@@ -11,7 +11,7 @@ from analysis.groups import holm
 from analysis.report import Report
 from analysis.sections import add_comparison
 from analysis.writeup.summary import answers, warnings
-from benchmarks._predictions import predictions
+from benchmarks.support.predictions import predictions
 from cscc_tf import InputError, compare, load_settings
 from cscc_tf.commands.clinical.comparing import analyse
 from cscc_tf.commands.clinical.joining import read_joined

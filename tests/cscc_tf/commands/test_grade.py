@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import cscc_tf
-from benchmarks._bags import planted_slide, write_cohort
+from benchmarks.support.bags import planted_slide, write_cohort
 from cohorts.errors import InputError
 from cscc_tf.grading import training
 from cscc_tf.grading.bags import GRADES, PROBABILITIES

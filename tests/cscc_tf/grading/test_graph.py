@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from benchmarks._bags import lattice, tissue_features
-from benchmarks._dense_graph import dense_diffusion, dense_graph, dense_semantic
+from benchmarks.support.bags import lattice, tissue_features
+from benchmarks.support.dense_graph import dense_diffusion, dense_graph, dense_semantic
 from cscc_tf.core.options.grade import GraphOptions
 from cscc_tf.grading import diffusion, graph
 

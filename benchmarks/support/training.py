@@ -1,4 +1,4 @@
-"""python -m benchmarks._training keras|ours SLIDE: seconds per batch of eight tiles, as JSON."""
+"""python -m benchmarks.support.training keras|ours SLIDE: seconds per batch of eight tiles, as JSON."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""python -m benchmarks._grading_paper_size FOLDER: one epoch of `validate grade` on 718 bags of 2,000 tiles.
+"""python -m benchmarks grading_paper_size FOLDER: one epoch of `validate grade` on 718 bags of 2,000 tiles.
 
 It writes 13 GB of synthetic bags and cache, so it is not among the default benchmarks.
 """
@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks._bags import tissue_features, write_cohort
 from benchmarks.harness import cli
+from benchmarks.support.bags import tissue_features, write_cohort
 
 
 def main(work: Path) -> None:

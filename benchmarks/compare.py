@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from analysis.auc import paired_difference
-from benchmarks import _coverage as simulation
-from benchmarks._predictions import predictions
 from benchmarks.harness import Row, call, cli
+from benchmarks.support import coverage as simulation
+from benchmarks.support.predictions import predictions
 from cscc_tf import compare
 
 PROC = """

@@ -1,0 +1,1 @@
+"""Synthetic inputs, reference implementations and peers that the benchmarks run."""
