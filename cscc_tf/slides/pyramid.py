@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 # Images are RGBX, shape (height, width, 4), until they leave this package. The spare byte lets
 # NumPy treat a pixel as one word, and lets Pillow work on the array without a copy.
@@ -42,13 +41,3 @@ class Pyramid:
     icc_profile: bytes | None = None
     offset: tuple[int, int] = (0, 0)
     properties: Mapping[str, str] = field(default_factory=dict)
-
-
-def as_image(pixels: Pixels) -> Image.Image:
-    height, width, _ = pixels.shape
-    return Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)
-
-
-def reduced(pixels: Pixels, factor: int) -> Pixels:
-    """The mean of each square of `factor` pixels a side."""
-    return pixels if factor == 1 else np.asarray(as_image(pixels).reduce(factor))

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image
 
-from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels, as_image, reduced
+from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels
+from cscc_tf.slides.resizing import Box, averaged, bicubic, reduced
 from cscc_tf.slides.source import DamagedRegion, SlideError
 
 # A level may be this much coarser than asked for. 20x scanners differ by as much, and it lets
@@ -17,8 +17,6 @@ NEARLY_SAME_SIZE = 0.02
 CHUNK = 2048
 SMALLEST_DAMAGE = 256
 MAX_FAILED_READS = 2000
-
-Box = tuple[float, float, float, float]
 
 
 def cheapest_level(levels: Sequence[Level], downsample: float) -> Level:
@@ -37,7 +35,7 @@ def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int)
         nearest = ((np.arange(size) + 0.5) * side / size).astype(np.intp)
         words = pixels.view(np.uint32)
         return words.take(nearest, 0, mode="wrap").take(nearest, 1, mode="wrap").view(np.uint8)
-    return np.asarray(as_image(pixels).resize((size, size), Image.Resampling.BICUBIC))
+    return bicubic(pixels, size)
 
 
 def read_overview(
@@ -103,5 +101,4 @@ def _averaged(level: Level, field: Box, size: tuple[int, int]) -> Pixels:
     """A field of a level, whose edges may cut through pixels, averaged down to `size`."""
     x, y = math.floor(field[0]), math.floor(field[1])
     pixels = level.read(x, y, math.ceil(field[2]) - x, math.ceil(field[3]) - y)
-    inside = (field[0] - x, field[1] - y, field[2] - x, field[3] - y)
-    return np.asarray(as_image(pixels).resize(size, Image.Resampling.BOX, inside))
+    return averaged(pixels, (field[0] - x, field[1] - y, field[2] - x, field[3] - y), size)

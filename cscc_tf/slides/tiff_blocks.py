@@ -11,7 +11,8 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels, reduced
+from cscc_tf.slides.pyramid import WHITE, Level, Pixels
+from cscc_tf.slides.resizing import reduced
 from cscc_tf.slides.source import DamagedRegion, SlideError
 
 # Tiles are read row by row, and the next row needs the blocks that this one cut through.
