@@ -11,7 +11,8 @@
     section.details("By centre").table(by_centre, name="centres")
     report.write(folder)
 
-All text is escaped. Tables with a name are also saved as ``<name>.csv``, figures as ``figures/<name>.svg``.
+All text is escaped; in sentences, words between backticks are set as code. Tables with a name are also saved
+as ``<name>.csv``, figures as ``figures/<name>.svg``.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from urllib.parse import quote
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup, escape
 
 from analysis import text
 from analysis.workbook import write_workbook
@@ -41,6 +43,8 @@ NOTICE = "For research use only. Not a diagnosis, and not for decisions about a 
 _MIME = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
 _SCREEN_PIXELS_PER_INCH = 112
 _LONG_CELL = 28
+# Only whole words, so that a backtick within an id or within a quoted value stays as it was typed.
+_BACKTICKED = re.compile(r"(?<![^\s(])`([^`]+)`(?!\w)")
 
 
 @dataclass(frozen=True)
@@ -269,6 +273,11 @@ class Report:
         return folder / filename
 
 
+def _prose(words: str) -> Markup:
+    """Messages are written once, for the terminal and for the page. Escaping comes first."""
+    return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(words))))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -278,4 +287,5 @@ _TEMPLATES = jinja2.Environment(
 )
 # The "./" and the quoting keep a file name from being read as a scheme, a host or a fragment.
 _TEMPLATES.filters["href"] = lambda target: "./" + quote(str(target))
+_TEMPLATES.filters["prose"] = _prose
 _TEMPLATES.tests["link"] = lambda value: isinstance(value, Link)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import pandas as pd
 
 UNDEFINED = "undefined"
 MISSING = "\N{EN DASH}"
+NO_INTERVAL = "no interval"
+_EXTRA_DIGITS = 2
 
 
 def number(value: float, digits: int = 2, *, signed: bool = False) -> str:
@@ -63,23 +66,38 @@ def p_phrase(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def _with_limits(value: str, low: str, high: str) -> str:
-    if value == UNDEFINED:
-        return value
-    return f"{value} (no interval)" if UNDEFINED in (low, high) else f"{value} ({low} to {high})"
+def _with_limits(
+    shown: Callable[[float, int], str], value: float, low: float, high: float, digits: int
+) -> str:
+    """Limits that coincide would claim a certainty that no sample gives, so they are never printed."""
+    if math.isnan(value):
+        return UNDEFINED
+    if not low < high:
+        return f"{shown(value, digits)} ({NO_INTERVAL})"
+    most = digits + _EXTRA_DIGITS
+    digits = next((own for own in range(digits, most) if shown(low, own) != shown(high, own)), most)
+    return f"{shown(value, digits)} ({shown(low, digits)} to {shown(high, digits)})"
 
 
 def interval(value: float, low: float, high: float, digits: int = 2, *, signed: bool = False) -> str:
-    """``0.95 (0.87 to 1.00)``."""
-    return _with_limits(*(number(x, digits, signed=signed) for x in (value, low, high)))
+    """An estimate and its confidence limits: ``0.95 (0.87 to 1.00)``. A narrow one gets more digits."""
+    return _with_limits(partial(number, signed=signed), value, low, high, digits)
 
 
 def ratio_interval(value: float, low: float, high: float) -> str:
-    return _with_limits(significant(value), significant(low), significant(high))
+    return _with_limits(significant, value, low, high, 3)
 
 
 def percent_interval(value: float, low: float, high: float, digits: int = 0) -> str:
-    return _with_limits(percent(value, digits), percent(low, digits), percent(high, digits))
+    return _with_limits(percent, value, low, high, digits)
+
+
+def spread(middle: float, low: float, high: float, digits: int | None = None) -> str:
+    """A median and its quartiles or range, which may coincide. Without ``digits``, three significant ones."""
+    if math.isnan(middle):
+        return UNDEFINED
+    shown = (significant(value) if digits is None else number(value, digits) for value in (middle, low, high))
+    return "{} ({} to {})".format(*shown)
 
 
 def count(n: int, noun: str, plural: str | None = None) -> str:

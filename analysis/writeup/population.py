@@ -136,7 +136,7 @@ def _baseline(section: Section, study: Study, table: pd.DataFrame) -> None:
                 own, total = (r.events if name == "events" else r.n - r.events for r in (row, head))
                 return f"{own:,} ({text.percent(own / total)})" if total else "0"
             median, low, high = (getattr(row, f"{name}_{part}") for part in ("median", "q1", "q3"))
-            return "" if math.isnan(median) else text.ratio_interval(median, low, high)
+            return "" if math.isnan(median) else text.spread(median, low, high)
 
         return shown
 

@@ -64,6 +64,16 @@ def test_tables_and_figures_are_saved_in_full_with_text_as_text(folder):
     assert "<svg" in (folder / "figures" / "plot.svg").read_text()
 
 
+def test_backticks_in_sentences_become_code_and_ids_keep_theirs():
+    report = Report("")
+    report.answer("Run `cscc check <b>` on a`b`c and '`7`'.")
+    reasons = pd.DataFrame({"slide": ["`007`"], "reason": ["Give its scale in the table's `mpp` column."]})
+    report.section("Excluded").table(reasons)
+    page = report.html()
+    assert re.findall("<code>(.*?)</code>", page) == ["cscc check &lt;b&gt;", "mpp"]
+    assert all(typed in page for typed in ("a`b`c", "`7`", "`007`"))
+
+
 @pytest.mark.parametrize("name", ["twice", "../up", ""])
 def test_a_file_name_is_plain_and_used_once(name):
     report = Report("")
@@ -86,4 +96,8 @@ def test_numbers_never_round_to_a_false_certainty():
         "undefined",
     ]
     assert text.interval(0.5, math.nan, math.nan) == "0.50 (no interval)"
+    assert text.interval(0, 0, 0, 3, signed=True) == "+0.000 (no interval)"
+    assert text.percent_interval(1, 1, 1) == "100% (no interval)"
+    assert text.interval(0.9991, 0.998, 0.9996) == "0.999 (0.998 to 1.000)"
+    assert text.spread(3, 3, 3) == "3.00 (3.00 to 3.00)"
     assert text.ratio_interval(12.345, 0.012345, math.inf) == "12.3 (0.0123 to \N{INFINITY})"
