@@ -1,20 +1,22 @@
 """The one table reader: a file as people save it in, a rectangle of trimmed text out."""
 
+import io
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice, zip_longest
 from pathlib import Path
+from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import unguard
-from cohorts.grids import TOP_ROWS, Recogniser, read_grid
+from cohorts.grids import LIMITS, TOP_ROWS, Recogniser, check_limit, text_grid
 from cohorts.headers import header_key, known_column
 from cohorts.problems import some
+from cohorts.workbooks import workbook_grid
 
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
 NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
@@ -37,15 +39,20 @@ def read_table(
     def recognised(row: Sequence[str]) -> int:
         return len({cell for cell in row if header_key(cell) in expected or known_column(cell)} - {""})
 
-    grid = read_grid(path, sheet, encoding, recognised)
-    cells = np.empty((len(grid), max(map(len, grid), default=0)), dtype=object, order="F")
-    for place, column in enumerate(zip_longest(*grid, fillvalue="")):
-        cells[:, place] = _cleaned(column)
+    content = _content(path)
+    # By content, since hospital systems export text under the name .xls.
+    is_workbook = is_zipfile(io.BytesIO(content))
+    if is_workbook:
+        cells = workbook_grid(path, content, sheet, recognised)
+    else:
+        cells = text_grid(path, content, encoding, recognised)
+    for column in cells.T:
+        column[:] = _cleaned(column.tolist())
     filled = cells != ""
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
     if not len(rows):
-        raise InputError(f"{path} is empty. It needs a header row and at least one row below it.")
-    top = _header_row([list(cells[row]) for row in islice(rows, TOP_ROWS)], recognised)
+        raise _empty(path)
+    top = _header_row([list(cells[row]) for row in rows[:TOP_ROWS]], recognised)
     header, body = rows[top], rows[top + 1 :]
     names = [" ".join(name.split()) for name in cells[header]]
     if len(body) and _is_units(cells[body[0]]):
@@ -53,7 +60,7 @@ def read_table(
     body = _data_rows(cells, header, body)
     if not len(body):
         raise InputError(f"{path} has no rows below its header (row {header + 1}). Fill in the table.")
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+    if not is_workbook:
         _refuse_overflow(path, filled, header, body)
     kept = [int(column) for column in columns if names[column] or filled[body, column].any()]
     table = pd.DataFrame(cells[body][:, kept], pd.Index(body + 1), _distinct(path, names, kept))
@@ -61,9 +68,25 @@ def read_table(
     return table
 
 
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LIMITS["bytes"] + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the table {path}: {error.strerror}. Check the path.") from None
+    check_limit(path, len(content), "bytes")
+    if not content:
+        raise _empty(path)
+    return content
+
+
+def _empty(path: Path) -> InputError:
+    return InputError(f"{path} is empty. It needs a header row and at least one row below it.")
+
+
 def clean(cell: str) -> str:
-    """A cell without what cannot be seen in it, and with each accent stored in one way."""
-    visible = INVISIBLE.sub("", cell).replace("\xa0", " ")
+    """A cell without what cannot be seen in it, and with each accent and line end stored in one way."""
+    visible = INVISIBLE.sub("", cell).replace("\xa0", " ").replace("\r\n", "\n").replace("\r", "\n")
     return unguard(unicodedata.normalize("NFC", visible).strip()).strip()
 
 

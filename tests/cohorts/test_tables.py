@@ -1,7 +1,9 @@
 """Tables as people save them."""
 
+import re
 import zipfile
 from contextlib import suppress
+from datetime import date, datetime, time
 
 import openpyxl
 import pandas as pd
@@ -114,9 +116,10 @@ def test_the_header_is_found_without_known_names(tmp_path, text, columns, rows):
         (CLEAN.replace("bwh", "centre"), "2 columns called 'centre'"),
         (CLEAN.replace("bwh", "Center"), "all mean centre"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "old .xls workbook"),
-        (b"PK\x03\x04 truncated", "not a readable xlsx"),
-        (bytes(range(1, 256)), "unknown encoding"),
-        (b"II*\0" + bytes(100), "not a text table"),
+        (b"PK\x03\x04" + bytes(26), "nor a whole xlsx"),
+        (b"PK\x05\x06" + bytes(18), "not a readable xlsx"),
+        (bytes(range(1, 256)), "table.encoding"),
+        (b"II*\0" + bytes(100), "neither text"),
     ],
 )
 def test_what_cannot_be_read_safely_is_refused_with_its_cause(tmp_path, content, message):
@@ -147,6 +150,49 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     assert float(table.score.iloc[0]) == pytest.approx(0.3)
 
 
+def rewritten(book, pattern, replacement):
+    """The workbook with its sheet's XML changed, as other programs write it."""
+    with zipfile.ZipFile(book) as old, zipfile.ZipFile(book.with_name("other.xlsx"), "w") as new:
+        for name in old.namelist():
+            part = old.read(name).decode()
+            new.writestr(name, re.sub(pattern, replacement, part) if "worksheets/" in name else part)
+    return book.with_name("other.xlsx")
+
+
+def test_each_kind_of_workbook_cell_keeps_its_value(tmp_path):
+    def edit(sheet):
+        sheet["F4"].number_format = "0%"
+        sheet.row_dimensions[4].hidden = True
+
+    values = [date(2020, 1, 2), datetime(2020, 1, 2, 3, 4), time(3, 4), 1234567890123456, 0.25, "7.0", 1e-7]
+    book = workbook(tmp_path, {"Data": [[], [], [None, *"abcdefg"], [None, *values]]}, edit)
+    assert read_table(book).loc[4].tolist() == [
+        *("2020-01-02", "2020-01-02 03:04:00", "03:04:00", "1234567890123456", "0.25", "7.0", "1e-07")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "read"),
+    [
+        (r' r="\w+"', "", "=B1&C1"),
+        ("<f>", '<f t="shared" ref="B2:B2" si="0">', "=B1&C1"),
+        ("</f><v ?/>", "</f><v>12</v>", "12"),
+        ('"B2"', '"B2" t="str"', ""),
+    ],
+)
+def test_formulas_and_zeros_are_read_as_other_programs_write_them(tmp_path, pattern, replacement, read):
+    def edit(sheet):
+        sheet["A2"].number_format = "000"
+
+    book = workbook(tmp_path, {"Data": [["patient_id", "size"], [7, "=B1&C1"]]}, edit)
+    assert read_table(rewritten(book, pattern, replacement)).loc[2].tolist() == ["007", read]
+
+
+def test_a_line_end_inside_a_cell_cannot_start_a_row_when_written_again(tmp_path):
+    write_csv(read_table(saved(tmp_path, 'patient_id,note\n1,"a\rb"\n')), tmp_path / "again.csv")
+    assert list(read_table(tmp_path / "again.csv").note) == ["a\nb"]
+
+
 @pytest.mark.parametrize("cell", ["#DIV/0!", "=B1*10"])
 def test_a_failed_or_uncalculated_formula_is_not_an_unknown_value(tmp_path, cell):
     with pytest.raises(InputError, match="row 2, column 'diameter_mm'.*not a"):
@@ -162,12 +208,11 @@ def test_one_of_several_sheets_has_to_be_named(tmp_path):
         read_table(book, sheet="Hull")
 
 
-@pytest.mark.parametrize(
-    ("limit", "what"),
-    [("MOST_ROWS", "rows"), ("MOST_COLUMNS", "columns"), ("MOST_CELLS", "cells"), ("MOST_BYTES", "bytes")],
-)
-def test_limits_are_stated_when_passed(tmp_path, monkeypatch, limit, what):
-    monkeypatch.setattr(grids, limit, 3)
+@pytest.mark.parametrize("what", ["rows", "columns", "cells", "bytes"])
+def test_limits_are_stated_when_passed(tmp_path, monkeypatch, what):
+    monkeypatch.setitem(grids.LIMITS, what, 3)
+    with pytest.raises(InputError, match=f"more than 3 {what}"):
+        read_table(workbook(tmp_path, {"Data": [line.split(",") for line in CLEAN.splitlines()]}))
     with pytest.raises(InputError, match=f"more than 3 {what}"):
         read_table(saved(tmp_path, CLEAN))
 
@@ -175,7 +220,7 @@ def test_limits_are_stated_when_passed(tmp_path, monkeypatch, limit, what):
 def test_a_workbook_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 100_000)
-    monkeypatch.setattr(grids, "MOST_BYTES", 10_000)
+    monkeypatch.setitem(grids.LIMITS, "unpacked bytes", 10_000)
     with pytest.raises(InputError, match="unpacked bytes"):
         read_table(tmp_path / "book.xlsx")
 
