@@ -1,7 +1,7 @@
 """Separating and restaining haematoxylin and eosin, as the cSCCNet authors apply Macenko et al. (2009).
 
 The arithmetic avoids BLAS: its threads would fight the reading threads, and its rounding can depend
-on where in an array a pixel lies.
+on where in an array a pixel lies. Bounds are set with `clip`, which NumPy vectorises for scalars.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from cscc_tf.slides.pyramid import Pixels
 
@@ -59,7 +60,7 @@ def estimate(colours: Pixels) -> Stains:
 
 def white_level(colours: Pixels) -> float:
     """The percentile of all values, from their histogram, interpolated as np.percentile does."""
-    below = np.bincount(colours.reshape(-1), minlength=256).cumsum()
+    below = np.cumsum(Image.fromarray(colours.reshape(1, -1)).histogram())
     rank = (colours.size - 1) * WHITE_PERCENTILE / 100
     low, high = np.searchsorted(below, [np.floor(rank), np.ceil(rank)], side="right")
     return max(float(low + (high - low) * (rank % 1)), 1.0)
@@ -74,7 +75,8 @@ def optical_density(colours: Pixels, white: float) -> Floats:
 def extreme_directions(stained: Floats) -> NDArray[np.float64]:
     """The two robustly outermost directions in the densities' main plane; shape (2, 3)."""
     centred = stained - stained.mean(1, keepdims=True)
-    plane = np.linalg.eigh(np.einsum("in,jn->ij", centred, centred, dtype=float))[1].T[[2, 1]]
+    scatter = np.array([[(first * second).sum() for second in centred] for first in centred], float)
+    plane = np.linalg.eigh(scatter)[1].T[[2, 1]]
     plane *= np.where(plane[:, :1] < 0, -1, 1)
     angles = np.arctan2(_dot(plane[1], stained), _dot(plane[0], stained))
     ends = _percentile(angles, ANGLE_PERCENTILES)
@@ -101,7 +103,7 @@ def concentrations(density: Floats, first: Sequence[float], second: Sequence[flo
     with_first = (only_second - overlap * only_first) / (1 - overlap**2)
     # A stain's share of the joint fit passes its fit alone exactly when the other's share is negative.
     bounded = np.minimum if overlap >= 0 else np.maximum
-    return np.maximum(bounded(with_second, only_first), 0), np.maximum(bounded(with_first, only_second), 0)
+    return bounded(with_second, only_first).clip(0, np.inf), bounded(with_first, only_second).clip(0, np.inf)
 
 
 def restain(colours: Pixels, own: Stains, reference: Stains) -> Pixels:
@@ -114,7 +116,7 @@ def restain(colours: Pixels, own: Stains, reference: Stains) -> Pixels:
         pink *= reference.strengths[1] / own.strengths[1]
         for channel in range(3):
             light = np.exp(blue * -reference.haematoxylin[channel] - pink * reference.eosin[channel])
-            restained[part, channel] = np.minimum(light * 255 + 0.5, 255)
+            restained[part, channel] = (light * 255 + 0.5).clip(0, 255)
     return restained
 
 

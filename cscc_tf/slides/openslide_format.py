@@ -17,8 +17,11 @@ from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_pl
 
 # Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
-# JPEG 2000 stays with OpenSlide: its time goes into the same decoder either way.
-DIRECT_CODECS = {COMPRESSION[name] for name in ("JPEG", "NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "ZSTD")}
+# Aperio's JPEG 2000 in YCbCr stays with OpenSlide, which converts its colours.
+DIRECT_CODECS = {
+    COMPRESSION[name]
+    for name in ("JPEG", "APERIO_JP2000_RGB", "NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "ZSTD")
+}
 _CACHE = openslide.OpenSlideCache(CACHE_BYTES)
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from cohorts.errors import InputError
 from cscc_tf.core.options.slides import StainMethod
 from cscc_tf.slides import macenko, stain_extras
-from cscc_tf.slides.colour import ColourMap
+from cscc_tf.slides.colour import ColourMap, without_spare_byte
 from cscc_tf.slides.macenko import StainError, Stains
 from cscc_tf.slides.pyramid import Pixels
 
@@ -47,7 +47,7 @@ def sample_pixels(image: Pixels, count: int = SAMPLE_PIXELS) -> Pixels:
     # A step that shares a factor with the width would visit the same few columns in every row.
     while np.gcd(step, image.shape[1]) > 1:
         step += 1
-    return np.ascontiguousarray(pixels[::step, :3])
+    return without_spare_byte(pixels[::step])
 
 
 def fit_reference(method: StainMethod, path: Path) -> tuple[float, ...]:
