@@ -12,6 +12,7 @@ from cscc_tf.commands.common.inputs import (
     overridden_scales,
     prediction_inputs,
 )
+from cscc_tf.commands.common.overruled import overruled_settings
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.run import Result, open_run
@@ -64,18 +65,15 @@ def predict_risk(
 
 def ignored_settings(model: RiskModel, settings: Settings) -> list[str]:
     """Settings that contradict the model, which always wins."""
-    spec, cutoffs = model.spec, model.cutoffs
-    pairs = {
-        "tile.size": (settings.tile.size, spec.size),
-        "stain.method": (settings.stain.method, spec.stain.method),
-        "area.cutoff": (settings.area.cutoff, cutoffs.roi),
-        "risk.cutoff": (settings.risk.cutoff, cutoffs.risk),
+    cutoffs = model.cutoffs
+    made_with = {
+        "area.cutoff": cutoffs.roi,
+        "risk.area_model": "area" in model.heads,
+        "risk.band": cutoffs.band or "none",
+        "risk.aggregate": cutoffs.aggregate,
+        "risk.cutoff": cutoffs.risk,
     }
-    return [
-        f"{key}={asked} was not applied: the model was made with {used}."
-        for key, (asked, used) in pairs.items()
-        if asked is not None and asked != used
-    ]
+    return overruled_settings(settings, model.spec, made_with)
 
 
 def _work_done(tumours: pd.DataFrame, tiles: pd.DataFrame) -> dict[str, int]:
