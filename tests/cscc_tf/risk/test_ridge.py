@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from cscc_tf.risk.heads import Shifts, fit_heads, sigmoid
+from cscc_tf.risk.heads import sigmoid
+from cscc_tf.risk.ridge import Shifts, fit_heads
 
 
 @pytest.fixture
