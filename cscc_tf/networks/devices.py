@@ -13,8 +13,6 @@ import tensorflow as tf
 from cohorts.errors import InputError
 from cscc_tf.networks.hardware import reduced_precisions
 
-# Peak memory of a training step, in multiples of all the tensors of its forward pass.
-KEPT_FOR_GRADIENTS = 1.0
 # Weights, gradients and their sum, Adam's two moments, the best epoch, and a checkpoint being written.
 COPIES_OF_WEIGHTS = 8
 SMALLEST_PASS = 2
@@ -65,7 +63,7 @@ def device_memory() -> int:
 
 
 def bytes_per_tile(forward: Callable[[Any], Any], size: int) -> int:
-    """An estimate of the memory that one tile takes in a training step."""
+    """The memory that one tile takes in a training step: about that of all its forward tensors."""
     traced = tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((1, size, size, 3)))
     from_tile, total = {traced.inputs[0].name}, 0
     for operation in traced.graph.get_operations():
@@ -73,7 +71,7 @@ def bytes_per_tile(forward: Callable[[Any], Any], size: int) -> int:
             from_tile.update(tensor.name for tensor in operation.outputs)
             if operation.type not in ("Identity", "Reshape"):
                 total += sum((out.shape.num_elements() or 0) * out.dtype.size for out in operation.outputs)
-    return int(total * KEPT_FOR_GRADIENTS)
+    return total
 
 
 def passes_that_fit(

@@ -1,9 +1,8 @@
 """Running an encoder over tiles, with reading overlapped: OpenVINO on a CPU, TensorFlow on a GPU."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ import numpy as np
 
 from cscc_tf.core.executor import available_threads
 from cscc_tf.networks.hardware import Precision, openvino_core
+from cscc_tf.networks.read_ahead import read_ahead
 
 Read = Callable[[int], np.ndarray | None]
 GPU_BATCH = 16
@@ -25,15 +25,8 @@ class Engine(Protocol):
 
 
 def _threaded(work: Read, indices: Iterable[int], ahead: int) -> Iterator[np.ndarray | None]:
-    """`map` on every core, at most `ahead` results in advance of the consumer."""
-    pending: deque[Future[np.ndarray | None]] = deque()
     with ThreadPoolExecutor(available_threads()) as pool:
-        for index in indices:
-            pending.append(pool.submit(work, int(index)))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from read_ahead(pool, work, indices, ahead)
 
 
 class CpuEngine:

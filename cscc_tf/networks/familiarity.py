@@ -130,6 +130,14 @@ class Familiarity:
             return cls(cloud, *(stored[field.name][()] for field in fields(cls)[1:]))
 
 
+def typical_features(
+    features: np.ndarray, scored: np.ndarray, selected: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """The mean features of a slide's selected tiles (of all scored ones if none is), and their number."""
+    tiles = selected if selected.any() else scored
+    return features[tiles].mean(axis=0, dtype=np.float32), int(tiles.sum())
+
+
 def _directions(features: np.ndarray) -> np.ndarray:
     features = np.asarray(features, np.float64)
     return features / np.maximum(np.linalg.norm(features, axis=-1, keepdims=True), 1e-12)

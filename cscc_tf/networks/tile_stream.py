@@ -1,9 +1,8 @@
 """Tiles of many slides in any order, read ahead by threads while the network trains."""
 
 import resource
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +14,7 @@ import psutil
 from cohorts.errors import InputError
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.run import digest
+from cscc_tf.networks.read_ahead import read_ahead
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TiledSlide, TileGrid, TileSpec, open_tiles
@@ -63,7 +63,12 @@ class TileStream:
         transform: Callable[[int, np.ndarray], Any] = lambda _, tile: tile,
     ) -> Iterator[Batch]:
         """Batches in this order, without lost tiles. `transform(position, tile)` runs in the readers."""
-        readable = self._read_ahead(order.tolist(), 2 * batch_size, transform)
+
+        def read(position: int) -> tuple[int, Any] | None:
+            tile = self.slides[self.owners[position]].read(int(self.rows[position]), self.size)
+            return None if tile is None else (position, transform(position, tile))
+
+        readable = filter(None, read_ahead(self.readers, read, order, 2 * batch_size))
         first: list[tuple[int, Any]] = []
         while part := list(islice(readable, batch_size)):
             first = first or part
@@ -77,21 +82,6 @@ class TileStream:
                 f"None of {len(order)} training tiles could be read and stain-normalised. "
                 "Run `cscc check` on the cohort."
             )
-
-    def _read_ahead(
-        self, positions: Iterable[int], depth: int, transform: Callable[[int, np.ndarray], Any]
-    ) -> Iterator[tuple[int, Any]]:
-        def read(position: int) -> tuple[int, Any]:
-            tile = self.slides[self.owners[position]].read(int(self.rows[position]), self.size)
-            return position, None if tile is None else transform(position, tile)
-
-        submitted = (self.readers.submit(read, position) for position in positions)
-        pending: deque[Future[tuple[int, Any]]] = deque(islice(submitted, depth))
-        while pending:
-            pending.extend(islice(submitted, 1))
-            position, tile = pending.popleft().result()
-            if tile is not None:
-                yield position, tile
 
 
 @contextmanager

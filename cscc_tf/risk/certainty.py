@@ -1,10 +1,14 @@
 """Whether errors of known size in the tile scores could change a tumour's call, and in which tiles."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from cscc_tf.risk.aggregate import HIGH_TILE, QUANTILES, Cutoffs
+
+# A call must stand even if the screen dropped this many selected tiles, all of them against it.
+MISSED_SHARE, MISSED_LEAST = 0.05, 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,12 @@ def is_settled(bounds: Bounds, cutoffs: Cutoffs, unseen: int = 0) -> bool:
     else:
         least, most = np.quantile(lowest, level, method="lower"), np.quantile(highest, level, method="higher")
     return bool(least > cutoffs.risk or most <= cutoffs.risk)
+
+
+def survives_screen(bounds: Bounds, cutoffs: Cutoffs, skipped: int) -> bool:
+    """True if the call is settled even if the screen was wrong about some of the `skipped` tiles."""
+    missed = MISSED_LEAST + math.ceil(MISSED_SHARE * bounds.possible(cutoffs).sum())
+    return is_settled(bounds, cutoffs, unseen=min(skipped, missed))
 
 
 def most_doubtful(bounds: Bounds, cutoffs: Cutoffs) -> np.ndarray:

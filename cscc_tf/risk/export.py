@@ -15,7 +15,7 @@ from cscc_tf.core.progress import track
 from cscc_tf.core.run import file_hash
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
-from cscc_tf.networks.familiarity import Familiarity
+from cscc_tf.networks.familiarity import Familiarity, typical_features
 from cscc_tf.networks.hardware import reduced_precisions
 from cscc_tf.networks.survey import SurveyedSlide
 from cscc_tf.risk.aggregate import Cutoffs
@@ -24,7 +24,6 @@ from cscc_tf.risk.heads import Head
 from cscc_tf.risk.model import ARRAYS, FAMILIARITY, Record, RiskModel
 from cscc_tf.risk.precision import measure
 from cscc_tf.risk.recipes import Classifier
-from cscc_tf.risk.scoring import typical_features
 from cscc_tf.slides.synthetic import paint_tile
 from cscc_tf.slides.tiles import TileSpec, open_tiles
 

@@ -15,12 +15,13 @@ from cscc_tf.core.executor import Executor
 from cscc_tf.core.progress import progress
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
+from cscc_tf.networks.familiarity import typical_features
 from cscc_tf.networks.survey import pack_tiles, require_tissue, slide_sources, unpack_grid
 from cscc_tf.risk.aggregate import call_tumours, note_lost_slides
 from cscc_tf.risk.heads import sigmoid
 from cscc_tf.risk.model import RiskModel
 from cscc_tf.risk.precision import choose_precision
-from cscc_tf.risk.scoring import SlideScores, settle, typical_features
+from cscc_tf.risk.scoring import SlideScores, settle
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.tiles import TileGrid, open_tiles
 

@@ -50,6 +50,8 @@ class Screen(BaseModel, frozen=True):
     rejected: float
     """Share of unselected tiles that it skipped."""
     calls_changed: int
+    calls_restored: int = 0
+    """Calls that it would have changed, had prediction not undone it for being so close."""
     tumours: int
     passed: bool
 

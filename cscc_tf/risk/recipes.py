@@ -15,7 +15,8 @@ from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.hardware import feature_precision
 from cscc_tf.risk.data import LabelledSlide, RiskData
 from cscc_tf.risk.examples import Examples
-from cscc_tf.risk.heads import Head, Shifts, fit_heads, sigmoid
+from cscc_tf.risk.heads import Head, sigmoid
+from cscc_tf.risk.ridge import Shifts, fit_heads
 
 Target = Literal["area", "risk"]
 PAPER_EPOCHS = {"area": 40, "risk": 20}

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from cscc_tf.networks.engine import Engine, Read
+from cscc_tf.networks.engine import Engine
 from cscc_tf.networks.hardware import Precision
-from cscc_tf.risk.certainty import Bounds, is_settled, most_doubtful
-from cscc_tf.risk.heads import Head, sigmoid
+from cscc_tf.risk.certainty import Bounds, is_settled, most_doubtful, survives_screen
+from cscc_tf.risk.heads import sigmoid
 from cscc_tf.risk.model import LogitError, RiskModel, Screen
 from cscc_tf.risk.precision import SAFETY
 from cscc_tf.slides.tiles import TiledSlide
@@ -17,8 +17,6 @@ from cscc_tf.slides.tiles import TiledSlide
 SCREEN_FROM_TILES = 100  # on fewer, the screen's own checks cost more than it saves
 SCREEN_TRIAL = 50
 SCREEN_AUDIT_SHARE, SCREEN_AUDIT_LEAST = 0.02, 8
-# A call must stand even if the screen dropped this many selected tiles, all of them against it.
-MISSED_SHARE, MISSED_LEAST = 0.05, 2
 PRECISION_AUDIT_MOST = 8
 FIRST_RESCORE = 8
 
@@ -80,12 +78,10 @@ class SlideScores:
             if not len(tiles):
                 return
             engine = encoder.engine(self.model.spec.size, precision)
-            for tile, features in self._encoded(engine, self.tiled.read, tiles):
+            for tile, features in self._encoded(engine, tiles):
                 for name in names:
                     error = LogitError() if precision == "float32" else self.errors[name]
-                    self.logits[name][tile] = (
-                        error.slope * _logit(self.model.heads[name], features) + error.shift
-                    )
+                    self.logits[name][tile] = error.slope * self._logit(name, features) + error.shift
                 if not number:
                     self.features[tile] = features
                     if advance:
@@ -110,20 +106,22 @@ class SlideScores:
 
     def _screen(self, screen: Screen, tiles: np.ndarray, advance: Callable[[int], None]) -> None:
         engine = self.model.passes[0][0].engine(screen.size, self.precision)
-        for tile, features in zip(
-            tiles, engine.stream(partial(self.tiled.read, size=screen.size), tiles), strict=True
-        ):
+        shrunken = engine.stream(partial(self.tiled.read, size=screen.size), tiles)
+        for tile, features in zip(tiles, shrunken, strict=True):
             # A tile that cannot be read this small is left to the full pass.
-            if features is not None and _logit(self.model.heads["screen"], features) < screen.threshold:
+            if features is not None and self._logit("screen", features) < screen.threshold:
                 self.screened[tile] = True
                 advance(1)
 
-    def _encoded(self, engine: Engine, read: Read, tiles: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        for tile, features in zip(tiles, engine.stream(read, tiles), strict=True):
+    def _encoded(self, engine: Engine, tiles: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        for tile, features in zip(tiles, engine.stream(self.tiled.read, tiles), strict=True):
             if features is None or not np.isfinite(features).all():
                 self.lost[tile] = True
             else:
                 yield tile, features
+
+    def _logit(self, head: str, features: np.ndarray) -> float:
+        return self.model.heads[head].logits(features[None])[0]
 
     def _sample(self, tiles: np.ndarray, count: int) -> np.ndarray:
         return np.sort(self._rng.choice(tiles, min(count, len(tiles)), replace=False))
@@ -136,8 +134,7 @@ def settle(slides: Sequence[SlideScores]) -> None:
     while True:
         bounds = Bounds(*map(np.concatenate, zip(*(slide.bounds() for slide in slides), strict=True)))
         skipped = sum(int(slide.screened.sum()) for slide in slides)
-        missed = MISSED_LEAST + math.ceil(MISSED_SHARE * bounds.possible(cutoffs).sum())
-        if is_settled(bounds, cutoffs, unseen=min(skipped, missed)):
+        if survives_screen(bounds, cutoffs, skipped):
             return
         doubtful = most_doubtful(bounds, cutoffs)[:batch]
         if skipped and (not len(doubtful) or is_settled(bounds, cutoffs)):
@@ -149,15 +146,3 @@ def settle(slides: Sequence[SlideScores]) -> None:
             for slide, start, end in zip(slides, starts, starts[1:], strict=False):
                 slide.rescore(doubtful[(doubtful >= start) & (doubtful < end)] - start)
             batch *= 2
-
-
-def _logit(head: Head, features: np.ndarray) -> float:
-    return float(features @ head.weights) + head.bias
-
-
-def typical_features(
-    features: np.ndarray, scored: np.ndarray, selected: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """The mean features of a slide's selected tiles (of all scored ones if none is), and their number."""
-    tiles = selected if selected.any() else scored
-    return features[tiles].mean(axis=0, dtype=np.float32), int(tiles.sum())

@@ -16,10 +16,12 @@ from cscc_tf.networks.engine import encode
 from cscc_tf.networks.features import save_array
 from cscc_tf.networks.hardware import Precision
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
+from cscc_tf.risk.certainty import Bounds, survives_screen
 from cscc_tf.risk.data import LabelledSlide
 from cscc_tf.risk.examples import draw
-from cscc_tf.risk.heads import Head, fit_heads
+from cscc_tf.risk.heads import Head
 from cscc_tf.risk.model import RiskModel, Screen
+from cscc_tf.risk.ridge import fit_heads
 from cscc_tf.slides.tiles import TileSpec, open_tiles
 
 LEAST_KEPT = 0.99
@@ -103,16 +105,25 @@ def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
     tumours = rows.tumour_id.unique()
     before, after = (call_tumours(part, cutoffs, tumours, intervals=False) for part in (rows, rows[~skipped]))
     kept, rejected = 1 - skipped[rows.selected].mean(), skipped[~rows.selected].mean()
-    changed = int((before.call != after.call).sum())
+    moved = rows.assign(skipped=skipped)[rows.tumour_id.isin(before.tumour_id[before.call != after.call])]
+    undone = [_is_undone(tiles, cutoffs) for _, tiles in moved.groupby("tumour_id")]
+    changed = undone.count(False)
     return Screen(
         size=size,
         threshold=threshold(known.logit.to_numpy()),
         kept=kept,
         rejected=rejected,
         calls_changed=changed,
+        calls_restored=undone.count(True),
         tumours=len(tumours),
         passed=bool(kept >= LEAST_KEPT and not changed),
     )
+
+
+def _is_undone(tiles: pd.DataFrame, cutoffs: Cutoffs) -> bool:
+    """Whether prediction would find this call too close to trust the screen, and score every tile."""
+    area, risk = tiles.loc[~tiles.skipped, ["roi_score", "risk_score"]].to_numpy(float).T
+    return not survives_screen(Bounds(area, area, risk, risk), cutoffs, int(tiles.skipped.sum()))
 
 
 def _sample(slide: LabelledSlide, selected: np.ndarray, seed: int, work: Path) -> _Sample:
@@ -144,6 +155,6 @@ def _fit(samples: Sequence[_Sample], size: int, rows: pd.DataFrame, settings: Se
     readable = ~np.isnan(features[:, 0])
     rows = rows[np.concatenate(drawn)][readable]
     used = rows.fold.to_numpy()[:, None] != np.arange(-1, FOLDS)
-    return fit_heads(features[readable].astype(np.float32), rows.selected.to_numpy(), used, settings.area.l2)[
-        0
-    ]
+    labels = rows.selected.to_numpy()
+    heads, _ = fit_heads(features[readable].astype(np.float32), labels, used, settings.area.l2)
+    return heads

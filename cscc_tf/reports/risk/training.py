@@ -96,10 +96,11 @@ def describe_shortcuts(model: RiskModel) -> dict[str, str]:
     } or {"Precision": "float32 only"}
     if (screen := model.record.screen) is None:
         return facts | {"Low-resolution screen": "None was made."}
+    restored = f" Another {screen.calls_restored} stood only because it is undone for close calls."
     return facts | {
         "Low-resolution screen": (
             f"{'On' if screen.passed else 'Off'}, at {screen.size} px. Out of fold it kept "
             f"{screen.kept:.1%} of selected tiles, skipped {screen.rejected:.0%} of the others and changed "
-            f"{screen.calls_changed} of {screen.tumours} calls."
+            f"{screen.calls_changed} of {screen.tumours} calls.{restored if screen.calls_restored else ''}"
         )
     }

@@ -33,6 +33,16 @@ def test_losing_over_one_percent_in_a_fold_that_did_not_set_the_threshold_fails(
 
 def test_one_changed_call_fails():
     tiles = rows()
-    tiles.loc[0, ["tumour_id", "logit"]] = 99, -2
+    # Nine missed high tiles outvote the seven low ones that were kept, and prediction would not notice.
+    tiles.loc[0:30:2, "tumour_id"] = 99
+    tiles.loc[0:16:2, "logit"] = -2
+    tiles.loc[18:30:2, "risk_score"] = 0.05
     screen = check_screen(tiles, Cutoffs(), 32)
     assert screen.kept > 0.99 and screen.calls_changed == 1 and not screen.passed
+
+
+def test_a_call_for_which_prediction_undoes_the_screen_is_counted_apart():
+    tiles = rows()
+    tiles.loc[0, ["tumour_id", "logit"]] = 99, -2
+    screen = check_screen(tiles, Cutoffs(), 32)
+    assert (screen.calls_changed, screen.calls_restored, screen.passed) == (0, 1, True)
