@@ -2,9 +2,11 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Row, cli, mosaic, process
+import cscc_tf
+from benchmarks.harness import Row, at_two_sizes, call, cli, mosaic, process
 from benchmarks.support import training
 from cscc_tf.slides.synthetic import make_cohort
 
@@ -20,23 +22,21 @@ def against_keras(work: Path) -> list[Row]:
     return [plain, *(row.versus(plain) for row in ours), Row(reading.name, reading.seconds, note=share)]
 
 
-def growth(work: Path) -> list[Row]:
-    """The whole command, with a network so small that all but the network shows."""
-    backbone, rows = training.save_small_network(work / "small.keras"), []
-    for patients in (12, 120):
-        cohort = make_cohort(work / f"cohort-{patients}", patients=patients, tile_size=64, seed=0)
-        settings = (
-            "recipe=paper",
-            f"backbone={backbone}",
-            "tile.size=64",
-            "epochs=2",
-            f"cache={work / 'cache'}",
-        )
-        words = "train", "risk", cohort, "--out", work / f"model-{patients}", "--overwrite"
-        name = f"cscc train risk, paper recipe, small network, {patients} synthetic patients"
-        rows.append(cli(name, *words, *(f"--set={setting}" for setting in settings)))
-    return rows
+def whole_command(work: Path, patients: int) -> list[Row]:
+    """With a network so small that all but the network shows."""
+    cohort = make_cohort(work / f"cohort-{patients}", patients=patients, tile_size=64, seed=0)
+    backbone, out = training.save_small_network(work / "small.keras"), work / f"model-{patients}"
+    given = ("recipe=paper", f"backbone={backbone}", "tile.size=64", "epochs=2", f"cache={work / 'cache'}")
+    words = ("train", "risk", cohort, "--out", out, "--overwrite", *(f"--set={text}" for text in given))
+    settings = cscc_tf.load_settings(None, given)
+    return [
+        cli(f"train risk, paper recipe, small network, {patients} synthetic patients", *words),
+        call(
+            "cscc_tf.train, the same",
+            partial(cscc_tf.train, "risk", cohort, out=out, settings=settings, overwrite=True),
+        ),
+    ]
 
 
 def run(work: Path) -> list[Row]:
-    return [*against_keras(work), *growth(work)]
+    return [*against_keras(work), *at_two_sizes(partial(whole_command, work), 12, 120)]
