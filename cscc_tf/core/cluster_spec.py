@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cohorts.errors import InputError
+from cscc_tf.core.yaml_text import parse_yaml
 
 Kind = Literal["local", "slurm", "sge", "pbs", "lsf"]
 FORMS = (
@@ -18,7 +18,7 @@ FORMS = (
 class Jobs(BaseModel):
     """Worker jobs of one process each. Keys after `wait_minutes` go to dask-jobqueue under the same name."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     kind: Kind
     jobs: int = Field(default=2, ge=1, le=1000)
@@ -73,7 +73,6 @@ def _pair(text: str) -> tuple[str, str]:
 
 def _read_file(path: Path) -> Any:
     try:
-        # All values are read as text: ordinary YAML turns a walltime of 4:00:00 into 14400.
-        return yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
+        return parse_yaml(path.read_bytes())
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the cluster description in {path}: {error}") from None

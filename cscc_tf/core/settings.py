@@ -2,11 +2,11 @@
 
 import difflib
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from platformdirs import user_cache_path
 from pydantic import Field, ValidationError
 
@@ -23,6 +23,7 @@ from cscc_tf.core.options.statistics import StatisticsOptions
 from cscc_tf.core.options.table import Columns, StagingOptions, TableOptions
 from cscc_tf.core.options.tune import TuneOptions
 from cscc_tf.core.options.validation import ValidationOptions
+from cscc_tf.core.yaml_text import parse_yaml
 
 # These say where work is done, and cannot change a result.
 PLACEMENT = ("cache", "cluster")
@@ -107,11 +108,14 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _read(config: Path) -> Settings:
     try:
-        values = yaml.safe_load(config.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
+        values = parse_yaml(config.read_bytes()) or {}
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {config}: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{config} must hold `key: value` lines, as `cscc init` writes them.")
+    spellings = Counter(name for key, value in values.items() for name in flatten({key: value}))
+    if twice := [name for name, count in spellings.items() if count > 1]:
+        raise InputError(f"{config} gives {twice[0]} both with a dot and inside its section. Keep one.")
     if isinstance(values.get("cache"), str):
         values["cache"] = config.absolute().parent / Path(values["cache"]).expanduser()
     try:
@@ -125,8 +129,8 @@ def _parse(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {text}: write it as key=value, such as tile.size=224.")
     try:
-        return key.strip(), yaml.safe_load(value)
-    except yaml.YAMLError:
+        return key.strip(), parse_yaml(value)
+    except ValueError:
         raise InputError(f"--set {text}: the value is not valid YAML. Put text in quotes.") from None
 
 
