@@ -1,6 +1,5 @@
 """`cscc demo`: both studies, from slides to reports, on a cohort that it invents."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -35,7 +34,6 @@ def demo(
                 )
         results = {}
         for task, own in {"risk": settings, "grade": _with_defaults(settings, QUICK_GRADE)}.items():
-            _remove_if_cleared(run.out / task)
             with run.timed(task):
                 results[task] = validate(task, table, out=run.out / task, split="centre", settings=own)
             run.tables.update({f"{task}/{name}": frame for name, frame in results[task].tables.items()})
@@ -51,13 +49,6 @@ def demo(
 def _with_defaults(settings: Settings, defaults: Mapping[str, object]) -> Settings:
     given = flatten(settings.model_dump())
     return settings.updated({key: value for key, value in defaults.items() if given[key] is None})
-
-
-def _remove_if_cleared(folder: Path) -> None:
-    """Replacing an earlier demo removes its files, but not a study's folders and unfinished folds."""
-    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    if folder.exists() and all(any(part.startswith(".") for part in file.parts) for file in files):
-        shutil.rmtree(folder)
 
 
 def _front_page(table: Path, results: dict[str, Result], settings: Settings) -> Report:

@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -11,6 +12,12 @@ def finish(out, *overrides, name="result", inputs=None, overwrite=False):
     with open_run(out, "test", load_settings(None, overrides), inputs or {}, overwrite=overwrite) as run:
         run.table(name, pd.DataFrame({"id": ["=1+1"]}))
         return run.finish()
+
+
+def interrupt(out):
+    with pytest.raises(KeyboardInterrupt), open_run(out, "test", load_settings(), {}) as run:
+        (run.work / "piece").write_text("done")
+        raise KeyboardInterrupt
 
 
 def test_a_run_is_recorded_and_its_text_stays_text(tmp_path):
@@ -49,9 +56,7 @@ def test_an_input_is_not_deleted(tmp_path):
 
 
 def test_unfinished_work_is_kept_for_the_same_run_only(tmp_path):
-    with pytest.raises(KeyboardInterrupt), open_run(tmp_path, "test", load_settings(), {}) as run:
-        (run.work / "piece").write_text("done")
-        raise KeyboardInterrupt
+    interrupt(tmp_path)
     with pytest.raises(InputError, match="another run"):
         finish(tmp_path, "seed=1")
     with open_run(tmp_path, "test", load_settings(), {}) as run:
@@ -61,3 +66,27 @@ def test_unfinished_work_is_kept_for_the_same_run_only(tmp_path):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with open_run(tmp_path, "test", load_settings(), {}), pytest.raises(InputError, match="is writing"):
         finish(tmp_path)
+
+
+def test_work_without_its_record_is_not_resumed(tmp_path):
+    interrupt(tmp_path)
+    (tmp_path / "run.json").unlink()  # as `rm out/*` does
+    with open_run(tmp_path, "test", load_settings(None, ["seed=1"]), {}) as run:
+        assert not list(run.work.iterdir())
+
+
+def test_an_upgrade_bars_a_resume_but_not_a_repeat(tmp_path, monkeypatch):
+    interrupt(tmp_path / "unfinished")
+    finish(tmp_path / "finished")
+    monkeypatch.setattr("cscc_tf.core.run.version", lambda name: "9" if name == "keras" else version(name))
+    finish(tmp_path / "finished")
+    with pytest.raises(InputError, match="keras was 3.*, now 9"):
+        finish(tmp_path / "unfinished")
+
+
+def test_overwrite_lets_a_nested_run_start_afresh(tmp_path):
+    with open_run(tmp_path, "test", load_settings(), {}):
+        finish(tmp_path / "inner", name="deep/result")
+    with open_run(tmp_path, "test", load_settings(), {}, overwrite=True):
+        finish(tmp_path / "inner", "seed=1")
+    assert not (tmp_path / "inner" / "deep").exists()
