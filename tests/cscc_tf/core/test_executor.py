@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from cohorts.errors import InputError
-from cscc_tf.core.cluster import queue_arguments
+from cscc_tf.core.cluster_jobs import queue_arguments
 from cscc_tf.core.cluster_spec import read_jobs
 from cscc_tf.core.executor import Executor, available_threads, open_executor
 from cscc_tf.core.settings import Settings
@@ -191,7 +191,8 @@ def test_other_queues_get_a_job_script(tmp_path, kind, directive):
     assert all(part in script for part in (directive, "export CSCC_THREADS=4", "--nthreads 1 --no-dashboard"))
 
 
-def test_local_worker_processes_leave_the_environment_alone():
+def test_local_worker_processes_leave_the_environment_alone(monkeypatch):
+    monkeypatch.setenv("MKL_NUM_THREADS", "7")
     before = dict(os.environ)
     with open_executor(Settings(cluster="local:jobs=1,cores=1")) as executor:
         ((worker, threads),) = executor.map(lambda _: (os.getpid(), available_threads()), [0])
