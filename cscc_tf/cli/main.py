@@ -1,8 +1,9 @@
 """The `cscc` command."""
 
+import atexit
 import errno
+import gc
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import typer
@@ -10,6 +11,7 @@ from typer.core import TyperGroup
 
 from cohorts.errors import InputError
 from cscc_tf.cli.common import BAD_INPUT
+from cscc_tf.core.environment import quiet_tensorflow
 
 COMMANDS = (
     *("demo", "init", "fetch", "check", "train", "predict", "validate", "ablate", "tune", "pretrain"),
@@ -47,7 +49,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
+
+
+@app.callback()
+def prepare_process() -> None:
+    quiet_tensorflow()
+    # Libraries make many lasting objects on import, which Python would scan again and again.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+
+
 for name in COMMANDS:
-    if find_spec(f"cscc_tf.cli.{name}"):
-        app.command(name.replace("_", "-"))(import_module(f"cscc_tf.cli.{name}").command)
+    app.command(name.replace("_", "-"))(import_module(f"cscc_tf.cli.{name}").command)
