@@ -95,14 +95,19 @@ def _arrow(axes: Any, start: tuple[float, float], end: tuple[float, float]) -> N
     axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": INK, "shrinkA": 0, "shrinkB": 0})
 
 
-def balance_table(
-    cases: pd.DataFrame, folds: Sequence[Fold], outcome: str, classes: Mapping[Any, str]
+def _balance_table(
+    learnt: pd.DataFrame,
+    tested: pd.DataFrame,
+    folds: Sequence[Fold],
+    outcome: str,
+    classes: Mapping[Any, str],
 ) -> pd.DataFrame:
-    """For each fold and role: its centres, its patients and how many of `cases` are in each class."""
+    """For each fold and role: its centres, its patients and how many of their cases are in each class."""
     rows = []
     for fold in folds:
         for role in ROLES:
             if patients := getattr(fold, role):
+                cases = tested if role == "test" else learnt
                 own = cases[cases.patient_id.isin(patients)]
                 counts = {name: int((own[outcome] == value).sum()) for value, name in classes.items()}
                 centres = sorted(own.centre.dropna().unique())
@@ -122,9 +127,13 @@ def add_balance(
     outcome: str,
     classes: Mapping[Any, str],
     unit: str,
+    tested: pd.DataFrame | None = None,
 ) -> None:
-    """Class balance on each side of each fold. `cases` has one row per `unit` ("tumour" or "slide")."""
-    table = balance_table(cases, folds, outcome, classes)
+    """Class balance on each side of each fold. `cases` has one row per `unit` ("tumour" or "slide").
+
+    `tested` takes its place on the test side, if some cases can be scored but not learnt from.
+    """
+    table = _balance_table(cases, cases if tested is None else tested, folds, outcome, classes)
     shown = table.assign(role=table.role.map(ROLES))
     totals = table[list(classes.values())].sum(axis=1)
     for name in classes.values():

@@ -14,8 +14,6 @@ import pandas as pd
 from cohorts.errors import InputError
 from cohorts.files import atomic, write_json
 from cohorts.splits import METHODS, Fold, check_folds, make_folds, read_splits, training_fold
-from cscc_tf.commands.common.leaks import refuse_leaks as refuse_leaks
-from cscc_tf.commands.common.leaks import refuse_seen as refuse_seen
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
@@ -40,7 +38,7 @@ class Design:
         cls, split: str | None, test: Sequence[str], splits: Path | str | None, train: Sequence[str] = ()
     ) -> "Design":
         """From a command's arguments, refusing those that contradict each other."""
-        test, train = (tuple(dict.fromkeys([of] if isinstance(of, str) else of)) for of in (test, train))
+        test, train = _names(test), _names(train)
         if split not in (None, *METHODS):
             raise InputError(f"--split {split}: choose one of {', '.join(METHODS)}.")
         if splits is not None and (split or test or train):
@@ -69,6 +67,11 @@ class Design:
             return f"holding out centre {self.test_centres[0]}{trained}"
         named = f" ({', '.join(self.test_centres)})" if self.test_centres else ""
         return f"holding out one centre at a time{named}{trained}"
+
+
+def _names(centres: Sequence[str]) -> tuple[str, ...]:
+    """A table's centres are text, even where they are numbered."""
+    return tuple(dict.fromkeys(map(str, [centres] if isinstance(centres, str | int) else centres)))
 
 
 def plan_folds(cohort: pd.DataFrame, design: Design, settings: Settings, *, outcome: str) -> list[Fold]:

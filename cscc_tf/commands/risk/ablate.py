@@ -10,22 +10,22 @@ from cohorts.errors import InputError
 from cohorts.splits import Fold, splits_table
 from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import feature_hashes, load_cohort
-from cscc_tf.commands.common.study import (
-    Design,
-    Tables,
-    choose_variants,
-    gather,
-    plan_folds,
-    refuse_leaks,
-    run_folds,
+from cscc_tf.commands.common.leaks import refuse_leaks
+from cscc_tf.commands.common.study import Design, Tables, choose_variants, gather, plan_folds, run_folds
+from cscc_tf.commands.risk.folds import (
+    StudyData,
+    check_testable,
+    check_training,
+    outcomes_of,
+    prepare_study,
+    study_inputs,
 )
-from cscc_tf.commands.risk import folds as risk_folds
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import Result, digest, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.risk_study.ablation import ablation_report
 from cscc_tf.risk.aggregate import call_tumours
-from cscc_tf.risk.data import RiskData, prepare, tile_spec
+from cscc_tf.risk.data import tile_spec
 from cscc_tf.risk.training import fit
 from cscc_tf.risk.variants import COMPARISONS, REFERENCE, Variant, aggregate_rules, retrained_variants
 
@@ -43,9 +43,9 @@ def ablate_risk(
     variants = retrained_variants(settings, comparisons)
     table = load_cohort(cohort, settings)
     folds = plan_folds(table, design, settings, outcome="metastasis")
-    risk_folds.check_testable(table, folds)
+    check_testable(table, folds)
     checked = preflight(table, settings, task="risk")
-    inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design) | {"only": comparisons}
+    inputs = study_inputs(cohort, table, checked.fingerprints, design) | {"only": comparisons}
     inputs |= {own.name: _checked_inputs(own, table, folds, checked.fingerprints) for own in variants}
     with open_run(out, "ablate risk", settings, inputs, overwrite=overwrite) as run:
         run.table("splits", splits_table(folds))
@@ -54,13 +54,11 @@ def ablate_risk(
             for variant in variants:
                 is_reference = variant.name == REFERENCE
                 with run.timed(variant.name):
-                    data = prepare(risk_folds.in_study(table, folds), variant.settings, executor)
-                    risk_folds.check_training(data.cohort, folds, variant.settings)
+                    data = prepare_study(table, folds, variant.settings, executor)
                     aggregates = is_reference and "aggregate" in comparisons
-                    task = partial(_run_fold, data=data, cohort=table, variant=variant, aggregates=aggregates)
-                    results += run_folds(
-                        task, folds, run.work / digest(variant.name), executor, variant.label
-                    )
+                    task = partial(_run_fold, data=data, variant=variant, aggregates=aggregates)
+                    work = run.work / digest(variant.name, data.key)
+                    results += run_folds(task, folds, work, executor, variant.label)
                 for slide, reason in data.excluded.items():
                     run.exclusions.setdefault(
                         slide, reason if is_reference else f"In {variant.name}: {reason}"
@@ -79,7 +77,7 @@ def _checked_inputs(
     """What a variant's features depend on. It is refused now if it would fail after the others have run."""
     settings = variant.settings
     try:
-        risk_folds.check_training(cohort, folds, settings)
+        check_training(cohort, folds, settings)
         refuse_leaks(cohort, folds, settings, fingerprints)
         return digest(feature_hashes(tile_spec(settings), settings))
     except InputError as error:
@@ -90,20 +88,19 @@ def _checked_inputs(
         ) from None
 
 
-def _run_fold(
-    fold: Fold, work: Path, *, data: RiskData, cohort: pd.DataFrame, variant: Variant, aggregates: bool
-) -> Tables:
+def _run_fold(fold: Fold, work: Path, *, data: StudyData, variant: Variant, aggregates: bool) -> Tables:
     """The test tumours' `calls`. With `aggregates`, also under every other way to merge the tile scores."""
-    fitted = fit(data, fold, variant.settings, work)
-    tiles, outcomes = fitted.score(data, fold.test), risk_folds.outcomes_of(cohort, fold.test)
+    fitted = fit(data.learning, fold, variant.settings, work)
+    tiles, outcomes = fitted.score(data.testing, fold.test), outcomes_of(data.table, fold.test)
     rules, tables = [(variant, fitted.cutoffs)], {}
     if aggregates:
-        known = fitted.out_of_fold if len(fitted.out_of_fold) else fitted.score(data, fold.learning)
+        learning = data.learning
+        known = fitted.out_of_fold if len(fitted.out_of_fold) else fitted.score(learning, fold.learning)
         others, tables["aggregates"] = aggregate_rules(
-            known, data.outcomes(fold.learning), fitted.cutoffs.roi, variant.settings
+            known, learning.outcomes(fold.learning), fitted.cutoffs.roi, variant.settings
         )
         rules += others
-    owners = cohort.groupby("tumour_id")[["patient_id", "centre"]].first().loc[outcomes.index]
+    owners = data.table.groupby("tumour_id")[["patient_id", "centre"]].first().loc[outcomes.index]
     tumours = owners.assign(metastasis=outcomes).reset_index()
     calls = [
         tumours.assign(comparison=own.comparison, variant=own.name, label=own.label, cutoff=rule.risk).join(

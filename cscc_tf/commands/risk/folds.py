@@ -1,6 +1,7 @@
-"""One fold of a risk study, and the folds' results as one row per tumour. For `validate` and `ablate`."""
+"""What `validate risk` and `ablate risk` share: checks of the folds, their slides, and a row per tumour."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,61 @@ from cohorts.cohort import tumour_table
 from cohorts.errors import InputError
 from cohorts.splits import Fold
 from cscc_tf.commands.common.inputs import content_hashes
-from cscc_tf.commands.common.study import Design, Tables
+from cscc_tf.commands.common.study import Design
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
-from cscc_tf.risk.aggregate import Cutoffs, call_tumours, note_lost_slides
-from cscc_tf.risk.data import RiskData, eligible_outcomes
-from cscc_tf.risk.training import Fitted, check_trainable
+from cscc_tf.risk.aggregate import note_lost_slides
+from cscc_tf.risk.data import RiskData, eligible_outcomes, prepare
+from cscc_tf.risk.training import check_trainable
 
 FIRST_COLUMNS = ["tumour_id", "patient_id", "centre", "fold", "metastasis", "score", "call"]
+
+
+@dataclass(frozen=True, eq=False)
+class StudyData:
+    """A cohort made ready for its folds.
+
+    A slide whose outline does not fit it teaches nothing, as in `cscc train`. But no score needs an outline,
+    and a test that dropped its tumour would be biased, so `testing` has the slide, without labels.
+    """
+
+    table: pd.DataFrame
+    learning: RiskData
+    testing: RiskData
+    excluded: dict[str, str]
+    notes: list[str]
+
+    @property
+    def key(self) -> str:
+        """What folds depend on that no input shows: a slide may fail only once, and the CPU may change."""
+        store = self.learning.store
+        return digest(
+            sorted(self.learning.excluded), sorted(self.testing.excluded), store and store.precision
+        )
+
+
+def prepare_study(
+    cohort: pd.DataFrame, folds: Sequence[Fold], settings: Settings, executor: Executor
+) -> StudyData:
+    rows = in_study(cohort, folds)
+    learning = testing = prepare(rows, settings, executor)
+    check_training(learning.cohort, folds, settings)
+    tested = rows.patient_id.isin({patient for fold in folds for patient in fold.test})
+    doubtful = tested & rows.slide.isin(learning.excluded) & rows.annotation_path.notna()
+    if doubtful.any():
+        outlines = [None if drop else path for drop, path in zip(doubtful, rows.annotation_path, strict=True)]
+        testing = prepare(rows.assign(annotation_path=outlines), settings, executor)
+    unplaced = {
+        slide: f"Scored when held out, but not learnt from, and not in the area model's results. {reason}"
+        for slide, reason in learning.excluded.items()
+        if slide not in testing.excluded
+    }
+    learners = set(rows.slide[rows.patient_id.isin({patient for fold in folds for patient in fold.learning})])
+    excluded = testing.excluded | {slide: why for slide, why in unplaced.items() if slide in learners}
+    return StudyData(
+        cohort, learning, testing, excluded, [f"{slide}: {why}" for slide, why in unplaced.items()]
+    )
 
 
 def in_study(cohort: pd.DataFrame, folds: Sequence[Fold]) -> pd.DataFrame:
@@ -54,43 +103,9 @@ def study_inputs(
     return {"cohort": path} | content_hashes(cohort, fingerprints) | design.inputs
 
 
-def tested_tables(fitted: Fitted, data: RiskData, fold: Fold) -> Tables:
-    """The test patients' `tiles`, the `history` of training, and the fold's `cutoffs`."""
-    low, high = fitted.cutoffs.band or (float("nan"), float("nan"))
-    rule = {
-        "area_cutoff": fitted.cutoffs.roi,
-        "band_low": low,
-        "band_high": high,
-        "risk_cutoff": fitted.cutoffs.risk,
-        "aggregate": fitted.cutoffs.aggregate,
-        "method": fitted.cutoffs.method,
-    }
-    return {
-        "tiles": fitted.score(data, fold.test),
-        "history": fitted.history,
-        "cutoffs": pd.DataFrame([rule]),
-    }
-
-
-def cutoffs_of(tables: Tables) -> Cutoffs:
-    rule = tables["cutoffs"].iloc[0]
-    band = None if pd.isna(rule.band_low) else (float(rule.band_low), float(rule.band_high))
-    return Cutoffs(float(rule.area_cutoff), band, float(rule.risk_cutoff), rule["aggregate"], rule.method)
-
-
 def outcomes_of(cohort: pd.DataFrame, patients: Sequence[str]) -> pd.Series:
     """Metastasis by tumour id for those of these patients' tumours that count, with a usable slide or not."""
     return eligible_outcomes(cohort[cohort.patient_id.isin(patients)])
-
-
-def fold_calls(
-    cohort: pd.DataFrame, fold: Fold, tiles: pd.DataFrame, cutoffs: Cutoffs, *, intervals: bool = True
-) -> pd.DataFrame:
-    """A row for each tumour that the fold tests."""
-    tumours = outcomes_of(cohort, fold.test).index
-    return call_tumours(tiles, cutoffs, tumours, intervals=intervals).assign(
-        fold=fold.name, cutoff=cutoffs.risk
-    )
 
 
 def with_clinical(

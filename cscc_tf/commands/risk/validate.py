@@ -11,9 +11,18 @@ from analysis import text
 from cohorts.splits import Fold, splits_table
 from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import feature_hashes, load_cohort
-from cscc_tf.commands.common.study import Design, Tables, gather, plan_folds, refuse_leaks, run_folds
-from cscc_tf.commands.risk import folds as risk_folds
+from cscc_tf.commands.common.leaks import refuse_leaks
+from cscc_tf.commands.common.study import Design, Tables, gather, plan_folds, run_folds
 from cscc_tf.commands.risk.comparison import check_comparison, compare_predictions, with_stages
+from cscc_tf.commands.risk.folds import (
+    StudyData,
+    check_testable,
+    check_training,
+    outcomes_of,
+    prepare_study,
+    study_inputs,
+    with_clinical,
+)
 from cscc_tf.commands.search.fold import check_search, same_tiles, tune_in_fold
 from cscc_tf.core.executor import Executor, open_executor
 from cscc_tf.core.progress import console
@@ -21,11 +30,11 @@ from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.reports.risk_study.findings import RiskFindings, Training
 from cscc_tf.reports.risk_study.report import risk_report
-from cscc_tf.risk.aggregate import call_tumours
+from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.risk.confounding import centre_from_features, mean_features
-from cscc_tf.risk.data import RiskData, prepare, tile_spec
+from cscc_tf.risk.data import RiskData, tile_spec
 from cscc_tf.risk.inference import ScoredSlide
-from cscc_tf.risk.training import fit
+from cscc_tf.risk.training import Fitted, fit
 from cscc_tf.slides.tiles import TileGrid
 
 
@@ -34,8 +43,8 @@ def validate_risk(
 ) -> Result:
     table = load_cohort(cohort, settings)
     folds = plan_folds(table, design, settings, outcome="metastasis")
-    risk_folds.check_testable(table, folds)
-    risk_folds.check_training(table, folds, settings)
+    check_testable(table, folds)
+    check_training(table, folds, settings)
     check_comparison(table, settings)
     search = check_search("risk", settings, tune)
     checked = preflight(table, settings, task="risk")
@@ -45,24 +54,18 @@ def validate_risk(
             f"{text.count(len(checked.notes), 'doubt')} about the files; `cscc check` lists all. "
             f"{checked.notes[0]}"
         )
-    inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design)
+    inputs = study_inputs(cohort, table, checked.fingerprints, design)
     inputs |= feature_hashes(tile_spec(settings), settings) | search | {"tune": tune}
     with open_run(out, "validate risk", settings, inputs, overwrite=overwrite) as run:
         run.table("splits", splits_table(folds))
         with open_executor(settings) as executor:
             with run.timed("encoding"):
-                data = prepare(risk_folds.in_study(table, folds), settings, executor)
-            risk_folds.check_training(data.cohort, folds, settings)
+                data = prepare_study(table, folds, settings, executor)
             with run.timed("folds"):
                 task = partial(_run_fold, data=data, settings=settings, trials=tune, whole=len(folds) == 1)
-                results = run_folds(task, folds, run.work, executor)
+                results = run_folds(task, folds, run.work / data.key, executor)
         lost = gather(results, folds, "excluded").reindex(columns=["slide", "reason"])
-        run.exclusions.update(data.excluded | dict(lost.to_numpy()))
-        cutoffs = {fold.name: risk_folds.cutoffs_of(own) for fold, own in zip(folds, results, strict=True)}
-        calls = [
-            risk_folds.fold_calls(table, fold, own["tiles"], cutoffs[fold.name])
-            for fold, own in zip(folds, results, strict=True)
-        ]
+        run.exclusions.update(dict(lost.to_numpy()) | data.excluded)
         tiles = gather(results, folds, "tiles")
         findings = RiskFindings(
             source=cohort,
@@ -70,14 +73,14 @@ def validate_risk(
             folds=folds,
             design=design.describe(settings),
             settings=settings,
-            spec=data.spec,
-            predictions=risk_folds.with_clinical(calls, table, run.exclusions),
+            spec=data.testing.spec,
+            predictions=_predictions(table, folds, results),
             tiles=tiles,
-            slides=_scored_slides(data, tiles),
-            cutoffs=cutoffs,
+            slides=_scored_slides(data.testing, tiles),
+            cutoffs={fold.name: _cutoffs_of(own) for fold, own in zip(folds, results, strict=True)},
             excluded=run.excluded,
-            notes=checked.notes,
-            origin=_training(data, folds, results, settings, tune),
+            notes=[*checked.notes, *data.notes],
+            origin=_training(data.testing, folds, results, settings, tune),
         )
         return conclude_study(run, findings)
 
@@ -102,26 +105,67 @@ def conclude_study(run: Run, findings: RiskFindings) -> Result:
 
 
 def _run_fold(
-    fold: Fold, work: Path, *, data: RiskData, settings: Settings, trials: int, whole: bool
+    fold: Fold, work: Path, *, data: StudyData, settings: Settings, trials: int, whole: bool
 ) -> Tables:
     """With `whole`, the training patients are scored too, for the figures labelled as including them."""
     tables: Tables = {}
     if trials:
-        tuned, tables["trials"] = tune_in_fold("risk", data.cohort, fold, settings, trials, work / "search")
-        # The search may have picked another encoder, with a past of its own.
-        refuse_leaks(data.cohort, [fold], tuned, data.cohort.fingerprint)
-        tables["chosen"] = _changes(settings, tuned)
-        if not same_tiles(settings, tuned):
-            data = prepare(data.cohort, tuned, Executor())
-            tables["excluded"] = pd.DataFrame(data.excluded.items(), columns=["slide", "reason"])
-        settings = tuned
-    fitted = fit(data, fold, settings, work / "fit")
+        settings, data, tables = _tuned(fold, work / "search", data, settings, trials)
+    fitted = fit(data.learning, fold, settings, work / "fit")
     if whole:
-        known = data.outcomes(fold.learning)
-        calls = call_tumours(fitted.score(data, fold.learning), fitted.cutoffs, known.index, intervals=False)
-        patients = calls.tumour_id.map(data.cohort.groupby("tumour_id").patient_id.first())
-        tables["in_sample"] = calls.assign(patient_id=patients, metastasis=known.to_numpy())
-    return tables | risk_folds.tested_tables(fitted, data, fold)
+        tables["in_sample"] = _in_sample(fitted, data.learning, fold)
+    return tables | {
+        "tiles": fitted.score(data.testing, fold.test),
+        "history": fitted.history,
+        "cutoffs": _cutoffs_table(fitted.cutoffs),
+    }
+
+
+def _tuned(
+    fold: Fold, work: Path, data: StudyData, settings: Settings, trials: int
+) -> tuple[Settings, StudyData, Tables]:
+    """The settings that a search of the fold's training patients chooses, and the data for them."""
+    tuned, tried = tune_in_fold("risk", data.learning.cohort, fold, settings, trials, work)
+    tables = {"trials": tried, "chosen": _changes(settings, tuned)}
+    usable = data.testing.cohort
+    # The search may have picked another encoder, with a past of its own.
+    refuse_leaks(data.table, [fold], tuned, dict(zip(usable.slide, usable.fingerprint, strict=True)))
+    if not same_tiles(settings, tuned):
+        data = prepare_study(data.table[data.table.slide.isin(usable.slide)], [fold], tuned, Executor())
+        lost = [(slide, f"With the tiles of fold {fold.name}: {why}") for slide, why in data.excluded.items()]
+        tables["excluded"] = pd.DataFrame(lost, columns=["slide", "reason"])
+    return tuned, data, tables
+
+
+def _in_sample(fitted: Fitted, data: RiskData, fold: Fold) -> pd.DataFrame:
+    known = data.outcomes(fold.learning)
+    calls = call_tumours(fitted.score(data, fold.learning), fitted.cutoffs, known.index, intervals=False)
+    patients = calls.tumour_id.map(data.cohort.groupby("tumour_id").patient_id.first())
+    return calls.assign(patient_id=patients, metastasis=known.to_numpy())
+
+
+def _cutoffs_table(cutoffs: Cutoffs) -> pd.DataFrame:
+    low, high = cutoffs.band or (np.nan, np.nan)
+    rule = {"area_cutoff": cutoffs.roi, "band_low": low, "band_high": high, "risk_cutoff": cutoffs.risk}
+    return pd.DataFrame([rule | {"aggregate": cutoffs.aggregate, "method": cutoffs.method}])
+
+
+def _cutoffs_of(tables: Tables) -> Cutoffs:
+    rule = tables["cutoffs"].iloc[0]
+    band = None if pd.isna(rule.band_low) else (float(rule.band_low), float(rule.band_high))
+    return Cutoffs(float(rule.area_cutoff), band, float(rule.risk_cutoff), rule["aggregate"], rule.method)
+
+
+def _predictions(cohort: pd.DataFrame, folds: Sequence[Fold], results: Sequence[Tables]) -> pd.DataFrame:
+    """A row for each tumour that a fold tests, whether or not it could be scored."""
+    calls, scored = [], set()
+    for fold, tables in zip(folds, results, strict=True):
+        cutoffs, tumours = _cutoffs_of(tables), outcomes_of(cohort, fold.test).index
+        calls.append(
+            call_tumours(tables["tiles"], cutoffs, tumours).assign(fold=fold.name, cutoff=cutoffs.risk)
+        )
+        scored.update(tables["tiles"].slide.unique())
+    return with_clinical(calls, cohort, set(cohort.slide) - scored)
 
 
 def _changes(settings: Settings, tuned: Settings) -> pd.DataFrame:

@@ -9,9 +9,10 @@ from cohorts.errors import InputError
 from cohorts.splits import splits_table
 from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import load_cohort
-from cscc_tf.commands.common.study import Design, frozen_fold, refuse_seen
-from cscc_tf.commands.risk import folds as risk_folds
+from cscc_tf.commands.common.leaks import refuse_seen
+from cscc_tf.commands.common.study import Design, frozen_fold
 from cscc_tf.commands.risk.comparison import check_comparison
+from cscc_tf.commands.risk.folds import check_testable, in_study, outcomes_of, study_inputs, with_clinical
 from cscc_tf.commands.risk.predict import ignored_settings
 from cscc_tf.commands.risk.validate import conclude_study
 from cscc_tf.core.executor import open_executor
@@ -31,12 +32,12 @@ def validate_frozen_risk(
 ) -> Result:
     network, table = RiskModel.load(model), load_cohort(cohort, settings)
     fold = frozen_fold(table, design)
-    risk_folds.check_testable(table, [fold])
+    check_testable(table, [fold])
     check_comparison(table, settings)
     checked = preflight(table, settings, task="risk")
     refuse_seen(network.seen, table, checked.fingerprints, settings, f"The model {model}", fold.test)
-    rows = risk_folds.in_study(table, [fold])
-    inputs = risk_folds.study_inputs(cohort, table, checked.fingerprints, design) | {"model": model / RECORD}
+    rows = in_study(table, [fold])
+    inputs = study_inputs(cohort, table, checked.fingerprints, design) | {"model": model / RECORD}
     with open_run(out, "validate risk", settings, inputs, overwrite=overwrite) as run:
         run.table("splits", splits_table([fold]))
         with run.timed("scoring"), open_executor(settings) as executor:
@@ -50,10 +51,8 @@ def validate_frozen_risk(
             )
         run.exclusions.update(scores.excluded)
         labels, unplaced = _outline_labels(scores, rows, settings)
-        calls = scores.tumours[scores.tumours.tumour_id.isin(risk_folds.outcomes_of(table, fold.test).index)]
-        predictions = risk_folds.with_clinical(
-            [calls.assign(fold=fold.name, cutoff=network.cutoffs.risk)], table
-        )
+        calls = scores.tumours[scores.tumours.tumour_id.isin(outcomes_of(table, fold.test).index)]
+        predictions = with_clinical([calls.assign(fold=fold.name, cutoff=network.cutoffs.risk)], table)
         local = cross_validate_cutoff(
             predictions,
             folds=settings.validation.folds,

@@ -11,7 +11,7 @@ from analysis import text
 from analysis.auc import auc
 from analysis.report import Report, Section
 from analysis.style import BLUE, GREEN, GREY, HIGH_RISK, LOW_RISK, new_figure, styled
-from cscc_tf.reports.risk_study.words import OUTCOMES, auc_text, quartile_text
+from cscc_tf.reports.risk_study.words import OUTCOMES, auc_text
 
 TITLE = "Finding the tumour: the area model"
 BINS = np.linspace(0, 1, 21).tolist()
@@ -96,7 +96,7 @@ def _area_table(section: Section, labelled: pd.DataFrame) -> None:
         rows.append(
             {"fold": name, "patients": patients, **asdict(result), "accuracy": accuracy} | inside | outside
         )
-        sides = (quartile_text(*side.values()) for side in (inside, outside))
+        sides = (text.spread(mid, q1, q3, 2) for mid, q1, q3 in (inside.values(), outside.values()))
         shown.append((name, len(part), auc_text(result, 3), text.percent(accuracy), *sides))
     headers = ["Fold", "Tiles", "AUC (95% CI)", "Accuracy", "Score inside", "Score outside"]
     section.table(
@@ -135,7 +135,7 @@ def add_tile_scores(section: Section, tiles: pd.DataFrame, predictions: pd.DataF
         [{"metastasis": y, "tiles": len(own), **_quartiles(own)} for y, own in scores.items()]
     )
     shown = [
-        (OUTCOMES[row.metastasis].capitalize(), row.tiles, quartile_text(row.median, row.q1, row.q3))
+        (OUTCOMES[row.metastasis].capitalize(), row.tiles, text.spread(row.median, row.q1, row.q3, 2))
         for row in data.itertuples()
     ]
     section.figure(_tile_figure(scores), "tile_scores", "Risk scores of the selected test tiles.")

@@ -71,16 +71,17 @@ def _networks(settings: Settings, training: Training) -> str:
         else f"In the one-model variant of cSCCNet ({PAPER}), a risk model scored all tissue."
     )
     if settings.recipe == "fast":
-        penalties = (
-            f"{settings.area.l2:g} for area, {settings.risk.l2:g} for risk"
-            if two
-            else f"{settings.risk.l2:g}"
-        )
         return (
             f"{opening} Unlike in that paper, the network was not fine-tuned: each tile was encoded once by "
             f"a frozen network ({settings.backbone}, {weights} weights, {training.precision} arithmetic), "
             f"and {'each' if two else 'the'} model was a ridge logistic regression on the standardised "
-            f"features (penalty {penalties})."
+            f"features (penalty {_per_head(settings, 'l2')})."
+            + (
+                " A second penalty kept a tile's logit from moving when the tile was blurred or recompressed "
+                f"(weight {_per_head(settings, 'steadiness')})."
+                if settings.risk.steadiness or (two and settings.area.steadiness)
+                else ""
+            )
         )
     options = settings.finetune
     epochs = {name: settings.epochs or default for name, default in PAPER_EPOCHS.items()}
@@ -98,6 +99,11 @@ def _networks(settings: Settings, training: Training) -> str:
         + f". Training ran for up to {length}, and the epoch with the lowest loss on validation patients "
         "was kept."
     )
+
+
+def _per_head(settings: Settings, name: str) -> str:
+    area, risk = getattr(settings.area, name), getattr(settings.risk, name)
+    return f"{area:g} for area, {risk:g} for risk" if settings.risk.area_model else f"{risk:g}"
 
 
 def _examples(settings: Settings) -> str:
@@ -129,7 +135,8 @@ def _frozen(frozen: Frozen, settings: Settings) -> str:
 
 def _calls(findings: RiskFindings) -> str:
     rules, area = list(findings.cutoffs.values()), findings.has_area_model
-    roi, risk = (span(pd.Series([getattr(rule, name) for rule in rules])) for name in ("roi", "risk"))
+    roi = span(pd.Series([rule.roi for rule in rules]))
+    risk = span(pd.Series([rule.risk for rule in rules]), digits=3)
     aggregates = text.listing(dict.fromkeys(AGGREGATES[rule.aggregate] for rule in rules), "or")
     return _sentences(
         f"Tiles were selected at an area score of at least {roi}{_by_fold(roi)}." if area else "",

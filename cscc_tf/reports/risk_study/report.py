@@ -10,12 +10,12 @@ from analysis.report import Report, Section
 from analysis.sections import add_comparison
 from cohorts.splits import Fold
 from cscc_tf.reports.design import Step, add_balance, add_flow, new_study_report
-from cscc_tf.reports.risk_study import area as study_area
-from cscc_tf.reports.risk_study import certainty as study_certainty
-from cscc_tf.reports.risk_study import training as study_training
+from cscc_tf.reports.risk_study.area import add_area
+from cscc_tf.reports.risk_study.certainty import add_certainty, add_local_cutoff
 from cscc_tf.reports.risk_study.checks import add_checks
 from cscc_tf.reports.risk_study.findings import Frozen, RiskFindings, Training
 from cscc_tf.reports.risk_study.methods import add_methods
+from cscc_tf.reports.risk_study.training import add_frozen, add_training, add_whole_cohort
 from cscc_tf.reports.risk_study.tripod import tripod_answers
 from cscc_tf.reports.risk_study.tumours import add_tumours
 from cscc_tf.reports.risk_study.words import DESIGN_TITLE, OUTCOMES, cutoff_aim
@@ -34,36 +34,37 @@ def risk_report(findings: RiskFindings, comparison: Comparison, out: Path) -> Re
     tiles = _marked_tiles(findings)
     _add_design(report, findings)
     if isinstance(origin, Training):
-        study_training.add_training(report, origin, settings)
+        add_training(report, origin, settings)
     else:
-        study_training.add_frozen(report, origin, predictions)
+        add_frozen(report, origin, predictions)
     if findings.has_area_model:
-        study_area.add_area(report, tiles)
+        add_area(report, tiles)
     add_comparison(report, comparison)
-    if isinstance(origin, Training) and not _tests_new_centres(findings):
+    if isinstance(origin, Training) and (caveat := _familiar_centres(findings)):
         report.answer(
-            "No centre was held out, so this does not show how the model does at a hospital that it has not "
-            "seen."
+            f"{caveat}, so this does not show how the model does at a hospital that it has not seen."
         )
-    study_certainty.add_certainty(report, predictions)
+    add_certainty(report, predictions)
     if isinstance(origin, Frozen):
-        study_certainty.add_local_cutoff(
-            report, origin.local, origin.record.cutoffs.risk, cutoff_aim(settings)
-        )
+        add_local_cutoff(report, origin.local, origin.record.cutoffs.risk, cutoff_aim(settings))
     add_checks(report, predictions, origin.centre_guesses if isinstance(origin, Training) else None)
     add_tumours(report, findings, tiles, out)
     if isinstance(origin, Training) and len(origin.in_sample):
-        study_training.add_whole_cohort(report, origin.in_sample, predictions)
+        add_whole_cohort(report, origin.in_sample, predictions)
     add_methods(report, findings)
     add_tripod(report, tripod_answers(findings, comparison))
     return report
 
 
-def _tests_new_centres(findings: RiskFindings) -> bool:
+def _familiar_centres(findings: RiskFindings) -> str:
+    """Empty if all test patients are of a centre that is new to their fold. A lone referral may be."""
     centres = findings.cohort.groupby("patient_id").centre.first().fillna("")
-    return any(
-        set(centres[list(fold.test)]) - set(centres[list(fold.learning)]) - {""} for fold in findings.folds
+    new = pd.concat(
+        ~centres[list(fold.test)].isin({"", *centres[list(fold.learning)]}) for fold in findings.folds
     )
+    if not new.any():
+        return "No centre was held out"
+    return "" if new.all() else f"Only {new.sum():,} of {len(new):,} test patients are of a held-out centre"
 
 
 def _marked_tiles(findings: RiskFindings) -> pd.DataFrame:
@@ -81,7 +82,7 @@ def _flow(findings: RiskFindings) -> list[Step]:
     known = cohort[cohort.tumour_id.isin(cohort.tumour_id[cohort.metastasis.notna()])]
     eligible = known[known.tumour_id.isin(eligible_outcomes(cohort).index)]
     tested = eligible[eligible.tumour_id.isin(predictions.tumour_id)]
-    usable = tested[~tested.slide.isin(findings.excluded.slide)]
+    usable = tested[tested.slide.isin(findings.tiles.slide.unique())]
     scored = usable[usable.tumour_id.isin(predictions.tumour_id[predictions.score.notna()])]
     return [
         Step("In the cohort table", cohort),
@@ -136,16 +137,20 @@ def _add_design(report: Report, findings: RiskFindings) -> None:
         section.details("Doubts about the input files").bullets(findings.notes)
 
 
+def _tumours(slides: pd.DataFrame) -> pd.DataFrame:
+    outcomes = eligible_outcomes(slides)
+    tumours = slides[slides.tumour_id.isin(outcomes.index)].drop_duplicates("tumour_id")
+    return tumours.assign(metastasis=tumours.tumour_id.map(outcomes))
+
+
 def _add_balance(section: Section, findings: RiskFindings) -> None:
     cohort, folds = findings.cohort, findings.folds
-    usable = cohort[~cohort.slide.isin(findings.excluded.slide)]
     if isinstance(findings.origin, Training) and findings.settings.recipe == "fast":
         # This recipe has no epoch to choose, so it trains on the validation patients too.
         folds = [Fold(fold.name, fold.learning, (), fold.test) for fold in folds]
-    outcomes = eligible_outcomes(usable)
-    tumours = usable[usable.tumour_id.isin(outcomes.index)].drop_duplicates("tumour_id")
-    tumours = tumours.assign(metastasis=tumours.tumour_id.map(outcomes))
-    add_balance(section, tumours, folds, outcome="metastasis", classes=OUTCOMES, unit="tumour")
+    learnt = _tumours(cohort[~cohort.slide.isin(findings.excluded.slide)])
+    tested = _tumours(cohort[cohort.slide.isin(findings.tiles.slide.unique())])
+    add_balance(section, learnt, folds, outcome="metastasis", classes=OUTCOMES, unit="tumour", tested=tested)
     counts = pd.crosstab(findings.predictions.fold, findings.predictions.metastasis)
     fewest = counts.reindex(index=[fold.name for fold in folds], columns=list(OUTCOMES), fill_value=0).min(
         axis=1

@@ -2,9 +2,7 @@
 
 from analysis import text
 from analysis.comparison import Comparison
-from cscc_tf.reports.risk_study import certainty as study_certainty
-from cscc_tf.reports.risk_study import checks as study_checks
-from cscc_tf.reports.risk_study import training as study_training
+from cscc_tf.reports.risk_study import certainty, checks, training
 from cscc_tf.reports.risk_study.findings import Frozen, RiskFindings
 from cscc_tf.reports.risk_study.words import DESIGN_TITLE, METHODS_TITLE
 
@@ -34,15 +32,13 @@ def tripod_answers(findings: RiskFindings, comparison: Comparison) -> dict[str, 
     if centres:
         answers["6a"] = f"Tumours of {text.count(centres, 'centre')} were tested."
     if centres > 1:
-        answers["12d"] = (
-            f"Results by centre, random-effects pooling, and the checks in “{study_checks.TITLE}”"
-        )
+        answers["12d"] = f"Results by centre, random-effects pooling, and the checks in “{checks.TITLE}”"
         answers["23b"] = "by_centre.csv and random_effects.csv."
     if isinstance(findings.origin, Frozen):
         return answers | _frozen_answers(findings.origin)
     return answers | {
         "12a": f"Tested by {findings.design}; splits.csv. {design}",
-        "12c": f"{methods} The curves are in “{study_training.TITLE}”.",
+        "12c": f"{methods} The curves are in “{training.TITLE}”.",
         "12f": "No model was updated after it had been tested.",
         "13": "Classes were neither resampled nor weighted; the tiles per tumour were capped.",
         "16": f"Centres and outcomes on each side of each fold. {design}",
@@ -53,7 +49,7 @@ def tripod_answers(findings: RiskFindings, comparison: Comparison) -> dict[str, 
 
 def _frozen_answers(frozen: Frozen) -> dict[str, str]:
     updated = (
-        f"Only the cut-off, and only in “{study_certainty.LOCAL_TITLE}”."
+        f"Only the cut-off, and only in “{certainty.LOCAL_TITLE}”."
         if frozen.local
         else "No model was updated."
     )

@@ -30,10 +30,6 @@ def rate_columns(table: pd.DataFrame) -> dict[str, list[str]]:
     return {f"{name.capitalize()} (95% CI)": [rate_text(row, name) for row in rows] for name in names}
 
 
-def quartile_text(median: float, q1: float, q3: float) -> str:
-    return text.interval(median, q1, q3)
-
-
 def cutoff_aim(settings: Settings) -> str:
     wanted = settings.risk.sensitivity
     return "the highest Youden index" if wanted is None else f"a sensitivity of {text.percent(wanted)}"

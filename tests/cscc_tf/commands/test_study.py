@@ -9,13 +9,13 @@ from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cohorts.splits import Fold, splits_table
+from cscc_tf.commands.common.leaks import refuse_leaks
 from cscc_tf.commands.common.study import (
     Design,
     choose_variants,
     frozen_fold,
     gather,
     plan_folds,
-    refuse_leaks,
     run_folds,
 )
 from cscc_tf.core.executor import Executor

@@ -8,6 +8,8 @@ import shapely
 import cscc_tf
 from cohorts.errors import InputError
 from cscc_tf.commands.risk import validate as validate_risk
+from cscc_tf.networks.features import FeatureStore
+from cscc_tf.slides.reader import SlideError
 from tests.support.studies import editable, saved
 
 
@@ -117,10 +119,37 @@ def test_an_interrupted_study_resumes_to_the_same_predictions(study, quick, tmp_
     assert (tmp_path / "predictions.csv").read_bytes() == (study.out / "predictions.csv").read_bytes()
 
 
-def test_a_damaged_slide_leaves_its_tumour_unscored_but_counted(cscc, small_cohort, tiny_backbone, tmp_path):
+def test_folds_are_not_resumed_once_a_slide_has_recovered(small_cohort, quick, tmp_path, monkeypatch):
+    table, fitted, fit, fill = (
+        saved(editable(small_cohort), tmp_path),
+        [],
+        validate_risk.fit,
+        FeatureStore.fill,
+    )
+
+    def interrupted(data, fold, *rest):
+        fitted.append(fold.name)
+        if len(fitted) > 1:
+            raise KeyboardInterrupt
+        return fit(data, fold, *rest)
+
+    monkeypatch.setattr(validate_risk, "fit", interrupted)
+    for filling in (lambda *arguments: [SlideError("The share is offline."), *fill(*arguments)[1:]], fill):
+        monkeypatch.setattr(FeatureStore, "fill", filling)
+        with pytest.raises(KeyboardInterrupt):
+            cscc_tf.validate("risk", table, out=tmp_path / "out", settings=quick)
+    assert fitted == ["A", "B", "A"]
+
+
+def test_a_damaged_slide_costs_its_score_and_a_stray_outline_only_its_labels(
+    cscc, small_cohort, tiny_backbone, tmp_path
+):
     frame = editable(small_cohort)
     (tmp_path / "broken.svs").write_bytes(b"not a slide")
     frame.loc[frame.tumour_id == "SYN001", "slide"] = str(tmp_path / "broken.svs")
+    (tmp_path / "glass.geojson").write_text(shapely.to_geojson(shapely.box(0, 0, 40, 40)))
+    frame.loc[frame.tumour_id == "SYN002", "annotation"] = str(tmp_path / "glass.geojson")
+    frame.loc[frame.patient_id == "SYN003", "centre"] = "A lone referral"
     settings = [
         "tile.size=64",
         f"backbone={tiny_backbone}",
@@ -143,9 +172,15 @@ def test_a_damaged_slide_leaves_its_tumour_unscored_but_counted(cscc, small_coho
     assert result.exit_code == 3, result.output
     read = {path.stem: pd.read_csv(path) for path in (tmp_path / "out").glob("*.csv")}
     row = read["predictions"].set_index("tumour_id").loc["SYN001"]
-    assert row.call == "not_assessable" and "could not be used" in row.note and len(read["excluded"]) == 1
+    assert row.call == "not_assessable" and "could not be used" in row.note
+    row, tiles = read["predictions"].set_index("tumour_id").loc["SYN002"], read["tiles"]
+    assert row.call in ("high", "low") and "could not be used" not in str(row.note)
+    assert tiles.label[tiles.tumour_id == "SYN002"].isna().all()
+    assert read["excluded"].reason.str.startswith("Scored when held out").tolist() == [False, True]
+    assert read["balance"].groupby("role").patients.sum().to_dict() == {"test": 31, "train": 30}
+    assert read["flow"].set_index("step").tumours["With a usable slide"] == 31
     assert read["trials"].groupby(["fold", "target"]).size().tolist() == [2] * 4
-    assert "No centre was held out" in (tmp_path / "out" / "report.html").read_text()
+    assert "Only 1 of 32 test patients are of a held-out" in (tmp_path / "out" / "report.html").read_text()
     assert read["confounding"].predictor.str.contains("one centre").any()
 
 
