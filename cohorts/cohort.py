@@ -3,11 +3,12 @@
 import difflib
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
 import pandas as pd
 
 from cohorts.clinical import Layout, inspect_clinical, load, type_column
@@ -21,6 +22,7 @@ MOST_SLIDES = 200_000
 MOST_CONFLICTS = 50
 ALWAYS = (*(column.name for column in (*SLIDE_COLUMNS, *OUTCOME_COLUMNS)), "thickness_mm")
 PATHS = {"slide": "path", "annotation": "annotation_path", "features": "features_path"}
+NO_FILE = ("", "NA", "N/A", "n/a", "#N/A")
 # What describes a file rather than a tumour. Callers add `fingerprint`.
 FILE_COLUMNS = (*PATHS, *PATHS.values(), "mpp", "annotation_complete", "fingerprint")
 
@@ -66,19 +68,24 @@ def inspect_cohort(path: Path | str, **layout: Unpack[Layout]) -> tuple[pd.DataF
 def tumour_table(cohort: pd.DataFrame) -> pd.DataFrame:
     """One row per tumour, in order of first appearance, with `n_slides` and the clinical columns.
 
-    A value given on one of a tumour's slides holds for the tumour. `grade` is the worst slide's, and
-    `eligible` is true if any slide is. A covariate on which the slides differ is unknown.
+    A value given on one of a tumour's slides holds for the tumour, and `grade` is the worst slide's.
     """
     clinical = cohort.drop(columns=[name for name in FILE_COLUMNS if name in cohort])
-    groups = clinical.groupby("tumour_id", sort=False)
-    tumours = groups.first().where(groups.nunique() < 2, None)
+    tumours = merge_rows(clinical, "tumour_id")
     if "grade" in cohort:
         worst = grade_ranks(cohort["grade"]).groupby(cohort["tumour_id"], sort=False).max()
         tumours["grade"] = worst.map(dict(enumerate(GRADES))).astype(object).where(worst.notna(), None)
-    if "eligible" in cohort:
-        tumours["eligible"] = groups["eligible"].max()
-    tumours["n_slides"] = groups.size()
+    tumours["n_slides"] = cohort["tumour_id"].value_counts()
     return tumours.reset_index()
+
+
+def merge_rows(rows: pd.DataFrame, by: str | np.ndarray) -> pd.DataFrame:
+    """One row per key. A column whose rows differ is unknown, and `eligible` is no only if all say no."""
+    groups = rows.groupby(by, sort=False)
+    merged = groups.first().where(groups.nunique() < 2, None)
+    if "eligible" in rows and rows["eligible"].dtype == "boolean":
+        merged["eligible"] = groups["eligible"].any(skipna=False)
+    return merged
 
 
 def grade_ranks(grades: pd.Series) -> pd.Series:
@@ -97,11 +104,12 @@ def _first(cohort: pd.DataFrame, by: str, column: str) -> pd.Series:
     return pd.Series([found.get(key) for key in cohort[by]], cohort.index, object)
 
 
-def _add_paths(cohort: pd.DataFrame, folder: Path) -> None:
+def path_finder(folder: Path) -> Callable[[str | None], Path | None]:
+    """Turns a cell of a table in `folder` into an absolute path."""
     real_folder = cache(lambda parent: (folder / os.path.expanduser(parent)).resolve())  # noqa: PTH111
 
     def locate(text: str | None) -> Path | None:
-        if text is None:
+        if text is None or text in NO_FILE:
             return None
         # The file's own name is kept even if it is a link: readers tell some formats by their suffix.
         parent, name = os.path.split(text.replace("\\", "/"))
@@ -112,8 +120,13 @@ def _add_paths(cohort: pd.DataFrame, folder: Path) -> None:
         decomposed = real_folder(unicodedata.normalize("NFD", parent)) / unicodedata.normalize("NFD", name)
         return decomposed if os.path.exists(decomposed) else path  # noqa: PTH110
 
+    return locate
+
+
+def _add_paths(cohort: pd.DataFrame, folder: Path) -> None:
+    locate = path_finder(folder)
     for column, resolved in PATHS.items():
-        cohort[column] = cohort[column].where(~cohort[column].isin(["NA", "N/A", "n/a", "#N/A"]), None)
+        cohort[column] = cohort[column].mask(cohort[column].isin(NO_FILE), None)
         if resolved in cohort:
             cohort.rename(columns={resolved: f"{resolved} (as typed)"}, inplace=True)
         cohort[resolved] = pd.Series(list(map(locate, cohort[column])), cohort.index, object)

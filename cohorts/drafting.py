@@ -23,12 +23,13 @@ class Entry:
 
 
 def draft_columns(table: pd.DataFrame, columns: ColumnMap | None = None) -> list[Entry]:
-    """Entries for a table of text. What `columns` already states is kept as it is."""
+    """Entries for a table of text. What `columns` states is kept, under the header as the table spells it."""
     stated = as_sources(columns)
     sources = find_sources(list(table.columns), columns)[0]
     taken = {source.header for source in sources.values()}
     guesses = guess_columns([header for header in table.columns if header not in taken])
-    entries = {name: Entry(name, source) for name, source in stated.items()}
+    stated = {name: source for name, source in stated.items() if source is None or name in sources}
+    entries = {name: Entry(name, source and sources[name]) for name, source in stated.items()}
     for name, column in COLUMNS.items():
         if name not in stated and (name in sources or name in guesses):
             header = sources[name].header if name in sources else guesses[name]
@@ -70,7 +71,7 @@ def _with_unit(entry: Entry, cells: pd.Series, column: Column) -> Entry:
     unit = likely_unit(column, median)
     # Sizes in mm and in cm lie far apart, and times in months and in years do not.
     sure = unit is not None and column.units == LENGTHS and column.usual[0] > 0
-    unit = unit or next(iter(column.units))
+    unit = unit or column.unit
     question = f"{entry.question} Is it in {unit}? It states no unit, and its median is {median:g}."
     return Entry(entry.name, Source(header, unit), question, active=sure)
 

@@ -98,6 +98,11 @@ class Column:
     positive: bool = False
     usual: tuple[float, float] = (0, inf)
 
+    @property
+    def unit(self) -> str | None:
+        """The unit that the column is converted to."""
+        return next(iter(self.units), None)
+
 
 # fmt: off
 SLIDE_COLUMNS = (
@@ -178,9 +183,9 @@ def allowed(column: Column) -> str:
     if column.kind == "number":
         low, high = column.limits
         bounds = f"a number above {low:g}" if column.positive else f"a number from {low:g}"
-        return bounds + (f" up to {high:g}" if high < inf else "") + _in_unit(column)
+        return (
+            bounds
+            + (f" up to {high:g}" if high < inf else "")
+            + (f", in {column.unit}" if column.unit else "")
+        )
     return ", ".join(column.choices)
-
-
-def _in_unit(column: Column) -> str:
-    return f", in {next(iter(column.units))}" if column.units else ""

@@ -10,7 +10,7 @@ from cohorts.cohort import PATHS, inspect_cohort
 from cohorts.drafting import Entry, draft_columns, needed
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
-from cohorts.headers import find_sources
+from cohorts.headers import as_sources, find_sources
 from cohorts.problems import Problem, refuse
 from cscc_tf.commands.drafting import gathering
 from cscc_tf.commands.drafting.study_file import study_text
@@ -56,14 +56,16 @@ def init(
         raise InputError(f"{cohort} is the table to read and would be replaced. Name another folder.")
     _claim(out, [config] if own_table else [config, cohort, leftovers], overwrite)
     layout = settings.layout | ({"sheet": sheet} if sheet else {})
-    source = cohort if own_table else table
-    typed = _read(source, layout, blank_ok=own_table)
-    entries = [] if typed is None else draft_columns(typed, settings.layout["columns"])
+    typed = _read(cohort if own_table else table, layout, blank_ok=own_table)
+    if typed is None:
+        entries = [Entry(name, source) for name, source in as_sources(layout["columns"]).items()]
+    else:
+        entries = draft_columns(typed, layout["columns"])
     gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
     if not own_table:
-        if slides or source:
-            gathered = _gather(out, source, typed, entries, slides, outlines)
-        # The new table has these under their own names, and is UTF-8 with one sheet.
+        if slides or table:
+            gathered = _gather(out, typed, entries, slides, outlines)
+        # The new table has its paths under their own names, and is UTF-8 with one sheet.
         present = set(gathered.rows.columns)
         entries = [e for e in entries if e.name not in PATHS and (not e.source or e.source.header in present)]
         settings = _without(settings, "sheet", "encoding")
@@ -102,16 +104,12 @@ def _without(settings: Settings, *table_keys: str) -> Settings:
 
 
 def _gather(
-    out: Path,
-    source: Path | None,
-    typed: pd.DataFrame | None,
-    entries: list[Entry],
-    slides: Path | None,
-    outlines: Path | None,
+    out: Path, typed: pd.DataFrame | None, entries: list[Entry], slides: Path | None, outlines: Path | None
 ) -> gathering.Gathered:
     """The new table: its path columns first, then the user's own columns."""
-    headers = {entry.name: entry.source.header for entry in entries if entry.source and entry.active}
-    home = source.parent if source else out
+    used = [] if typed is None else entries
+    headers = {entry.name: entry.source.header for entry in used if entry.source and entry.active}
+    home = out if typed is None else Path(typed.attrs["source"]).parent
     found = gathering.find_slides(slides) if slides else []
     if typed is None:
         gathered = gathering.from_slides(slides or out, found)
@@ -119,18 +117,22 @@ def _gather(
         gathered = gathering.join_slides(typed, headers, slides, found)
     else:
         gathered = gathering.from_table(typed, headers, home)
-    rows = gathered.rows
+    rows, paths = gathered.rows, {"slide": gathered.files}
     cells = {name: rows[headers[name]] for name in ("annotation", "features") if headers.get(name) in rows}
-    paths = {"slide": gathered.files} | {name: gathering.typed_paths(cells[name], home) for name in cells}
     if outlines:
         every_slide = [slides / file for file in found] if slides else list(filter(None, gathered.files))
         paths["annotation"] = gathering.join_outlines(
             gathered, outlines, every_slide, cells.get("annotation")
         )
+    if "annotation" in cells:
+        paths.setdefault("annotation", gathering.typed_outlines(cells["annotation"], home))
+        gathering.leave_lost_outlines(gathered, cells["annotation"], paths["annotation"])
     if found and found[0].suffix.lower() == gathering.BAG:
         paths["features"] = paths.pop("slide")
+    elif "features" in cells:
+        paths["features"] = gathering.typed_paths(cells["features"], home)
     rows = rows.drop(columns=[column.name for column in cells.values()]).reset_index(drop=True)
     rows = rows.rename(columns={name: f"{name} (as typed)" for name in paths})
-    texts = {name: [gathering.written(path, out) for path in column] for name, column in paths.items()}
+    texts = {name: gathering.written(column, out) for name, column in paths.items()}
     gathered.rows = pd.concat([pd.DataFrame(texts), rows], axis=1)
     return gathered

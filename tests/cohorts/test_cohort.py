@@ -107,3 +107,8 @@ def test_the_number_of_slides_is_limited(table, monkeypatch):
     monkeypatch.setattr(module, "MOST_SLIDES", 1)
     with pytest.raises(InputError, match="at most 1 slides"):
         read_cohort(table("slide,patient_id", "a,1", "b,2"))
+
+
+def test_a_tumour_is_ineligible_only_if_every_slide_says_so(table):
+    cohort = read_cohort(table("slide,patient_id,eligible", "a,1,no", "b,1,", "c,2,no", "d,2,no"))
+    assert list(tumour_table(cohort).eligible.fillna(True)) == [True, False]

@@ -1,13 +1,14 @@
 """From a researcher's folders and table to the rows of a cohort table."""
 
 import os
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePath
 
 import pandas as pd
 
+from cohorts.cohort import NO_FILE, path_finder
 from cohorts.errors import InputError
 from cohorts.matching import Matches, match_outlines, match_rows
 from cohorts.problems import quoted, some
@@ -87,14 +88,9 @@ def join_slides(
 ) -> Gathered:
     """The rows that have a file, once for each file. `headers` are the table's known columns."""
     tried = dict(_attempts(table, headers, slides))
-    key = max(
-        tried,
-        key=lambda header: (
-            header == headers.get("slide") and bool(tried[header].files),
-            len(tried[header].files),
-        ),
-        default=None,
-    )
+    key = max(tried, key=lambda header: len(tried[header].files), default=None)
+    if "slide" in headers and tried[headers["slide"]].files:
+        key = headers["slide"]
     if key is None or not tried[key].files:
         raise InputError(
             f"No column of {table.attrs['source']} names a file in {folder}, such as {quoted(slides, 3)}. "
@@ -152,8 +148,20 @@ def from_table(table: pd.DataFrame, headers: Mapping[str, str], home: Path) -> G
 
 
 def typed_paths(cells: pd.Series, home: Path) -> list[Path | None]:
-    empty = re.compile(r"#?(n/?a)?", re.IGNORECASE)
-    return [None if empty.fullmatch(cell) else home / cell.replace("\\", "/") for cell in cells]
+    return list(map(path_finder(home), cells))
+
+
+def typed_outlines(cells: pd.Series, home: Path) -> list[Path | None]:
+    """A row that has become several slides does not say which of them its outline was drawn on."""
+    return typed_paths(cells.mask(cells.index.duplicated(keep=False), ""), home)
+
+
+def leave_lost_outlines(gathered: Gathered, cells: pd.Series, outlines: list[Path | None]) -> None:
+    """List each outline that the table names for a row which has ended up with none."""
+    outlined = {row for row, outline in zip(cells.index, outlines, strict=True) if outline}
+    lost = cells[~cells.isin(NO_FILE) & ~cells.index.isin(outlined)]
+    reason = "Row {} names it, but it fits no single file and slide. Enter it in cohort.csv."
+    gathered.leave("outline", {name: reason.format(row) for row, name in lost.items()})
 
 
 def join_outlines(
@@ -174,12 +182,16 @@ def join_outlines(
     return [folder / files[0] if files else None for files in found]
 
 
-def written(path: Path | None, table_folder: Path) -> str:
+def written(paths: Iterable[Path | None], table_folder: Path) -> list[str]:
     """Relative, so that a project can be moved whole, unless only the root is in common."""
-    if path is None:
-        return ""
-    real, home = path.parent.resolve() / path.name, table_folder.resolve()
-    return Path(os.path.relpath(real, home)).as_posix() if real.parts[:2] == home.parts[:2] else str(real)
+    home = table_folder.resolve()
+
+    @cache
+    def from_home(folder: Path) -> Path:
+        real = folder.resolve()
+        return Path(os.path.relpath(real, home)) if real.parts[:2] == home.parts[:2] else real
+
+    return [(from_home(path.parent) / path.name).as_posix() if path else "" for path in paths]
 
 
 def blank_table() -> pd.DataFrame:

@@ -161,3 +161,26 @@ def test_nothing_is_written_if_nothing_fits(start, tmp_path, slides, table, outl
     with pytest.raises(InputError, match=message):
         start(slides, table, outlines)
     assert not (tmp_path / "study").exists()
+
+
+def test_a_given_map_is_kept_however_it_spells_the_headers(start):
+    stated = ["columns.patient_id=study no", "columns.diameter_mm.unit=cm", "columns.metastasis=spread"]
+    table = "Study No,Tumour size (mm),Spread\np,1.5,yes\n"
+    row = cohort_of(start("p.svs", table, settings=load_settings(None, stated))).iloc[0]
+    assert (row.patient_id, row.diameter_mm, row.metastasis) == ("p", 15, 1)
+
+
+def test_a_map_given_without_a_table_is_kept(start):
+    draft = start("a.svs", settings=load_settings(None, ["columns.patient_id=slide"]))
+    assert list(cohort_of(draft).patient_id) == ["../slides/a.svs"]
+
+
+def test_one_outline_is_not_given_to_all_of_a_patients_slides(start):
+    draft = start("p_1.svs|p_2.svs|q.svs", "patient_id,annotation\np,p.xml\nq,q.xml\n")
+    assert list(cohort_of(draft).annotation) == [None, None, "../q.xml"]
+    assert list(draft.unmatched.name) == ["p.xml"]
+
+
+def test_a_named_outline_that_is_not_in_the_folder_is_listed(start):
+    draft = start("p.svs|q.svs", "patient_id,annotation\np,first.xml\nq,second.xml\n", "first.xml")
+    assert list(draft.unmatched.name) == ["second.xml"]
