@@ -55,9 +55,7 @@ def read_clinical(
 def reread_clinical(frame: pd.DataFrame) -> pd.DataFrame:
     """`read_clinical` for a frame made from one that was read before: its units are not questioned again."""
     measured = [name for name in frame.columns if name in COLUMNS and COLUMNS[name].units]
-    return read_clinical(
-        frame, columns={name: {"unit": next(iter(COLUMNS[name].units))} for name in measured}
-    )
+    return read_clinical(frame, columns={name: {"unit": COLUMNS[name].unit} for name in measured})
 
 
 def load(
@@ -83,12 +81,12 @@ def inspect_clinical(
         for name in names:
             typed[name], found = type_column(table[header], COLUMNS[name], sources[name])
             if found and name in lenient:
-                typed[name], found = _other(table[header]), []
+                typed[name], found = _none_if_empty(table[header]), []
             problems += found
         if not names:
             # Renamed, so that it is not taken for the known column when this frame is read again.
             set_aside = header in COLUMNS or known_column(header) not in (None, *sources)
-            typed[f"{header} (as typed)" if set_aside else header] = _other(table[header])
+            typed[f"{header} (as typed)" if set_aside else header] = _none_if_empty(table[header])
     frame = pd.DataFrame(typed, index=table.index)
     problems += _qualify_ids(frame, layout)
     frame.attrs = {
@@ -99,7 +97,7 @@ def inspect_clinical(
     return frame, problems
 
 
-def _other(cells: pd.Series) -> pd.Series:
+def _none_if_empty(cells: pd.Series) -> pd.Series:
     return cells.where(cells != "", None) if cells.dtype == object and not cells.hasnans else cells
 
 
@@ -110,7 +108,7 @@ def type_column(cells: pd.Series, column: Column, source: Source) -> Parsed:
         texts = as_text(cells)
         cells = texts.map({text: codes.get(value_key(text), text) for text in texts.unique()})
     if column.kind in ("text", "path"):
-        return parse_labels(cells) if column.name == "centre" else _other(as_text(cells)), []
+        return parse_labels(cells) if column.name == "centre" else _none_if_empty(as_text(cells)), []
     if column.kind == "number":
         return _measurements(cells, column, source)
     remedy = (
@@ -133,10 +131,7 @@ def _stage(text: str, column: Column, remedy: str) -> str:
 
 def _measurements(cells: pd.Series, column: Column, source: Source) -> Parsed:
     unit = source.unit or stem_and_unit(source.header)[1]
-    if not column.units:
-        unit = None
-    elif unit not in column.units:
-        unit = next(iter(column.units))
+    unit = unit if unit in column.units else column.unit
     values, problems = read_numbers(cells, column.units, unit)
     values = values.round(DECIMALS) if column.units else values
     if column.name == "nerve_diameter_mm":

@@ -30,6 +30,8 @@ UNIT_WORDS = {
 # Hints on how a column is filled in. "(0/1)" is harmless; "(1=no, 2=yes)" is not, and stays in the name.
 HINT = re.compile(r"[(\[]?\b(?:y(?:es)?\s*[/_]\s*no?|0\s*/\s*1|1\s*/\s*0|[uμ]m/px)\b[)\]]?")
 LONGEST_HEADER = 200
+# Only a study's own predictions.csv has both. Its known columns are in our units and codes already.
+CONVERTED_TABLE = {"n_informative", "n_slides"}
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,10 @@ def find_sources(
         if not found and source.header == name:
             found = [header for header in headers if known_column(header) == name]
         near = difflib.get_close_matches(source.header, [h for h in headers if h != name], n=1, cutoff=0.8)
-        if len(found) == 1:
-            sources[name] = Source(found[0], source.unit, source.values)
+        if name in headers and (found == [name] or not (found or near)) and CONVERTED_TABLE.issubset(headers):
+            sources[name] = Source(name, COLUMNS[name].unit)
+        elif len(found) == 1:
+            sources[name] = replace(source, header=found[0])
         elif not found and (_is_redundant(name, source) or (name in headers and not near)):
             del stated[name]  # the study's map, used on another table such as one that we wrote
         else:
@@ -141,10 +145,18 @@ def find_sources(
             problems.append(Problem(cause, f"Name one of {quoted(found or near or headers, 20)}."))
     # `patient_id: slide` leaves the slide column in place, but a Site that is the centre is no body site.
     taken = {source.header for name, source in sources.items() if source.values or name == "centre"}
+    free = [header for header in headers if header not in taken and known_column(header) not in stated]
+    named, doubts = _self_named(free)
+    return sources | named, problems + doubts
+
+
+def _self_named(headers: Sequence[str]) -> tuple[dict[str, Source], list[Problem]]:
+    """The known columns that these headers name. Among several, our own spelling wins."""
     candidates: dict[str, list[str]] = {}
     for header in headers:
-        if (known := known_column(header)) and known not in stated and header not in taken:
+        if known := known_column(header):
             candidates.setdefault(known, []).append(header)
+    sources, problems = {}, []
     for name, found in candidates.items():
         best = [header for header in found if header_key(header) == header_key(name)] or found
         sources[name] = Source(best[0])

@@ -206,6 +206,12 @@ def read_splits(
     return folds
 
 
+def read_test_patients(path: Path | str, cohort: pd.DataFrame) -> list[str]:
+    """Whom any fold of a split tests. For a frozen model, so nobody needs to train."""
+    rows = _split_rows(Path(path), cohort)
+    return sorted(set(rows.loc[rows["role"] == "test", "patient_id"]))
+
+
 def choose_fold(folds: Sequence[Fold], name: str | None) -> Fold:
     """The fold named, or the only one."""
     found = [fold for fold in folds if name in (None, fold.name)]

@@ -69,11 +69,3 @@ def stage_ranks(stages: pd.Series, system: str) -> pd.DataFrame:
     pairs = [ranges.get(stage) or (np.nan, np.nan) for stage in [*found, OUT_OF_SCOPE]]
     ends = np.array(pairs, dtype=np.float64)
     return pd.DataFrame(ends[codes], index=stages.index, columns=["low", "high"])
-
-
-def at_cut(stages: pd.Series, system: str, cut: str | None = None) -> pd.Series:
-    """1 at or above the cut (default: the system's first), 0 below, NaN if the range lies across it."""
-    scale = SYSTEMS[system]
-    positive = stage_ranks(stages, system).ge(scale.levels.index(cut or scale.cuts[0])).astype(float)
-    known = stages.notna() & ~stages.isin([OUT_OF_SCOPE])
-    return positive["low"].where(known & (positive["low"] == positive["high"])).rename(system)

@@ -14,6 +14,7 @@ from cohorts.problems import quoted, refuse
 from cohorts.schema import COLUMNS
 from cohorts.stages import SYSTEMS
 from cohorts.staging import INPUTS, VARIANTS_COLUMN, stage_table, staging_notes, unused_headers
+from cohorts.values import as_text
 from cscc_tf.core.settings import Settings
 
 ADDED = (*SYSTEMS, *(f"{name}_needs" for name in SYSTEMS), "scope_checked")
@@ -54,13 +55,21 @@ def stage(
         raise InputError(" ".join([lacks, f"It has {quoted(typed.columns, 20)}.", *hints]))
     staged = stage_table(clinical, variants, explain=True)
     added = {name: staged[name].to_numpy() for name in ADDED}
-    if variants.changes:  # so that a later comparison can say how these stages were made
-        added[VARIANTS_COLUMN] = variants.changes
+    if variants.changes:
+        added[VARIANTS_COLUMN] = _made_with(clinical, staged, variants.changes)
     replaced = [header for header in typed.columns if header_key(header) in map(header_key, added)]
     result = typed.drop(columns=replaced).assign(**added)
     if out is not None:
         _write(result, Path(out), None if isinstance(table, pd.DataFrame) else Path(table), overwrite)
     return Staged(result, tuple(staging_notes(clinical, variants)), None if out is None else Path(out))
+
+
+def _made_with(clinical: pd.DataFrame, staged: pd.DataFrame, changes: str) -> list[str]:
+    """Each row's changed settings, for a later report. Stages that were given keep those that made them."""
+    given = clinical.reindex(columns=[*SYSTEMS, VARIANTS_COLUMN])
+    derived = (given[list(SYSTEMS)].isna() & staged[list(SYSTEMS)].notna()).any(axis=1)
+    words = as_text(given[VARIANTS_COLUMN]) + derived.map({True: f" {changes}", False: ""})
+    return [" ".join(dict.fromkeys(text.split())) for text in words]
 
 
 def _write(result: pd.DataFrame, out: Path, source: Path | None, overwrite: bool) -> None:

@@ -13,6 +13,7 @@ from cohorts.splits import (
     inner_folds,
     make_folds,
     read_splits,
+    read_test_patients,
     splits_table,
     training_fold,
 )
@@ -129,6 +130,11 @@ def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
     assert (choose_fold(folds, "2").learning, choose_fold(folds, "2").test) == (("p0",), ("p1", "p2"))
     with pytest.raises(InputError, match="--fold: '1', '2'"):
         choose_fold(folds, None)
+
+
+def test_a_frozen_models_split_needs_no_training_patients(tmp_path):
+    (tmp_path / "splits.csv").write_text("fold,patient_id,role\n1,p2,test\n2,p0,test\n2,p1,validation\n")
+    assert read_test_patients(tmp_path / "splits.csv", cohort_of(CORE)) == ["p0", "p2"]
 
 
 @pytest.mark.parametrize(

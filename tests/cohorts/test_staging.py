@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cohorts.clinical import read_clinical
 from cohorts.errors import InputError
 from cohorts.schema import STAGING_INPUTS, VAGUE
-from cohorts.stages import SYSTEMS, at_cut, stage_ranks
+from cohorts.stages import SYSTEMS, stage_ranks
 from cohorts.staging import Variants, contradictions, stage_table, staging_notes, usable_systems
 
 BENIGN = {
@@ -101,11 +101,6 @@ def test_a_range_spans_exactly_the_stages_of_the_possible_tumours(tumour, unknow
         assert (low, high) == (np.min(possible), np.max(possible))
         needs = both[f"{name}_needs"].iloc[0].split()
         assert set(needs) <= set(unknown) and bool(needs) == (low < high)
-
-
-def test_a_cut_is_decided_when_the_whole_range_is_on_one_side():
-    stages = pd.Series(["T1..T2a", "T2a..T2b", "T2b..T3", "T2b", None, "out_of_scope"])
-    np.testing.assert_array_equal(at_cut(stages, "bwh"), [0, np.nan, 1, 1, np.nan, np.nan])
 
 
 def test_given_stages_are_kept_and_disagreement_is_reported():

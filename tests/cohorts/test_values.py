@@ -149,3 +149,15 @@ def test_columns_that_only_look_known_stay_covariates():
     assert table.to_dict("records") == [{"grade": "1", "site (as typed)": "Leeds", "Diameter": "2"}]
     with pytest.raises(InputError, match="no column 'grde'. Did you mean 'grade'"):
         find_column(table, "grde")
+
+
+def test_a_studys_map_is_not_applied_again_to_its_predictions():
+    columns = {
+        "died": {"header": "Died", "values": {"1": "no", "2": "yes"}},
+        "followup_months": {"unit": "days"},
+    }
+    cohort = read_clinical(
+        pd.DataFrame({"Died": [1, 2], "Follow-up months": [365.25, 730.5]}), columns=columns
+    )
+    predictions = read_clinical(cohort.assign(n_slides=1, n_informative=9), columns=columns)
+    assert (list(predictions.died), list(predictions.followup_months)) == ([0, 1], [12, 24])

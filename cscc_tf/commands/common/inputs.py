@@ -17,7 +17,6 @@ from cohorts.splits import Fold, choose_fold, read_splits, training_fold
 from cscc_tf.commands.drafting.gathering import BAG, find_slides
 from cscc_tf.core.run import digest, file_hash
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.survey import slide_sources as slide_sources
 from cscc_tf.networks.weights import backbone_identity, backbone_seen
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide

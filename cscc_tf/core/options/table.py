@@ -56,14 +56,9 @@ class ColumnOptions(Options):
     @field_validator("values", mode="before")
     @classmethod
     def _as_text(cls, values: Any) -> Any:
-        """YAML reads an unquoted yes or no as a boolean."""
-
-        def text(value: Any) -> str:
-            return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
-
         if not isinstance(values, dict):
             return values
-        return {text(code): "" if meaning is None else text(meaning) for code, meaning in values.items()}
+        return {str(code): "" if meaning is None else str(meaning) for code, meaning in values.items()}
 
 
 # A `columns:` line with every entry commented out reads as None.

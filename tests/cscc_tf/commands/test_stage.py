@@ -70,3 +70,21 @@ def test_a_header_without_a_unit_gets_advice_that_works(cscc, tmp_path):
     assert refused.exit_code == 2 and "none of the staging columns" in refused.output
     assert cscc(*words, "--set", refused.output.split("--set '")[1].split("'")[0]).exit_code == 0
     assert pd.read_csv(tmp_path / "o.csv").bwh[0] == "T2a..T3"
+
+
+def test_staging_again_keeps_the_assumption_behind_the_given_stages(table):
+    first = cscc_tf.stage(table, settings=cscc_tf.load_settings(None, ["staging.unreported=absent"])).table
+    first.loc[first.index[1], "ajcc8"] = None
+    again = cscc_tf.stage(first, settings=cscc_tf.load_settings(None, ["staging.ajcc8=first_printing"]))
+    assert list(again.table.staging_settings) == [
+        "staging.unreported=absent",
+        "staging.unreported=absent staging.ajcc8=first_printing",
+    ]
+
+
+def test_true_and_false_can_be_translated():
+    settings = cscc_tf.load_settings(
+        None, ["columns.pni={header: Nerve free, values: {true: no, false: yes}}"]
+    )
+    table = pd.DataFrame({"Nerve free": ["TRUE", "FALSE"]})
+    assert list(read_clinical(table, **settings.layout).pni) == ["no", "yes"]
