@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from ruamel.yaml import YAML, AliasEvent, YAMLError
 
 from cohorts.errors import InputError
 
@@ -136,10 +136,10 @@ def read_space(path: Path) -> Space:
             raise InputError(f"{path} is too large for a search space (limit: {MAX_SPACE_BYTES:,} bytes).")
         text = path.read_bytes()
         # A few nested aliases expand to billions of values.
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
+        if any(isinstance(event, AliasEvent) for event in YAML(typ="safe", pure=True).parse(text)):
             raise InputError(f"{path} uses YAML aliases (*name). Write the values out.")
-        return Space.model_validate(yaml.safe_load(text))
-    except (OSError, yaml.YAMLError, RecursionError) as error:
+        return Space.model_validate(YAML(typ="safe", pure=True).load(text))
+    except (OSError, YAMLError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as a YAML search space: {error}") from error
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg']}" for e in error.errors())

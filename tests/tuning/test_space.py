@@ -28,6 +28,7 @@ def test_a_space_is_read_from_yaml(tmp_path):
         ("settings: {a: {min: 0, max: 1, step: 2}}", "settings.a.step"),
         ("settings: {a: {values: [1], when: {b: [1]}}, b: [1]}", "above it"),
         ("settings: {a: [1]}\nfixed: {a: 2}", "both searched and held"),
+        ("settings: {a: [1], a: [2]}", "duplicate key"),
         ("settings: {a: &x [1, 2], b: *x}", "aliases"),
     ],
 )
