@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from shapely.geometry.base import BaseGeometry
 
+from cohorts.problems import some
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.slides.outlines.geometry import carve, merged
 from cscc_tf.slides.outlines.model import UNCLASSIFIED, OutlineError, Outlines, Region
@@ -15,21 +16,13 @@ _GRADE_WORDS = {
     **dict.fromkeys(("moderate", "moderately", "mod", "g2"), "moderate"),
     **dict.fromkeys(("poor", "poorly", "undifferentiated", "g3", "g4"), "poor"),
 }
-_TUMOUR_WORDS = {
-    *(
-        "tumor",
-        "tumors",
-        "roi",
-        "scc",
-        "cscc",
-        "carcinoma",
-        "cancer",
-        "malignant",
-        "metastasis",
-        "metastases",
-    ),
-    *_GRADE_WORDS,
+_TUMOUR_NAMES = {
+    *("tumor", "tumors", "roi", "scc", "cscc", "carcinoma", "cancer"),
+    *("malignant", "metastasis", "metastases"),
 }
+_TUMOUR_WORDS = {*_TUMOUR_NAMES, *_GRADE_WORDS}
+_NEGATIONS = {"non", "not", "no", "nontumor"}
+_NEGATED_TUMOUR = re.compile(rf"\b(non|not|no)[ -]+({'|'.join(_TUMOUR_NAMES)})\b")
 _OTHER_WORDS = {
     *("normal", "benign", "healthy", "stroma", "necrosis", "other", "background", "artefact", "artifact"),
     *("immune", "tils", "lymphocytes", "inflammation", "epidermis", "dermis", "fat", "adipose", "muscle"),
@@ -77,9 +70,15 @@ def role_of(name: str, options: OutlineOptions) -> Role:
     if is_named(name, chosen) or "all" in options.classes:
         return Role.ROI
     words = _words(name)
-    if options.classes or words & {"non", "not", "no", "nontumor"} or (words and words <= _OTHER_WORDS):
+    if options.classes or _denies_tumour(name) or (words and words <= _OTHER_WORDS):
         return Role.OTHER
     return Role.ROI if words and words <= _TUMOUR_WORDS else Role.UNKNOWN
+
+
+def _denies_tumour(name: str) -> bool:
+    """True of "non-tumour" and "not neoplastic", but not of "non-keratinising SCC" or "tumour no. 2"."""
+    affirmed = _words(_NEGATED_TUMOUR.sub(" ", _key(name).replace("_", " "))) & _TUMOUR_WORDS
+    return bool(_words(name) & _NEGATIONS) and not affirmed
 
 
 def class_roles(outlines: Outlines, options: OutlineOptions) -> dict[str, Role]:
@@ -101,9 +100,8 @@ def unclear_classes(counts: dict[str, int]) -> str:
     )
 
 
-def list_classes(counts: dict[str, int], most: int = 20) -> str:
-    named = [f"{name!r} ({count})" for name, count in counts.items()]
-    return ", ".join(named[:most]) + (f" and {len(named) - most} more" if len(named) > most else "")
+def list_classes(counts: dict[str, int]) -> str:
+    return some((f"{name!r} ({count})" for name, count in counts.items()), most=20)
 
 
 def roi_regions(outlines: Outlines, options: OutlineOptions, *, required: bool = False) -> list[Region]:

@@ -131,11 +131,20 @@ def test_ndpa_circle(tmp_path):
     assert area(ndpa(tmp_path / "a.ndpa", circle=(-5000, 70, 100))) == pytest.approx(math.pi * 1e4, rel=1e-3)
 
 
+@pytest.mark.parametrize("name", ["Non-keratinising SCC", "Tumor: not graded", "Tumour no. 2", "SCC, no PNI"])
+def test_tumour_with_a_negation_in_its_name_is_not_taken_for_normal_tissue(tmp_path, name):
+    path = qupath(tmp_path / "a.geojson", feature(SQUARE, name="Tumor"), feature(FAR, name=name))
+    with pytest.raises(OutlineError, match="unclear which classes"):
+        area(path)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "options", "expected"),
     [
         ("Tumor", "Stroma", {}, 100),
         ("tumour 2", "non-tumor", {}, 100),
+        ("Tumor", "Non-neoplastic", {}, 100),
+        ("Tumor", "stroma_no_tumour", {}, 100),
         ("Poorly differentiated SCC", "Tumor: well", {}, 120),
         ("Normal skin", "Immune cells", {}, 0),
         ("A", "B", {"classes": "b"}, 20),
