@@ -1,19 +1,25 @@
 """`cscc check`: every problem of a cohort's table, slides and outlines, before hours are spent."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from analysis import text
 from cohorts.cohort import inspect_cohort
 from cohorts.errors import InputError
-from cohorts.problems import Problem, quoted
-from cscc_tf.commands.checking.estimate import estimate_study, free_bytes, matrix_flops
-from cscc_tf.commands.checking.preflight import file_problems, in_threads, rows_of
+from cohorts.problems import Problem
+from cscc_tf.commands.checking.cohort import (
+    OUTCOMES,
+    bag_problems,
+    disk_problems,
+    file_problems,
+    study_problems,
+)
+from cscc_tf.commands.checking.estimate import estimate_study, matrix_flops
+from cscc_tf.commands.checking.files import in_threads, rows_of
 from cscc_tf.commands.checking.slide import BAG, Inspection, inspect_slide
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import RECORD, Result, open_run
@@ -22,7 +28,6 @@ from cscc_tf.reports.check import ERROR, EXCLUDED, WARNING, check_report, headli
 from cscc_tf.slides.tiles import TileSpec
 
 DEFAULT_OUT = Path("cscc-check")
-_OUTCOMES = {"risk": "metastasis", "grade": "grade"}
 
 
 def check(
@@ -39,7 +44,7 @@ def check(
     `severity` "error" (training would refuse), "excluded" (one slide is left out) or "warning".
     Checking the same table again replaces its report. `out` defaults to ./cscc-check.
     """
-    if task not in _OUTCOMES:
+    if task not in OUTCOMES:
         raise InputError(f"Unknown task {task!r}. Choose risk or grade.")
     path, settings = Path(cohort), settings or Settings()
     table, problems = inspect_cohort(path, **settings.layout)
@@ -53,8 +58,8 @@ def check(
         slides = _slides_table(table, inspected, problems)
         to_encode = slides[(slides.status != EXCLUDED) & (slides.format != BAG)]
         estimate = estimate_study(to_encode, spec.size, settings, task, matrix_flops())
-        problems += [*_study_problems(table, task), *_disk_problems(estimate, settings.cache_folder)]
-        problems += _bag_problems(table, slides) if task == "grade" else []
+        problems += [*study_problems(table, task), *disk_problems(estimate, settings.cache_folder)]
+        problems += bag_problems(table, slides) if task == "grade" else []
         run.exclusions |= {i.findings.slide: i.findings.unusable for i in inspected if i.findings.unusable}
         run.table("problems", _problems_table(problems, table, inspected))
         run.table("slides", slides)
@@ -133,47 +138,3 @@ def _problems_table(
         for severity, problem in graded
     ]
     return pd.DataFrame(rows, columns=["severity", "place", "slide", "problem", "rows"])
-
-
-def _study_problems(table: pd.DataFrame, task: str) -> Iterator[Problem]:
-    """What would keep a sound table from training or validating. It may still be meant for `predict`."""
-    outcome = _OUTCOMES[task]
-    known = table[table[outcome].notna()]
-    if known[outcome].nunique() < 2:
-        cause = f"Training for {task} needs at least two different values, and there are fewer."
-        yield Problem(
-            cause, "Fill in the column, unless the table is for `predict`.", (), outcome, warning=True
-        )
-    elif len(uniform := [name for name, rows in known.groupby("centre") if rows[outcome].nunique() < 2]):
-        cause = f"Centre {quoted(uniform)} has one value only, so its AUC will be undefined."
-        yield Problem(cause, "Add cases, or read the centre's result with care.", (), outcome, warning=True)
-    if task == "risk" and table["annotation_path"].isna().all():
-        remedy = "Add outlines, or train on all tissue with --set risk.area_model=false."
-        yield Problem(
-            "No slide has outlines to train the area model.", remedy, (), "annotation", warning=True
-        )
-    if rows := tuple(table.index[table["centre"].isna() & table["centre"].notna().any()]):
-        yield Problem("The centre is unknown.", "A split by centre needs it.", rows, "centre", warning=True)
-
-
-def _bag_problems(table: pd.DataFrame, slides: pd.DataFrame) -> Iterator[Problem]:
-    """Features of two encoders cannot train one model."""
-    ready = table["features_path"].notna()
-    if ready.any() and (rows := tuple(table.index[~ready & table["grade"].notna()])):
-        cause = "Other slides have ready-made features, and these have none."
-        yield Problem(cause, "Fill in the column on every row, or on none.", rows, "features")
-    widths = slides.n_features.dropna()
-    if widths.nunique() > 1:
-        usual = widths.mode()[0]
-        cause = f"Most bags have {usual} features per tile, and these do not."
-        rows = tuple(slides.row[widths.index[widths != usual]])
-        yield Problem(cause, "Extract all features with one encoder.", rows, "features")
-
-
-def _disk_problems(estimate: pd.DataFrame, cache: Path) -> Iterator[Problem]:
-    needed, free = int(estimate.disk_bytes.sum()), free_bytes(cache)
-    if needed > free:
-        cause = (
-            f"The features need {text.number(needed / 1e9, 1)} GB, and {cache} has {free / 1e9:.1f} GB free."
-        )
-        yield Problem(cause, "Free some space, or name another disk with --set cache=FOLDER.", warning=True)

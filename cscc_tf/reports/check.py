@@ -170,7 +170,7 @@ def _spread(column: pd.Series, digits: int) -> str:
     values = column.dropna().astype(float)
     if values.nunique() < 2:
         return text.number(values.iloc[0], digits) if len(values) else text.MISSING
-    return text.interval(values.median(), values.min(), values.max(), digits)
+    return text.spread(values.median(), values.min(), values.max(), digits)
 
 
 def _add_estimate(section: Section, estimate: pd.DataFrame, settings: Settings) -> None:

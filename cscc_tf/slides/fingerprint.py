@@ -1,21 +1,20 @@
 """A slide's identity: a hash of its image data, whatever the file is called."""
 
 import hashlib
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-from platformdirs import user_cache_path
 from tifffile import TiffFile, TiffPage
 
 from cohorts.files import write_text
+from cscc_tf.core.settings import Settings
 from cscc_tf.slides.formats import open_pyramid
 from cscc_tf.slides.pyramid import Pyramid
-from cscc_tf.slides.source import SlideError
+from cscc_tf.slides.source import unreadable
 from cscc_tf.slides.tiff_format import scan_series
 
 VERSION = "1"
@@ -43,7 +42,7 @@ def fingerprint(path: Path, cache: Path | None = None) -> str:
                 return note.read_text(encoding="ascii")
             found = _hash(files, pyramid)
         except OSError as error:
-            raise SlideError(f"{path}: the file cannot be read ({error}).") from None
+            raise unreadable(path, error) from None
     if note:
         with suppress(OSError):  # A full or read-only cache only costs time.
             write_text(note, found)
@@ -91,7 +90,7 @@ def _note_path(files: list[Path], cache: Path | None) -> Path | None:
         for file, state in zip(files, states, strict=True)
     ]
     name = hashlib.sha256(ascii((VERSION, identity)).encode()).hexdigest()
-    return Path(cache or os.environ.get("CSCC_CACHE") or user_cache_path("cscc-tf")) / "fingerprints" / name
+    return Path(cache or Settings().cache_folder) / "fingerprints" / name
 
 
 def _hash(files: list[Path], pyramid: Pyramid) -> str:
@@ -119,12 +118,19 @@ def _image_data(path: Path, slide_format: str) -> Iterator[bytes]:
             yield ascii((key.shape, key.chunks, int(key.compression), int(key.photometric))).encode()
             yield key.jpegtables or b""
             yield np.array(page.databytecounts, "<i8").tobytes()
-            yield from _spans(path, list(page.dataoffsets), list(page.databytecounts))
+            yield from _spans(path, page.dataoffsets, page.databytecounts)
 
 
-def _spans(path: Path, offsets: list[int], counts: list[int]) -> Iterator[bytes]:
+def _spans(path: Path, offsets: Sequence[int], counts: Sequence[int]) -> Iterator[bytes]:
+    """Blocks that follow one another are read together, which matters most on a network drive."""
+    runs: list[list[int]] = []
+    for offset, count in zip(offsets, counts, strict=True):
+        if runs and runs[-1][1] == offset:
+            runs[-1][1] += count
+        else:
+            runs.append([offset, offset + count])
     with path.open("rb") as file:
-        for offset, count in zip(offsets, counts, strict=True):
-            file.seek(offset)
-            for start in range(0, count, READ_BYTES):
-                yield file.read(min(READ_BYTES, count - start))
+        for start, end in runs:
+            file.seek(start)
+            for position in range(start, end, READ_BYTES):
+                yield file.read(min(READ_BYTES, end - position))

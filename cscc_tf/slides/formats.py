@@ -10,7 +10,7 @@ from tifffile import TiffFile
 
 from cscc_tf.slides.openslide_format import open_with_openslide
 from cscc_tf.slides.pyramid import Pyramid
-from cscc_tf.slides.source import SlideError
+from cscc_tf.slides.source import SlideError, unreadable
 from cscc_tf.slides.tiff_format import open_with_tifffile
 
 SLIDE_SUFFIXES = frozenset(
@@ -33,8 +33,10 @@ OTHER_FORMATS = {
 }
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What the libraries raise on a malformed header.
-MALFORMED = (openslide.OpenSlideError, ValueError, LookupError, TypeError, SyntaxError, RuntimeError)
-MALFORMED_TIFF = (struct.error, ArithmeticError, AttributeError)
+MALFORMED = (
+    *(openslide.OpenSlideError, struct.error, ValueError, LookupError, TypeError),
+    *(SyntaxError, RuntimeError, ArithmeticError, AttributeError),
+)
 
 # tifffile logs the faults that are reported here as errors.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -46,10 +48,10 @@ def open_pyramid(path: Path) -> Pyramid:
     except FileNotFoundError:
         raise SlideError(f"{path}: the file does not exist. Correct its path.") from None
     except OSError as error:
-        raise SlideError(f"{path}: the file cannot be read ({error.strerror or error}).") from None
+        raise unreadable(path, error) from None
     except PyCMSError as error:
         raise bad_profile(path, error) from None
-    except (*MALFORMED, *MALFORMED_TIFF) as error:
+    except MALFORMED as error:
         if name := OTHER_FORMATS.get(path.suffix.lower()):
             raise SlideError(
                 f"{path}: this {name} file cannot be read as a slide. Convert it to a pyramidal "
@@ -68,7 +70,7 @@ def bad_profile(path: Path, error: Exception) -> SlideError:
 
 
 def needs_tifffile(path: Path) -> bool:
-    """True for a TIFF in strips, and for OME-TIFF, whose pyramid and scale it misses."""
+    """True for a TIFF in strips, and for OME-TIFF, whose pyramid and scale OpenSlide misses."""
     with path.open("rb") as file:
         if file.read(4) not in TIFF_SIGNATURES:
             return False

@@ -106,8 +106,8 @@ def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, p
     rows, columns = verdicts.shape
     wanted = max(MIN_PIXELS_PER_CELL, round(spec.size * spec.mpp / OVERVIEW_MPP))
     per_cell = min(wanted, math.isqrt(MAX_OVERVIEW_PIXELS // verdicts.size))
-    span, size = (columns * pitch, rows * pitch), (columns * per_cell, rows * per_cell)
-    overview, damaged = slide.overview(span, size)
+    whole_tiles = (0, 0, columns * pitch, rows * pitch)
+    overview, damaged = slide.overview(whole_tiles, (columns * per_cell, rows * per_cell))
     if is_dark_field(overview):
         raise SlideError(
             f"{slide.path}: the image is light on black, like a fluorescence scan, and not H&E in "
@@ -149,11 +149,7 @@ def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int)
                 return "blur"
         # Reduction multiplies a smooth gradient by its factor, which adds that factor's bits at most.
         # So only a tile that is nearly flat when small needs reading in full.
-        doubtful = min_entropy and gradient_entropy(small) - math.log2(spec.size / size) < min_entropy
-        if (
-            min_entropy
-            and doubtful
-            and gradient_entropy(slide.read_raw(x, y, extent, spec.size)) < min_entropy
-        ):
-            return "flat"
+        if min_entropy and gradient_entropy(small) - math.log2(spec.size / size) < min_entropy:
+            in_full = gradient_entropy(slide.read_raw(x, y, extent, spec.size))
+            return "flat" if in_full < min_entropy else "tissue"
     return "tissue"

@@ -12,7 +12,7 @@ from PIL import Image
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
-from cscc_tf.slides.source import DamagedRegion, SlideError
+from cscc_tf.slides.source import DamagedRegion, SlideError, undecodable, unreadable
 from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_plain_colour
 
 # Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
@@ -39,6 +39,12 @@ class RecoveringHandle:
         slide.set_cache(_CACHE)
         return slide
 
+    def _reopen(self) -> openslide.OpenSlide:
+        try:
+            return self._open()
+        except openslide.OpenSlideError as error:
+            raise unreadable(self._path, error) from None
+
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         corner = round(x * self._downsamples[level]), round(y * self._downsamples[level])
         try:
@@ -47,11 +53,11 @@ class RecoveringHandle:
             pass
         # The fault may have been another thread's. Only a handle that no one else uses can tell.
         with self._alone:
+            fresh = self._reopen()
             try:
-                fresh = self._open()
                 region = fresh.read_region(corner, level, (width, height))
             except openslide.OpenSlideError as error:
-                raise DamagedRegion(f"{self._path}: an image block cannot be decoded ({error}).") from None
+                raise undecodable(self._path, error) from None
             # The failed handle closes when the last thread lets go of it.
             self.current = fresh
         return _on_white(region)

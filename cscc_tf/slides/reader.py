@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ImageCms
 
 from cscc_tf.slides.colour import ColourMap, for_images, to_srgb, without_spare_byte
 from cscc_tf.slides.formats import bad_profile, open_pyramid
-from cscc_tf.slides.pyramid import Pixels, Pyramid
+from cscc_tf.slides.pyramid import Mask, Pixels, Pyramid
+from cscc_tf.slides.resizing import Box
 from cscc_tf.slides.sampling import read_overview, read_square
 from cscc_tf.slides.source import DamagedRegion, SlideError, SlideSource
 
@@ -40,6 +40,8 @@ class Slide:
         """The corner of the scanned area, from which QuPath counts."""
         self.mpp = _scale(source, pyramid.mpp)
         """Microns per level-0 pixel."""
+        self.file_mpp = pyramid.mpp[0] if pyramid.mpp else None
+        """The scale that the file states, which the source may have overridden."""
         _check_size(self.path, self.dimensions, self.mpp)
         self.to_srgb = _colour_map(self.path, pyramid.icc_profile)
         """What the file's ICC profile does to colours, if it has one."""
@@ -53,19 +55,13 @@ class Slide:
         """As `read`, but RGBX and in the scanner's own colours."""
         return read_square(self._pyramid.levels, int(x), int(y), int(extent), size)
 
-    def overview(self, span: tuple[float, float], size: tuple[int, int]) -> tuple[Pixels, NDArray[np.bool_]]:
-        """The first `span` level-0 pixels across and down, as RGB of `size`, and where it is damaged."""
+    def overview(self, field: Box, size: tuple[int, int]) -> tuple[Pixels, Mask]:
+        """A field of level 0 as RGB of `size`, and where it is damaged. Damaged parts are white."""
         pixels = np.empty((size[1], size[0], 3), np.uint8)
         damaged = np.zeros(pixels.shape[:2], bool)
-        for place, part, lost in read_overview(self._pyramid.levels, span, size):
+        for place, part, lost in read_overview(self._pyramid.levels, field, size):
             pixels[place], damaged[place] = without_spare_byte(self._in_srgb(part)), lost
         return pixels, damaged
-
-    def thumbnail(self, max_side: int) -> Pixels:
-        """All of level 0 as RGB, at most `max_side` pixels a side. Damaged parts are white."""
-        scale = min(1, max_side / max(self.dimensions))
-        width, height = (max(1, round(side * scale)) for side in self.dimensions)
-        return self.overview(self.dimensions, (width, height))[0]
 
     def _in_srgb(self, pixels: Pixels) -> Pixels:
         return self._convert(pixels) if self._convert else pixels

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,6 +19,9 @@ CHUNK = 2048
 SMALLEST_DAMAGE = 256
 MAX_FAILED_READS = 2000
 
+Part = tuple[int, int, int, int]
+"""A box in whole pixels of an overview."""
+
 
 def cheapest_level(levels: Sequence[Level], downsample: float) -> Level:
     """The level with the least to decode that still holds the detail of `downsample`."""
@@ -26,6 +30,7 @@ def cheapest_level(levels: Sequence[Level], downsample: float) -> Level:
 
 
 def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int) -> Pixels:
+    """The square of `extent` level-0 pixels at (x, y), `size` a side."""
     level = cheapest_level(levels, extent / size)
     side = max(1, round(extent / level.downsample))
     pixels = level.read(round(x / level.downsample), round(y / level.downsample), side, side)
@@ -39,66 +44,60 @@ def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int)
 
 
 def read_overview(
-    levels: Sequence[Level], span: tuple[float, float], size: tuple[int, int]
+    levels: Sequence[Level], field: Box, size: tuple[int, int]
 ) -> Iterator[tuple[tuple[slice, slice], Pixels, Mask]]:
-    """The slide reduced to `size`, in parts: where each goes, its pixels, and which are damaged."""
-    across, down = span[0] / size[0], span[1] / size[1]
-    level = cheapest_level(levels, min(across, down))
-    step = max(1, int(CHUNK * level.downsample / max(across, down)))
-    reader = _TolerantReader(levels)
+    """A level-0 field reduced to `size`, in parts: where each goes, its pixels, and which are damaged."""
+    scale = (field[2] - field[0]) / size[0], (field[3] - field[1]) / size[1]
+    level = cheapest_level(levels, min(scale))
+    step = max(1, int(CHUNK * level.downsample / max(scale)))
+    reader = _TolerantReader(levels, field[:2], scale)
     for top in range(0, size[1], step):
         for left in range(0, size[0], step):
             right, bottom = min(left + step, size[0]), min(top + step, size[1])
-            pixels, damaged = reader.read(level, (left, top, right, bottom), (across, down))
-            yield np.s_[top:bottom, left:right], pixels, damaged
+            yield np.s_[top:bottom, left:right], *reader.read(level, (left, top, right, bottom))
 
 
+@dataclass
 class _TolerantReader:
     """Narrows damage down to small squares, and fills those from a finer level where it can."""
 
-    def __init__(self, levels: Sequence[Level]) -> None:
-        self._levels = levels
-        self._failures = 0
+    levels: Sequence[Level]
+    origin: tuple[float, float]
+    scale: tuple[float, float]
+    """Level-0 pixels across and down for each pixel of the overview, which starts at `origin`."""
+    failures: int = 0
 
-    def read(
-        self, level: Level, box: tuple[int, int, int, int], scale: tuple[float, float]
-    ) -> tuple[Pixels, Mask]:
-        """`box` is in output pixels, each `scale` level-0 pixels across and down."""
-        left, top, right, bottom = box
-        width, height = right - left, bottom - top
-        across, down = scale[0] / level.downsample, scale[1] / level.downsample
+    def read(self, level: Level, part: Part) -> tuple[Pixels, Mask]:
+        width, height = part[2] - part[0], part[3] - part[1]
         try:
-            field = (left * across, top * down, right * across, bottom * down)
-            return _averaged(level, field, (width, height)), np.zeros((height, width), bool)
+            return self._averaged(level, part, (width, height)), np.zeros((height, width), bool)
         except DamagedRegion as error:
             self._count(error)
-        side = max(width * across, height * down) * level.shrink
+        side = max(width * self.scale[0], height * self.scale[1]) / level.stored_downsample
         if side > SMALLEST_DAMAGE and max(width, height) > 1:
-            return self._in_halves(level, box, scale)
-        if finer := [each for each in self._levels if each.stored_downsample < level.stored_downsample]:
-            return self.read(cheapest_level(finer, min(scale)), box, scale)
+            return self._in_halves(level, part)
+        if finer := [each for each in self.levels if each.stored_downsample < level.stored_downsample]:
+            return self.read(cheapest_level(finer, min(self.scale)), part)
         return np.full((height, width, 4), WHITE, np.uint8), np.ones((height, width), bool)
 
-    def _in_halves(
-        self, level: Level, box: tuple[int, int, int, int], scale: tuple[float, float]
-    ) -> tuple[Pixels, Mask]:
-        left, top, right, bottom = box
+    def _averaged(self, level: Level, part: Part, size: tuple[int, int]) -> Pixels:
+        step, start = np.divide(self.scale, level.downsample), np.divide(self.origin, level.downsample)
+        left, top, right, bottom = (start + np.reshape(part, (2, 2)) * step).ravel().tolist()
+        x, y = math.floor(left), math.floor(top)
+        pixels = level.read(x, y, math.ceil(right) - x, math.ceil(bottom) - y)
+        return averaged(pixels, (left - x, top - y, right - x, bottom - y), size)
+
+    def _in_halves(self, level: Level, part: Part) -> tuple[Pixels, Mask]:
+        left, top, right, bottom = part
         x, y = (left + right) // 2, (top + bottom) // 2
         if right - left > bottom - top:
             axis, halves = 1, ((left, top, x, bottom), (x, top, right, bottom))
         else:
             axis, halves = 0, ((left, top, right, y), (left, y, right, bottom))
-        pixels, damaged = zip(*(self.read(level, half, scale) for half in halves), strict=True)
+        pixels, damaged = zip(*(self.read(level, half) for half in halves), strict=True)
         return np.concatenate(pixels, axis), np.concatenate(damaged, axis)
 
     def _count(self, error: DamagedRegion) -> None:
-        self._failures += 1
-        if self._failures > MAX_FAILED_READS:
+        self.failures += 1
+        if self.failures > MAX_FAILED_READS:
             raise SlideError(f"{error} Much of the slide is damaged. Copy it again, or rescan it.")
-
-
-def _averaged(level: Level, field: Box, size: tuple[int, int]) -> Pixels:
-    """A field of a level, whose edges may cut through pixels, averaged down to `size`."""
-    x, y = math.floor(field[0]), math.floor(field[1])
-    pixels = level.read(x, y, math.ceil(field[2]) - x, math.ceil(field[3]) - y)
-    return averaged(pixels, (field[0] - x, field[1] - y, field[2] - x, field[3] - y), size)

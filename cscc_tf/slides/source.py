@@ -20,3 +20,13 @@ class SlideSource:
 
     path: Path
     mpp: float | None = None
+
+
+def unreadable(path: Path, error: Exception) -> SlideError:
+    """Not a damaged region: a network drive that drops out must not leave holes in a result."""
+    cause = getattr(error, "strerror", None) or error
+    return SlideError(f"{path}: the file cannot be read ({cause}). Check its drive and permissions.")
+
+
+def undecodable(path: Path, error: Exception) -> DamagedRegion:
+    return DamagedRegion(f"{path}: an image block cannot be decoded ({error}).")

@@ -15,11 +15,12 @@ from PIL import Image, ImageDraw
 from shapely.geometry.base import BaseGeometry
 
 from cohorts.files import write_csv, write_json, write_text
+from cohorts.schema import GRADES
 from cscc_tf.slides.synthetic_tissue import Gain, paint_section, paint_tile, write_slide
 
 __all__ = ["make_cohort", "paint_tile", "write_slide"]
 
-_GRADES = ("well", "moderate", "poor")
+_GRADES = GRADES[1:]
 _FIELD = np.array([8, 7])  # a slide's width and height, in tiles
 _NOTICE = "Synthetic cohort: every slide, patient and outcome here is invented by cscc-tf.\n"
 

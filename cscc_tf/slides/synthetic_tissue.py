@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from cohorts.files import atomic
+from cscc_tf.slides.pyramid import Pixels
 
-Pixels = NDArray[np.uint8]
 Gain = tuple[float, float, float]
 
 GLASS = 244

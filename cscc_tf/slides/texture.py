@@ -19,7 +19,7 @@ def gradient_entropy(tile: Pixels) -> float:
 
 
 def detail(tile: Pixels) -> tuple[float, float]:
-    """The green channel's mean curvature, in grey levels, over one pixel and over four.
+    """A square tile's mean curvature in green, in grey levels, over one pixel and over four.
 
     Their ratio does not depend on how strong the stain is. It is 1/4 at a sharp edge, higher in fine
     texture, and falls towards 1/16 with blur.
@@ -32,4 +32,4 @@ def _curvature(image: NDArray[np.int16], lag: int) -> float:
     twice = image + image
     down = np.abs(image[2 * lag :] + image[: -2 * lag] - twice[lag:-lag])
     across = np.abs(image[:, 2 * lag :] + image[:, : -2 * lag] - twice[:, lag:-lag])
-    return float(down.sum(dtype=np.int64) + across.sum(dtype=np.int64)) / (2 * down.size)
+    return int((down.ravel() + across.ravel()).sum()) / (2 * down.size)

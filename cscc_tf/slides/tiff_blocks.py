@@ -13,7 +13,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels
 from cscc_tf.slides.resizing import reduced
-from cscc_tf.slides.source import DamagedRegion, SlideError
+from cscc_tf.slides.source import SlideError, undecodable, unreadable
 
 # Tiles are read row by row, and the next row needs the blocks that this one cut through.
 CACHE_BYTES = 160 * 2**20
@@ -67,8 +67,7 @@ class BlockFile:
                 self._file.seek(offset)
                 return self._file.read(count)
         except OSError as error:
-            # Not a damaged region: a network drive that drops out must not leave holes in a result.
-            raise SlideError(f"{self.path}: the file cannot be read ({error}). Check its drive.") from None
+            raise unreadable(self.path, error) from None
 
     def close(self) -> None:
         self._file.close()
@@ -156,7 +155,7 @@ class BlockImage:
                 return self._decode_jpeg(planes[0], shape)
             return reduced(self._decode_any(planes, index), shrink)
         except (ValueError, RuntimeError, IndexError) as error:
-            raise DamagedRegion(f"{self._file.path}: an image block cannot be decoded ({error}).") from None
+            raise undecodable(self._file.path, error) from None
 
     def _decode_jpeg(self, data: bytes, shape: tuple[int, int, int]) -> Pixels:
         # Strict, as OpenSlide is: other decoders turn corrupt data into plausible pixels.

@@ -1,9 +1,7 @@
 """A rough forecast of a study's time and disk space, made without loading any network."""
 
-import shutil
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,6 @@ from threadpoolctl import threadpool_limits
 
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.settings import Settings
-from cscc_tf.risk.recipes import PAPER_EPOCHS
 
 # ResNet50 (He et al. 2016) takes 4.1e9 multiply-adds for 224 x 224 pixels and gives 2,048 features.
 _FLOPS_PER_PIXEL = 2 * 4.1e9 / 224**2
@@ -51,7 +48,11 @@ def estimate_study(
     if task != "risk" or settings.recipe != "paper":
         steps = {"Encode every tile, once for all folds and trials": encoding}
     else:
-        per_tumour = slides[slides.metastasis.notna()].groupby("tumour_id").n_roi.sum()
+        from cscc_tf.risk.recipes import PAPER_EPOCHS  # Slow to import, and rarely needed.
+
+        with_outcome = slides[slides.metastasis.notna()]
+        # On a slide without outlines, any tile may be selected.
+        per_tumour = with_outcome.n_roi.fillna(with_outcome.n_tissue).groupby(with_outcome.tumour_id).sum()
         seen = {
             "area": int(slides.n_tissue[slides.n_roi.notna()].sum()),
             "risk": int(per_tumour.clip(upper=settings.risk.tiles_per_tumour).sum()),
@@ -63,8 +64,3 @@ def estimate_study(
             steps[f"Train the {model} model for {epochs} epochs, once per fold"] = (count, *seconds, 0)
     columns = ["step", "tiles", "seconds_low", "seconds_high", "disk_bytes"]
     return pd.DataFrame([(step, *values) for step, values in steps.items()], columns=columns)
-
-
-def free_bytes(folder: Path) -> int:
-    """Free space where `folder` is, or will be."""
-    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from shapely.geometry.base import BaseGeometry
 
-from cscc_tf.commands.checking.preflight import Findings, Row, has_outline_error, inspect_files
+from cscc_tf.commands.checking.files import Findings, Row, inspect_files
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.survey import require_tissue, source_of
@@ -52,7 +52,7 @@ def inspect_slide(row: Row, *, spec: TileSpec, settings: Settings, task: str) ->
             measures |= {"format": slide.format, "width": width, "height": height, "mpp": slide.mpp}
             grid = _tile(slide, spec, found, measures)
             fit = None
-            if outlines and grid and not has_outline_error(found):
+            if outlines and grid and not found.has_error("annotation"):
                 fit = _fit(outlines, slide, grid, settings.outlines, found)
             if fit:
                 measures |= {"n_roi": int(fit.inside.sum()), "outline_on_tissue": fit.on_tissue}
@@ -68,7 +68,7 @@ def _measure_bag(row: Row, settings: Settings, found: Findings) -> dict[str, Any
     from cscc_tf.grading.h5 import read_bag
 
     found.unusable = None
-    if any(problem.column == "features" for problem in found.problems):
+    if found.has_error("features"):
         return {}
     try:
         bag = read_bag(row["slide"], row["features_path"], settings.cache_folder).bag

@@ -16,7 +16,6 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 INK = "#1f2933"
 _MARGIN = 0.08
-_MAX_OVERVIEW_PIXELS = 24e6
 _DESIGN_WIDTH = 720  # the sizes in the frame are for a picture this wide, and grow with it
 _LINE = 26
 
@@ -67,12 +66,9 @@ def backdrop(slide: Slide, grid: TileGrid | None, max_side: int) -> Backdrop:
             np.minimum(end, corners.max(0) + grid.extent + margin),
         )
     scale = max_side / (end - start).max()
-    read = np.ceil(end * min(scale, 1, math.sqrt(_MAX_OVERVIEW_PIXELS / end.prod()))).astype(int)
-    overview = Image.fromarray(slide.overview((end[0], end[1]), (int(read[0]), int(read[1])))[0])
-    size = np.maximum(1, ((end - start) * scale).round().astype(int))
-    left, top = start * read / end
-    image = overview.resize(size.tolist(), Image.Resampling.BILINEAR, (left, top, *overview.size))
-    return Backdrop(image, (start[0], start[1]), scale, slide.mpp)
+    width, height = np.maximum(1, ((end - start) * scale).round().astype(int)).tolist()
+    pixels, _ = slide.overview((start[0], start[1], end[0], end[1]), (width, height))
+    return Backdrop(Image.fromarray(pixels), (start[0], start[1]), scale, slide.mpp)
 
 
 def draw_mark(draw: ImageDraw.ImageDraw, box: Sequence[float], colour: str, style: str) -> None:

@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from cohorts.schema import GRADES
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.slides.outlines.classes import grade_of, region_of_interest, roi_regions
 from cscc_tf.slides.outlines.geometry import coverage, merged
@@ -18,7 +19,6 @@ from cscc_tf.slides.outlines.reading import read_outlines
 from cscc_tf.slides.reader import Slide
 from cscc_tf.slides.tiles import TileGrid
 
-GRADES = ("normal", "well", "moderate", "poor")
 _ROUNDING = 1e-9  # a tile that is exactly half inside must not fall short by rounding
 
 
@@ -29,7 +29,6 @@ class Fit:
     outlines: Outlines
     roi: BaseGeometry
     inside: NDArray[np.bool_]
-    off_slide: float
     on_tissue: float
 
 
@@ -39,10 +38,10 @@ def fit_outlines(
     """Lay outlines, as they were read, on a grid. Raises `OutlineError` if they do not belong there."""
     placed = place_outlines(outlines, slide, options)
     roi = region_of_interest(placed, options, required=required)
-    off_slide = share_off_slide(placed.path, roi, slide)
+    share_off_slide(placed.path, roi, slide)
     covered = coverage(roi, grid.xy, grid.extent)
     on_tissue = share_on_tissue(placed.path, roi, grid, covered)
-    return Fit(placed, roi, covered >= options.overlap - _ROUNDING, off_slide, on_tissue)
+    return Fit(placed, roi, covered >= options.overlap - _ROUNDING, on_tissue)
 
 
 def label_tiles(

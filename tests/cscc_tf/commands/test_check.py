@@ -13,6 +13,7 @@ from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.reports import check as check_report
 from cscc_tf.slides.synthetic import write_slide
 from tests.support.outlines import box, feature, plain_slide, qupath, write
+from tests.support.slide_files import section, write_tiff
 
 SETTINGS = cscc_tf.load_settings(None, {"tile.size": 64})
 ON_TISSUE = box(64, 64, 192, 192)
@@ -172,6 +173,13 @@ def test_preflight_leaves_out_a_missing_slide_but_refuses_a_wrong_folder(table):
         preflight(read_cohort(table({}, *gone)), SETTINGS, task="risk")
 
 
+def test_a_scale_that_contradicts_an_ome_tiff_is_questioned(table, tmp_path):
+    scale = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25}
+    write_tiff(tmp_path / "a.ome.tif", section("##", "##"), metadata=scale)
+    found = preflight(read_cohort(table({"slide": "a.ome.tif", "mpp": 0.5})), SETTINGS, task="risk")
+    assert ["overrides the file's own 0.25" in note for note in found.notes] == [True]
+
+
 def test_a_lone_unknown_class_is_roi_only_if_all_files_agree(table, tmp_path):
     files = [qupath(tmp_path / f"{n}.json", feature(ON_TISSUE, name="Front")).name for n in "ab"]
     agreed = read_cohort(table(*({"annotation": file} for file in files)))
@@ -193,6 +201,8 @@ def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():
     steps = estimate_study(slides, 224, SETTINGS.updated({"recipe": "paper"}), "risk", flops=8.2e9)
     assert steps.tiles.tolist() == [3000, 2000, 500]
     assert steps.seconds_low[1] / steps.seconds_low[2] == pytest.approx(2000 * 40 / (500 * 20))
+    not_outlined = slides.assign(n_roi=np.nan)
+    assert estimate_study(not_outlined, 224, SETTINGS.updated({"recipe": "paper"}), "risk", 1).tiles[2] == 500
 
 
 @pytest.mark.parametrize("command", ["train", "validate"])

@@ -66,7 +66,8 @@ def test_a_smaller_size_is_the_same_field(aperio, decoder):
             factor = 256 // size
             averaged = full.reshape(size, factor, size, factor, 3).mean((1, 3))
             assert difference(slide.read(256, 128, 256, size), averaged) < tolerance
-        assert slide.thumbnail(100).shape == (100, 100, 3)
+            overview, damaged = slide.overview((256, 128, 512, 384), (size, size))
+            assert difference(overview, averaged) < tolerance and not damaged.any()
 
 
 def test_a_file_that_misstates_its_colour_space_reads_as_in_openslide(tmp_path):
@@ -121,7 +122,7 @@ def test_an_ome_pyramid_is_used_and_its_label_is_not(tmp_path):
         tiff.write(np.full((128, 128, 3), 77, np.uint8), subfiletype=1, **options)
     with open_slide(SlideSource(tmp_path / "a.ome.tif")) as slide:
         assert (slide.dimensions, slide.mpp) == ((512, 512), 0.5)
-        assert (slide.thumbnail(128) == 77).all()
+        assert (slide.overview((0, 0, 512, 512), (128, 128))[0] == 77).all()
 
 
 def test_a_tiff_in_strips_opens(tmp_path):
@@ -213,6 +214,16 @@ def test_one_corrupt_block_loses_only_its_own_tiles(tmp_path, decoder):
         tiles.check_losses(2)
         with pytest.raises(DamagedRegion):
             tiles.slide.read(700, 0, 60, 60)
+
+
+def test_a_file_that_vanishes_is_not_a_few_lost_tiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(openslide_format, "PLAIN_TIFF_VENDORS", ())
+    path = write_slide(tmp_path / "a.svs", FULL)
+    corrupt(path, [3])
+    with open_tiles(SlideSource(path), RAW) as tiles:
+        path.write_bytes(b"")
+        with pytest.raises(SlideError, match="cannot be read.*drive"):
+            tiles.read(5)
 
 
 def test_a_corrupt_reduced_level_loses_nothing(tmp_path, decoder):

@@ -1,9 +1,10 @@
 import numpy as np
 
 from cohorts.cohort import read_cohort, tumour_table
+from cohorts.schema import GRADES
 from cohorts.staging import stage_table
 from cscc_tf.core.options.outlines import OutlineOptions
-from cscc_tf.slides.outlines import GRADES, grade_tiles
+from cscc_tf.slides.outlines import grade_tiles
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.synthetic import make_cohort
 from cscc_tf.slides.tiles import TileSpec, open_tiles
