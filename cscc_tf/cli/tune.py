@@ -1,7 +1,5 @@
-"""cscc tune"""
-
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -13,11 +11,15 @@ import typer
 from cscc_tf.cli import common
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.table import Table
 
     from tuning.trials import Plan, Trial
 
 ROWS_SHOWN = 12
+# For the progress bars of the running trial.
+SPARE_LINES = 3
+Watcher = Callable[["Plan", Sequence["Trial"]], None]
 
 
 class Target(StrEnum):
@@ -74,56 +76,71 @@ def command(
 
 
 @contextmanager
-def live_trials() -> Iterator[Callable[["Plan", Sequence["Trial"]], None]]:
+def live_trials() -> Iterator[Watcher]:
     """Yield a watcher that keeps a table up to date on a terminal, and gives a log one line per trial."""
     from rich.live import Live
 
     from cscc_tf.core.progress import console
 
+    if not console.is_terminal:
+        yield _logger(console)
+        return
     live = Live(console=console, refresh_per_second=2)
+
+    def watch(plan: "Plan", trials: Sequence["Trial"]) -> None:
+        live.update(trial_table(plan, trials, console), refresh=live.is_started)
+        live.start()  # only now, so that the bars of the encoding do not hang under an empty table
+
+    try:
+        yield watch
+    finally:
+        live.stop()
+
+
+def _logger(console: "Console") -> Watcher:
     logged: set[int] | None = None
 
     def watch(plan: "Plan", trials: Sequence["Trial"]) -> None:
         nonlocal logged
-        if console.is_terminal:
-            live.update(trial_table(plan, trials), refresh=live.is_started)
-            if not live.is_started:
-                stack.enter_context(live)
-            return
-        ended = [trial for trial in trials if trial.status != "running"]
-        if logged is None and ended:
+        ended = {trial.number: trial for trial in trials if trial.status != "running"}
+        if logged is not None:
+            for trial in map(ended.__getitem__, sorted(ended.keys() - logged)):
+                outcome = f"{_outcome(trial)} ({_error(trial)})" if trial.error else _outcome(trial)
+                console.print(f"Trial {trial.number}: {outcome}; {_values(trial)}. {_tally(plan, trials)}")
+        elif ended:
             console.print(f"Resuming after {len(ended)} finished trial(s).")
-        for trial in ended if logged is not None else ():
-            if trial.number not in (logged or ()):
-                console.print(
-                    f"Trial {trial.number}: {_outcome(trial)}; {_values(trial)}. {_tally(plan, trials)}"
-                )
-        logged = {trial.number for trial in ended}
+        logged = set(ended)
 
-    with ExitStack() as stack:
-        yield watch
+    return watch
 
 
-def trial_table(plan: "Plan", trials: Sequence["Trial"]) -> "Table":
-    """The latest trials, and the best one wherever it is."""
+def trial_table(plan: "Plan", trials: Sequence["Trial"], console: "Console") -> "Table":
+    """As many of the latest trials as fit the terminal, and the best one wherever it is."""
     from rich.table import Table
     from rich.text import Text
 
     from tuning.trials import ranked
 
     best = ranked(trials, plan.direction)[:1]
-    table = Table("Trial", "Objective", "Settings", caption=Text(_tally(plan, trials)), box=None)
-    table.caption_justify = "left"
-    for trial in [*(old for old in best if old not in trials[-ROWS_SHOWN:]), *trials[-ROWS_SHOWN:]]:
-        look = "bold green" if trial in best else {"running": "cyan", "failed": "red"}.get(trial.status)
-        table.add_row(str(trial.number), Text(_outcome(trial)[:60]), Text(_values(trial)), style=look)
+    # With no trial running the search may have used up its space, and then no time is left.
+    tally = _tally(plan, trials, with_time=any(trial.status == "running" for trial in trials))
+    for count in range(ROWS_SHOWN, 0, -1):
+        table = Table("Trial", "Objective", "Settings", caption=Text(tally), caption_justify="left", box=None)
+        for trial in [*(old for old in best if old not in trials[-count:]), *trials[-count:]]:
+            look = "bold green" if trial in best else {"running": "cyan", "failed": "red"}.get(trial.status)
+            details = Text(f"{_values(trial)}\n{_error(trial)[:120]}".strip())
+            table.add_row(str(trial.number), _outcome(trial), details, style=look)
+        if len(console.render_lines(table)) <= console.height - SPARE_LINES:
+            break
     return table
 
 
 def _outcome(trial: "Trial") -> str:
-    if trial.objective is not None:
-        return f"{trial.objective:.4f}"
-    return f"failed ({trial.error.splitlines()[0]})" if trial.error else trial.status
+    return trial.status if trial.objective is None else f"{trial.objective:.4f}"
+
+
+def _error(trial: "Trial") -> str:
+    return trial.error.partition("\n")[0]
 
 
 def _values(trial: "Trial") -> str:
@@ -133,11 +150,11 @@ def _values(trial: "Trial") -> str:
     return " ".join(f"{name}={value_text(value)}" for name, value in values.items())
 
 
-def _tally(plan: "Plan", trials: Sequence["Trial"]) -> str:
+def _tally(plan: "Plan", trials: Sequence["Trial"], with_time: bool = True) -> str:
     times = [trial.seconds for trial in trials if trial.seconds is not None]
     running = sum(trial.status == "running" for trial in trials)
     left = plan.trials - len(trials) + running
     tally = f"{plan.trials - left}/{plan.trials} done"
-    if not (times and left):
+    if not (with_time and times and left):
         return tally
     return f"{tally}, about {timedelta(seconds=round(fmean(times) * left / max(1, running)))} left"

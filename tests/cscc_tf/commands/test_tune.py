@@ -237,12 +237,11 @@ def test_unscored_cases_count_as_chance_and_folds_are_not_pooled():
     )
 
 
-def test_the_live_table_keeps_the_best_trial_and_shows_text_as_text():
-    trials = [
-        Trial(n, {"name": "[bold]x"}, status="completed", objective=1 / n, seconds=2) for n in range(1, 21)
-    ]
-    console = Console(width=100, record=True)
-    console.print(trial_table(Plan(trials=30), trials))
+def test_the_live_table_fits_the_terminal_keeps_the_best_trial_and_shows_text_as_text():
+    values = {"name": "[bold]x", "backbone": "a long name " * 12}
+    trials = [Trial(n, values, status="completed", objective=1 / n, seconds=2) for n in range(1, 21)]
+    console = Console(width=80, height=24, record=True)
+    console.print(trial_table(Plan(trials=30), [*trials, Trial(21, values)], console))
     shown = console.export_text()
-    assert all(part in shown for part in ("1.0000", "name=[bold]x", "20/30 done, about 0:00:20 left"))
-    assert "0.5000" not in shown
+    assert all(part in shown for part in ("1.0000", "name=[bold]x", "running", "20/30 done, about 0:00:20"))
+    assert "0.5000" not in shown and len(shown.splitlines()) < 24
