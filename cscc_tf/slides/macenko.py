@@ -6,9 +6,10 @@ on where in an array a pixel lies. Bounds are set with `clip`, which NumPy vecto
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from cscc_tf.slides.pyramid import Pixels
@@ -20,7 +21,7 @@ STRENGTH_PERCENTILE = 99
 MIN_STAINED_PIXELS = 100
 # Vectors closer than this cosine (a quarter of a degree) are one stain.
 COINCIDING = 0.99999
-PIXELS_IN_CPU_CACHE = 2**16
+PIXELS_IN_CPU_CACHE = 2**14
 
 Floats = NDArray[np.float32]
 
@@ -68,8 +69,13 @@ def white_level(colours: Pixels) -> float:
 
 def optical_density(colours: Pixels, white: float) -> Floats:
     """Shape (3, n), after `white` is scaled to 255."""
+    return _density_table(white).take(colours.T, mode="wrap")
+
+
+@lru_cache(maxsize=256)
+def _density_table(white: float) -> Floats:
     light = np.floor(np.clip(np.arange(256) * 255 / white, 1, 255))
-    return (-np.log(light / 255)).astype(np.float32).take(colours.T, mode="wrap")
+    return (-np.log(light / 255)).astype(np.float32)
 
 
 def extreme_directions(stained: Floats) -> NDArray[np.float64]:
@@ -78,8 +84,8 @@ def extreme_directions(stained: Floats) -> NDArray[np.float64]:
     scatter = np.array([[(first * second).sum() for second in centred] for first in centred], float)
     plane = np.linalg.eigh(scatter)[1].T[[2, 1]]
     plane *= np.where(plane[:, :1] < 0, -1, 1)
-    angles = np.arctan2(_dot(plane[1], stained), _dot(plane[0], stained))
-    ends = _percentile(angles, ANGLE_PERCENTILES)
+    along, across = _product(plane, stained)
+    ends = _percentile(np.arctan2(across, along), ANGLE_PERCENTILES)
     return np.outer(np.cos(ends), plane[0]) + np.outer(np.sin(ends), plane[1])
 
 
@@ -95,28 +101,27 @@ def with_strengths(density: Floats, directions: NDArray[np.float64], white: floa
     return Stains.from_vector([*haematoxylin, *eosin, *strengths, white])
 
 
-def concentrations(density: Floats, first: Sequence[float], second: Sequence[float]) -> tuple[Floats, Floats]:
-    """Non-negative least squares for two unit vectors, in closed form."""
+def concentrations(density: Floats, first: Sequence[float], second: Sequence[float]) -> Floats:
+    """Non-negative least squares for two unit vectors, in closed form; shape (2, n)."""
     overlap = float(np.dot(first, second))
-    only_first, only_second = _dot(first, density), _dot(second, density)
-    with_second = (only_first - overlap * only_second) / (1 - overlap**2)
-    with_first = (only_second - overlap * only_first) / (1 - overlap**2)
+    alone = _product([first, second], density)
+    jointly = (alone - overlap * alone[::-1]) / (1 - overlap**2)
     # A stain's share of the joint fit passes its fit alone exactly when the other's share is negative.
     bounded = np.minimum if overlap >= 0 else np.maximum
-    return bounded(with_second, only_first).clip(0, np.inf), bounded(with_first, only_second).clip(0, np.inf)
+    return bounded(jointly, alone).clip(0, np.inf)
 
 
 def restain(colours: Pixels, own: Stains, reference: Stains) -> Pixels:
     """(n, 3) RGB pixels, as they would look with the reference's stains."""
+    gains = np.divide(reference.strengths, own.strengths).astype(np.float32)[:, None]
+    absorption = -np.array([reference.haematoxylin, reference.eosin], np.float32).T
     restained = np.empty((len(colours), 3), np.uint8)
     for start in range(0, len(colours), PIXELS_IN_CPU_CACHE):
         part = slice(start, start + PIXELS_IN_CPU_CACHE)
-        blue, pink = concentrations(optical_density(colours[part], own.white), own.haematoxylin, own.eosin)
-        blue *= reference.strengths[0] / own.strengths[0]
-        pink *= reference.strengths[1] / own.strengths[1]
+        amounts = concentrations(optical_density(colours[part], own.white), own.haematoxylin, own.eosin)
+        light = (np.exp(_product(absorption, amounts * gains)) * 255 + 0.5).clip(0, 255)
         for channel in range(3):
-            light = np.exp(blue * -reference.haematoxylin[channel] - pink * reference.eosin[channel])
-            restained[part, channel] = (light * 255 + 0.5).clip(0, 255)
+            restained[part, channel] = light[channel]
     return restained
 
 
@@ -128,6 +133,10 @@ def _percentile(values: Floats, percent: float | Sequence[float]) -> NDArray[np.
     return np.asarray(low + (high - low) * (rank % 1))
 
 
-def _dot(vector: Sequence[float] | NDArray[np.float64], density: Floats) -> Floats:
-    red, green, blue = map(float, vector)
-    return red * density[0] + green * density[1] + blue * density[2]
+def _product(matrix: ArrayLike, rows: Floats) -> Floats:
+    """`matrix @ rows`, for a tiny matrix."""
+    columns = np.asarray(matrix, np.float32).T[..., None]
+    total = columns[0] * rows[0]
+    for index in range(1, len(rows)):
+        total += columns[index] * rows[index]
+    return total
