@@ -20,6 +20,9 @@ from analysis import text
 from analysis.rows import NAN, Column, Z, binary, clusters, codes, floats, members, present, two_sided
 
 _ROUNDING = 1e-12
+_TOO_FEW = "No interval: it takes two independent events and two non-events."
+_ALIKE = "No interval: the two rank these rows alike, which does not show that they always would."
+_ONE_PERFECT = "One AUC is 0 or 1, which DeLong's method takes as certain: the interval may be too narrow."
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ class Auc:
 
 @dataclass(frozen=True)
 class AucDifference:
-    """The first AUC minus the second. ``df`` is set for the unpaired test, which uses Welch's t."""
+    """The first AUC minus the second. ``df`` is set for the unpaired test, which uses Welch's t.
+
+    For two predictors that rank alike the limits are pROC's, 0 and 0, which `text.interval` does not show.
+    """
 
     n: int
     events: int
@@ -185,7 +191,8 @@ def _notes(*notes: str) -> str:
     return " ".join(note for note in notes if note)
 
 
-_TOO_FEW = "No interval: it takes two independent events and two non-events."
+def _perfect(area: float) -> bool:
+    return min(area, 1 - area) <= _ROUNDING
 
 
 def auc(outcome: Column, score: Column, *, cluster: Column | None = None, fold: Column | None = None) -> Auc:
@@ -206,7 +213,7 @@ def auc(outcome: Column, score: Column, *, cluster: Column | None = None, fold: 
 
 
 def _without_spread(sample: _Sample, area: float) -> Auc:
-    if min(area, 1 - area) > _ROUNDING:
+    if not _perfect(area):
         low, high, why = NAN, NAN, "No interval: the predictor does not vary between or within the outcomes."
     else:
         area, limit = float(round(area)), _newcombe_limit(sample)
@@ -234,20 +241,21 @@ def paired_difference(
     if math.isnan(variance):
         return AucDifference(*known, note=_notes(sample.note, _TOO_FEW))
     if variance == 0 and abs(a - b) < _ROUNDING:
-        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=_notes(sample.note, "The two rank alike."))
+        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=_notes(sample.note, _ALIKE))
     if variance == 0:
         return AucDifference(*known, note=_notes(sample.note, "No test: the difference has no variance."))
     error = math.sqrt(variance)
-    z = (a - b) / error
-    return AucDifference(*known, a - b - Z * error, a - b + Z * error, z, two_sided(z), note=sample.note)
+    z, note = (a - b) / error, _notes(sample.note, _ONE_PERFECT if _perfect(a) or _perfect(b) else "")
+    return AucDifference(*known, a - b - Z * error, a - b + Z * error, z, two_sided(z), note=note)
 
 
 def unpaired_difference(first: Auc, second: Auc) -> AucDifference:
     """DeLong's test of two AUCs from different patients, with Welch's degrees of freedom as in pROC."""
     difference, variance = first.auc - second.auc, first.variance + second.variance
     known = (first.n + second.n, first.events + second.events, first.auc, second.auc, difference, variance)
-    if not variance > 0:
-        return AucDifference(*known, note="No test: the difference has no variance.")
+    # A small group often ranks perfectly by luck. Taking its AUC as certain would make a finding of that.
+    if not (first.variance > 0 and second.variance > 0):
+        return AucDifference(*known, note="No test: one group's AUC has no variance.")
     df = variance**2 / (first.variance**2 / (first.n - 1) + second.variance**2 / (second.n - 1))
     t = difference / math.sqrt(variance)
     margin = float(special.stdtrit(df, special.ndtr(Z))) * math.sqrt(variance)

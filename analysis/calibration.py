@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,9 @@ import pandas as pd
 from scipy import special
 
 from analysis import text
-from analysis.logistic import maximum_likelihood
+from analysis.logistic import clustered_covariance, maximum_likelihood
 from analysis.proportions import share
-from analysis.rows import NAN, Column, Z, binary, cluster_sums, clusters, floats, present
+from analysis.rows import NAN, Column, Z, binary, clusters, floats, present
 from cohorts.errors import InputError
 
 _EDGE = 1e-6  # 0 and 1 have no logit
@@ -56,10 +57,11 @@ def _last_coefficient(
 ) -> tuple[float, float]:
     if (fit := maximum_likelihood(x, y, offset)) is None:
         return NAN, NAN
-    if patient is None or patient.max() == 0:
-        return float(fit.params[-1]), float(fit.bse[-1]) if patient is None else NAN
-    sums = cluster_sums(fit.model.score_obs(fit.params) @ fit.cov_params(), patient)[:, -1]
-    return float(fit.params[-1]), float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))
+    if patient is None:
+        return float(fit.params[-1]), float(fit.bse[-1])
+    influence = fit.model.score_obs(fit.params) @ fit.cov_params()
+    variance = clustered_covariance(influence, patient)[-1, -1] if patient.any() else NAN
+    return float(fit.params[-1]), math.sqrt(variance)
 
 
 def calibration(outcome: Column, risk: Column, *, cluster: Column | None = None) -> Calibration:
@@ -70,9 +72,9 @@ def calibration(outcome: Column, risk: Column, *, cluster: Column | None = None)
     logit, ones, patient = special.logit(p.clip(_EDGE, 1 - _EDGE)), np.ones((n, 1)), clusters(cluster, keep)
     intercept = _last_coefficient(ones, y, logit, patient)
     slope = _last_coefficient(np.c_[ones, logit], y, None, patient) if np.ptp(logit) else (NAN, NAN)
-    notes = ["The slope is undefined: the risk is constant or separates the outcomes."] * np.isnan(
-        slope[0]
-    ).item()
+    notes = []
+    if math.isnan(slope[0]):
+        notes.append("The slope is undefined: the risk is constant or separates the outcomes.")
     if edges := int(((p < _EDGE) | (p > 1 - _EDGE)).sum()):
         notes.append(
             f"For the logit, {text.count(edges, 'risk')} at 0 or 1 moved in to {_EDGE:g} from the end."

@@ -96,13 +96,13 @@ def _dropped(study: Study) -> pd.DataFrame:
         ranged = rows[name].isna() & (rows[comparator.ends[0]].notna() if comparator.ends else False)
         gaps.append((ranged, f"the main results for {label}", "known only as a range: analysed at both ends"))
         gaps.append((rows[name].isna() & ~ranged, f"results for {label}", "unknown, or outside its scope"))
-    for name in dict.fromkeys(filter(None, [*plan.adjust, *plan.covariates])):
+    for name in dict.fromkeys([*plan.adjust, *plan.covariates]):
         gaps.append((rows[name].isna(), f"results that use {study.label(name)}", "unknown"))
     if plan.time:
         gaps.append((rows[plan.time].isna(), "time to event", "no time"))
     for group, scope in ((plan.centre, "logistic regressions"), (plan.fold, "within-fold results")):
         if group:
-            alike = rows.groupby(group)[plan.outcome].transform("nunique") < 2
+            alike = rows.groupby(group, observed=True)[plan.outcome].transform("nunique") < 2
             gaps.append((alike, scope, f"its {group} has one outcome only"))
     parts = [left_out(rows[which], plan, scope, reason) for which, scope, reason in gaps if which.any()]
     return pd.concat([study.dropped, *parts] if len(study.dropped) or not parts else parts, ignore_index=True)

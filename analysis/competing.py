@@ -9,8 +9,16 @@ import pandas as pd
 from scipy import special
 
 from analysis.cox import TOLERANCE, hazard_design, head_sums, invert, tail_sums, unbounded_note
-from analysis.design import NotEstimable, Regression, maximise, require_patients, sparse_note
-from analysis.rows import NAN, Column, Z, cluster_sums, clusters, floats, present
+from analysis.design import (
+    NotEstimable,
+    Regression,
+    maximise,
+    patients_of,
+    require_patients,
+    sandwich,
+    sparse_note,
+)
+from analysis.rows import NAN, Column, Z, floats, present
 from analysis.survival import (
     NO_CONTRAST,
     Curve,
@@ -49,7 +57,10 @@ def _life_table(time: np.ndarray, cause: np.ndarray, grid: np.ndarray) -> np.nda
 
 
 def cumulative_incidence(time: Column, cause: Column) -> Curve:
-    """Aalen and Johansen's estimate, with the delta-method standard error and log-log limits."""
+    """Aalen and Johansen's estimate, with the delta-method standard error and log-log limits.
+
+    statsmodels' CumIncidenceRight agrees, but has no error once the last row at risk has had an event.
+    """
     t, c = durations(time), _causes(cause)
     keep = present(t, c)
     t, c = t[keep], c[keep]
@@ -163,19 +174,17 @@ def fine_gray(
     rows = frame.dropna(subset=[time, cause, *terms, *adjust]).sort_values(time, kind="stable")
     t, c = durations(rows[time]), _causes(rows[cause])
     counts = (len(t), int((c == 1).sum()))
-    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
+    patient = patients_of(rows, cluster)
+    varying = [name for name in adjust if rows[name].nunique() > 1]
     try:
-        design = hazard_design(
-            rows, c == 1, [*(name for name in adjust if rows[name].nunique() > 1), *terms], ()
-        )
+        design = hazard_design(rows, c == 1, [*varying, *terms], ())
         require_patients(patient, design)
         model = _Subdistribution(t, c, design.x)
         beta, value, _, information = maximise(model.likelihood, np.zeros(design.x.shape[1]), None, TOLERANCE)
         bread, bounded = invert(information)
     except NotEstimable as reason:
         return Regression(*counts, note=str(reason))
-    influence = cluster_sums(model.residuals(beta) @ bread, patient)
-    covariance, beta = influence.T @ influence, np.where(bounded, beta, np.nan)
+    covariance, beta = sandwich(model.residuals(beta) @ bread, patient), np.where(bounded, beta, np.nan)
     shown = [design.coefficient(column, beta, covariance) for term in terms for column in design.terms[term]]
     tests = [design.test(term, beta, covariance, NAN) for term in terms]
     note = f"{unbounded_note(design, bounded)} {sparse_note(counts[1], len(beta))}".strip()

@@ -1,4 +1,4 @@
-"""Harrell's C-index with its infinitesimal-jackknife variance, in O(n log^2 n).
+"""Harrell's C-index with its infinitesimal-jackknife variance, in O(n log n).
 
 A higher score means an earlier event. With ``fold``, only pairs within a fold are compared.
 """
@@ -39,20 +39,24 @@ class Concordance:
 
 def _later_and_lower(order: np.ndarray, rank: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """For each row, the ``counted`` rows later in ``order`` with a lower ``rank``; a tie counts half."""
-    span = order.max() + 1
-
-    def later(block: np.ndarray, among: np.ndarray) -> np.ndarray:
-        keys = np.sort(block[among] * span + order[among])
-        return np.searchsorted(keys, (block + 1) * span) - np.searchsorted(
-            keys, block * span + order, "right"
-        )
-
-    total = later(rank, counted) / 2
-    # A lower rank has the same leading bits, then a 0 where this row's has a 1.
-    for bit in range(int(rank.max()).bit_length()):
-        one = (rank >> bit) & 1
-        total += one * later(rank >> (bit + 1), counted & (one == 0))
+    rows = np.lexsort((-rank, -order))
+    # Latest first, and from the top within one time: a row that stands ahead with a lower rank is later.
+    total = np.zeros(len(rows))
+    for bit in reversed(range(int(rank.max()).bit_length())):
+        # A lower rank has the same leading bits, then a 0 where this row's has a 1.
+        leading, one = rank[rows] >> (bit + 1), (rank[rows] >> bit) & 1 == 1
+        total[rows] += one * _ahead(counted[rows] & ~one, leading)
+        rows = np.r_[rows[~one], rows[one]]  # keeps equal leading bits together, and in order
+    # Rows of one rank are now together. Those at the same time make no pair.
+    same_time = rank[rows] * (order.max() + 1) + order[rows]
+    total[rows] += (_ahead(counted[rows], rank[rows]) - _ahead(counted[rows], same_time)) / 2
     return total
+
+
+def _ahead(marked: np.ndarray, run: np.ndarray) -> np.ndarray:
+    """How many marked rows stand before each row, within its run of equal values."""
+    before = marked.cumsum() - marked
+    return before - np.maximum.accumulate(before * (np.diff(run, prepend=-1) != 0))
 
 
 def _pairs(time: np.ndarray, event: np.ndarray, score: np.ndarray) -> np.ndarray:

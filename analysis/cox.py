@@ -1,7 +1,7 @@
 """Cox regression with Grambsch and Therneau's score test of proportional hazards.
 
 The test and the clustered variance need the partial likelihood's terms event by event, with Efron's
-handling of ties. lifelines does not expose those, so the likelihood is written out here.
+handling of ties. Neither lifelines nor statsmodels exposes those, so the likelihood is written out here.
 """
 
 from __future__ import annotations
@@ -21,10 +21,12 @@ from analysis.design import (
     build_design,
     design_effect,
     maximise,
+    patients_of,
     require_patients,
+    sandwich,
     sparse_note,
 )
-from analysis.rows import NAN, binary, cluster_sums, clusters, members
+from analysis.rows import NAN, binary, members
 from analysis.survival import durations, survival_before
 
 Transform = Literal["km", "rank", "identity"]
@@ -178,7 +180,7 @@ def cox(
     t, e = durations(rows[time]), binary(rows[event]) == 1
     group = rows.groupby(list(strata), observed=True).ngroup().to_numpy() if strata and len(rows) else None
     sets = [_RiskSets(own, t, e, ties == "efron") for own in members(group, len(t)) if e[own].any()]
-    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
+    patient = patients_of(rows, cluster)
     try:
         design = hazard_design(rows, e, terms, strata)
         require_patients(patient, design)
@@ -194,10 +196,9 @@ def cox(
         return Cox(len(t), int(e.sum()), note=str(reason))
     if patient is not None:
         influence = _score_residuals(sets, design.x, beta) @ covariance
-        sums = cluster_sums(influence, patient)
-        covariance = sums.T @ sums
+        covariance = sandwich(influence, patient)
         for term, own in design.terms.items():
-            ratios[term] /= design_effect(influence[:, own], sums[:, own])
+            ratios[term] /= design_effect(influence[:, own], patient)
     check = _proportional_hazards(sets, design, beta, _time_scale(t, e, transform), bounded)
     beta = np.where(bounded, beta, np.nan)
     coefficients = pd.DataFrame([design.coefficient(column, beta, covariance) for column in design.labels])

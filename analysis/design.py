@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from analysis import text
-from analysis.rows import NAN, Z, floats, two_sided
+from analysis.rows import NAN, Z, clusters, floats, two_sided
 
 MAX_LEVELS = 50
 EVENTS_PER_PARAMETER = 5
@@ -154,6 +154,10 @@ def build_design(
     return Design(x / scale, scale, own, {0: _label("(Intercept)", event)} | labels)
 
 
+def patients_of(rows: pd.DataFrame, cluster: str | None) -> np.ndarray | None:
+    return clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
+
+
 def require_patients(patient: np.ndarray | None, design: Design) -> None:
     """A variance over clusters needs more of them than there are coefficients."""
     if patient is not None and patient.max() < design.x.shape[1]:
@@ -168,12 +172,21 @@ def sparse_note(events: int, parameters: int) -> str:
     )
 
 
-def design_effect(influence: np.ndarray, clustered: np.ndarray) -> float:
+def sandwich(influence: np.ndarray, patient: np.ndarray | None) -> np.ndarray:
+    """The robust covariance, from how far each row moves each coefficient."""
+    if patient is not None:
+        influence = np.column_stack([np.bincount(patient, column) for column in influence.T])
+    return influence.T @ influence
+
+
+def design_effect(influence: np.ndarray, patient: np.ndarray | None) -> float:
     """How much clustering inflates the variance of some coefficients; never below 1.
 
     Likelihood-ratio statistics are divided by it (Rao and Scott's first-order correction).
     """
-    ratio = np.linalg.pinv(influence.T @ influence) @ (clustered.T @ clustered)
+    if patient is None:
+        return 1.0
+    ratio = np.linalg.pinv(sandwich(influence, None)) @ sandwich(influence, patient)
     return max(1.0, float(np.trace(ratio)) / len(ratio))
 
 

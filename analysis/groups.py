@@ -20,7 +20,10 @@ _RANDOM_TABLES = 20_000
 
 
 def holm(p_values: Column) -> np.ndarray:
-    """Holm-adjusted p-values. Tests that could not be made (NaN) stay NaN and do not count."""
+    """Holm-adjusted p-values. Tests that could not be made (NaN) stay NaN and do not count.
+
+    statsmodels' multipletests runs the garbage collector on each call, which takes longer than most tables.
+    """
     p = floats(p_values)
     made = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)

@@ -18,11 +18,13 @@ from analysis.design import (
     Regression,
     build_design,
     design_effect,
+    patients_of,
     require_patients,
+    sandwich,
     sparse_note,
 )
 from analysis.firth import fit_firth
-from analysis.rows import binary, cluster_sums, clusters
+from analysis.rows import binary
 
 # A fit that converges with no linear predictor beyond this cannot be on its way to infinity.
 _SURELY_FINITE = 12
@@ -100,7 +102,7 @@ def logistic(
         return Regression(len(complete), int(complete[outcome].sum()), note=f"{why} both outcomes.")
     lost = len(complete) - len(rows)
     notes = [f"Leaves out {text.count(lost, 'row')} whose {where} has one outcome only."] if lost else []
-    patient = clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
+    patient = patients_of(rows, cluster)
     try:
         design = build_design(rows, y, terms, strata)
         require_patients(patient, design)
@@ -127,9 +129,10 @@ def _influence(x: np.ndarray, y: np.ndarray, beta: np.ndarray, covariance: np.nd
     return (x * (y - special.expit(x @ beta))[:, None]) @ covariance
 
 
-def _inflation(influence: np.ndarray, columns: list[int], patient: np.ndarray | None) -> float:
-    own = influence[:, columns]
-    return 1.0 if patient is None else design_effect(own, cluster_sums(own, patient))
+def clustered_covariance(influence: np.ndarray, patient: np.ndarray) -> np.ndarray:
+    """With the correction for few clusters that R's sandwich::vcovCL makes."""
+    count = patient.max() + 1
+    return sandwich(influence, patient) * count / (count - 1)
 
 
 def _by_likelihood(
@@ -138,15 +141,14 @@ def _by_likelihood(
     x, beta, covariance = design.x, fit.params, fit.cov_params()
     value, influence = _log_likelihood(x, y, beta), _influence(x, y, beta, covariance)
     if patient is not None:
-        sums = cluster_sums(influence, patient)
-        covariance = sums.T @ sums * len(sums) / (len(sums) - 1)
+        covariance = clustered_covariance(influence, patient)
     tests = []
     for term, own in design.terms.items():
         rest = x[:, design.without(own)]
         if (smaller := maximum_likelihood(rest, y)) is None:
             raise NotEstimable(f"The model without {term} did not converge.")
         ratio = 2 * (value - _log_likelihood(rest, y, smaller.params))
-        tests.append(design.test(term, beta, covariance, ratio / _inflation(influence, own, patient)))
+        tests.append(design.test(term, beta, covariance, ratio / design_effect(influence[:, own], patient)))
     return [design.coefficient(column, beta, covariance) for column in shown], tests, value
 
 
@@ -157,13 +159,13 @@ def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarr
     influence = _influence(design.x, y, fit.beta, covariance)
     coefficients, tests = [], []
     for column in shown:
-        inflation = _inflation(influence, [column], patient)
+        inflation = design_effect(influence[:, [column]], patient)
         low, high = (fit.limit(column, side, inflation) / design.scale[column] for side in (-1, 1))
         p = special.chdtrc(1, max(fit.likelihood_ratio([column]), 0) / inflation)
         row = design.coefficient(column, fit.beta, covariance * inflation)
         coefficients.append(row | {"low": low, "high": high, "p": p})
     for term, own in design.terms.items():
-        inflation = _inflation(influence, own, patient)
+        inflation = design_effect(influence[:, own], patient)
         test = design.test(term, fit.beta, covariance * inflation, fit.likelihood_ratio(own) / inflation)
         tests.append(test | {"p": test["p_likelihood_ratio"]})
     # The penalty depends on the columns' units, so undo their scaling.

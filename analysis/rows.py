@@ -50,7 +50,7 @@ def codes(labels: Column | None, keep: np.ndarray, what: str) -> np.ndarray | No
     """The kept rows' labels as 0, 1, 2, ..."""
     if labels is None:
         return None
-    values = labels.to_numpy() if isinstance(labels, pd.Series) else pd.Series(labels).to_numpy()
+    values = pd.Series(labels).values  # a categorical stays one, so its text is not hashed again
     if len(values) != len(keep):
         raise InputError(f"The {what} column has {len(values)} rows, and the others {len(keep)}.")
     numbered = pd.factorize(values[keep])[0]
@@ -70,13 +70,6 @@ def members(numbered: np.ndarray | None, n: int) -> list[np.ndarray]:
     if numbered is None:
         return [np.arange(n)]
     return np.split(np.argsort(numbered, kind="stable"), np.cumsum(np.bincount(numbered))[:-1])
-
-
-def cluster_sums(values: np.ndarray, cluster: np.ndarray | None) -> np.ndarray:
-    """The rows of a matrix, added up within each cluster."""
-    if cluster is None:
-        return values
-    return np.column_stack([np.bincount(cluster, column) for column in values.T])
 
 
 def two_sided(z: float) -> float:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -70,6 +71,31 @@ class Plan:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
+    @property
+    def predictors(self) -> list[str]:
+        return [self.score, *(comparator.column for comparator in self.against)]
+
+    @property
+    def terms(self) -> list[str]:
+        """The columns that are described, adjusted for or split by."""
+        return [*self.adjust, *self.covariates, *self.subgroups]
+
+    @property
+    def inputs(self) -> list[str]:
+        """Every column that is read, besides the outcome."""
+        ends = [end for comparator in self.against for end in comparator.ends or ()]
+        roles = [self.call, self.patient, self.centre, self.fold, self.tiles, self.time, self.death]
+        named = [
+            *self.predictors,
+            *ends,
+            *self.terms,
+            *roles,
+            *chain(*self.across),
+            self.identifier,
+            self.exclude,
+        ]
+        return list(dict.fromkeys(filter(None, named)))
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -118,7 +144,7 @@ class Study:
         return self._settles(centre, fold) and self._settles(fold, centre)
 
     def _settles(self, first: str | None, second: str | None) -> bool:
-        return bool(first and second) and self.rows.groupby(first)[second].nunique().max() == 1
+        return bool(first and second) and self.rows.groupby(first, observed=True)[second].nunique().max() == 1
 
     @cached_property
     def strata(self) -> tuple[str, ...]:
@@ -126,6 +152,9 @@ class Study:
         centre, fold = self.plan.centre, self.plan.fold
         names = (centre, None if self._settles(centre, fold) else fold)
         return tuple(name for name in names if name)
+
+    def strata_beside(self, terms: Sequence[str]) -> list[str]:
+        return [name for name in self.strata if name not in terms]
 
     def design(self, rows: pd.DataFrame, *, pooled: bool = False) -> dict[str, pd.Series | None]:
         """The ``cluster`` and ``fold`` arguments of a statistic on these rows."""
@@ -140,13 +169,15 @@ class Study:
 
 def left_out(rows: pd.DataFrame, plan: Plan, scope: str, reason: str | pd.Series) -> pd.DataFrame:
     """Rows of the ``dropped`` table."""
-    names = rows[plan.identifier] if plan.identifier else ""
+    names = rows[plan.identifier].astype(object) if plan.identifier else ""
     columns = {"row": rows.index, "id": names, "outcome": rows[plan.outcome].astype("Int64")}
     return pd.DataFrame(columns | {"left_out_of": scope, "reason": reason}, index=rows.index)
 
 
 def prepare(frame: pd.DataFrame, plan: Plan) -> Study:
     _check(frame, plan)
+    frame = frame[[plan.outcome, *plan.inputs]]
+    frame.attrs = {}  # pandas would copy them deeply at each of thousands of steps
     if not frame.index.is_unique:
         frame = frame.reset_index(drop=True)
     frame = frame.assign(**{plan.outcome: binary(frame[plan.outcome], f"The outcome {plan.outcome!r}")})
@@ -172,49 +203,57 @@ def prepare(frame: pd.DataFrame, plan: Plan) -> Study:
 def _check(frame: pd.DataFrame, plan: Plan) -> None:
     if len(frame) > MAX_ROWS:
         raise InputError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
-    predictors = [plan.score, *(comparator.column for comparator in plan.against)]
-    terms = [*plan.adjust, *plan.covariates, *plan.subgroups]
-    roles = [plan.call, plan.patient, plan.centre, plan.fold, plan.tiles, plan.time, plan.death]
-    for name in filter(None, [plan.outcome, *predictors, *terms, *roles, plan.identifier, plan.exclude]):
+    for name in (plan.outcome, *plan.inputs):
         if name not in frame:
             raise InputError(f"The table has no column {name!r}.")
-    if plan.outcome in [*predictors, *terms, *roles]:
+    if plan.outcome in plan.inputs:
         raise InputError(f"{plan.outcome!r} is the outcome, so it cannot have another role as well.")
-    if len(set(predictors)) < len(predictors) or plan.score in plan.adjust:
+    if len(set(plan.predictors)) < len(plan.predictors) or plan.score in plan.adjust:
         raise InputError("A column is named twice among the score, its comparators and its adjustments.")
-    for name in predictors:
+    for name in plan.predictors:
         if frame[name].dtype == object and frame[name].notna().any():
             raise InputError(
                 f"{name!r} holds text, which has no order. Give it as numbers, higher for higher risk."
             )
         if np.isinf(floats(frame[name])).any():
             raise InputError(f"{name!r} holds an infinite value. Correct it, or empty the cell.")
-    for name in terms:
+    for name in plan.terms:
         if is_factor(frame[name]) and (levels := frame[name].nunique()) > MAX_LEVELS:
             raise InputError(f"{name!r} has {levels:,} different values; a category may have {MAX_LEVELS}.")
 
 
 def _settle_groups(rows: pd.DataFrame, plan: Plan) -> Plan:
-    """Check the patient, fold and centre columns, and forget those that group nothing."""
-    roles = {"patient": plan.patient, "fold": plan.fold, "centre": plan.centre}
-    for role, name in roles.items():
-        if name is None or rows[name].isna().all():
-            roles[role] = None
-            continue
-        gaps = rows[name].isna() & (rows[plan.score].notna() | (role == "patient"))
-        if role != "centre" and gaps.any():
-            where = ", ".join(map(str, rows.index[gaps][:8]))
-            raise InputError(f"Row {where}: {name!r} is empty, so the {role} is unknown. Fill it in.")
-        if role == "patient":
-            roles[role] = name if rows[name].duplicated().any() else None
-            continue
-        if (count := rows[name].nunique()) > MAX_GROUPS:
-            raise InputError(
-                f"{name!r} has {count:,} different values; the limit for a {role} is {MAX_GROUPS}."
-            )
-        roles[role] = name if count > 1 else None
-        rows[name] = rows[name].astype(object).where(rows[name].notna(), UNKNOWN).astype(str)
-    return replace(plan, patient=roles["patient"], fold=roles["fold"], centre=roles["centre"])
+    """Check the patient, fold and centre columns, and forget those that group nothing.
+
+    They become categories, since hundreds of statistics group by them.
+    """
+    patient, fold, centre = (
+        name if name and rows[name].notna().any() else None for name in (plan.patient, plan.fold, plan.centre)
+    )
+    if patient:
+        _require(rows[patient], "patient")
+        rows[patient] = rows[patient].astype("category")
+        patient = patient if rows[patient].duplicated().any() else None
+    if fold:
+        _require(rows[fold][rows[plan.score].notna()], "fold")
+    return replace(
+        plan, patient=patient, fold=_grouping(rows, fold, "fold"), centre=_grouping(rows, centre, "centre")
+    )
+
+
+def _require(cells: pd.Series, role: str) -> None:
+    if cells.hasnans:
+        where = ", ".join(map(str, cells.index[cells.isna()][:8]))
+        raise InputError(f"Row {where}: {cells.name!r} is empty, so the {role} is unknown. Fill it in.")
+
+
+def _grouping(rows: pd.DataFrame, name: str | None, role: str) -> str | None:
+    if name is None:
+        return None
+    if (count := rows[name].nunique()) > MAX_GROUPS:
+        raise InputError(f"{name!r} has {count:,} different values; the limit for a {role} is {MAX_GROUPS}.")
+    rows[name] = rows[name].astype(object).where(rows[name].notna(), UNKNOWN).astype(str).astype("category")
+    return name if count > 1 else None
 
 
 def _free_name(rows: pd.DataFrame, name: str) -> str:
@@ -233,9 +272,7 @@ def _add_call(rows: pd.DataFrame, plan: Plan, labels: dict[str, str]) -> str | N
         return plan.call
     if plan.cutoff is None:
         return plan.score if _is_zero_one(score) else None
-    in_use = [plan.outcome, plan.score, *(own.column for own in plan.against)]
-    in_use += [*plan.adjust, *plan.covariates, *plan.subgroups]
-    name = _free_name(rows, "call") if "call" in in_use else "call"
+    name = _free_name(rows, "call")
     rows[name] = (score > plan.cutoff).astype(float).where(score.notna())
     labels[name] = f"{labels.get(plan.score, plan.score)} > {plan.cutoff:g}"
     return name

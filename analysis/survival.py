@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,11 @@ class Curve:
         rows.loc[n_risk == 0] = np.nan
         return rows.assign(time=wanted, n_risk=n_risk)
 
+    def complement(self) -> Curve:
+        """One minus the curve."""
+        estimate, low, high = (1 - self.steps[name] for name in ("estimate", "ci_high", "ci_low"))
+        return replace(self, steps=self.steps.assign(estimate=estimate, ci_low=low, ci_high=high))
+
     def __str__(self) -> str:
         return (
             f"n = {len(self.times)}, events = {self.events}\n{self.steps.to_string(index=False, max_rows=12)}"
@@ -78,15 +83,6 @@ def kaplan_meier(time: Column, event: Column) -> Curve:
     se = estimate * np.sqrt(np.cumsum(d / (n * np.maximum(n - d, 1))))
     steps = {"time": fit.timeline, "estimate": estimate, "se": se, "ci_low": low, "ci_high": high}
     return Curve(pd.DataFrame(steps), t[keep], int(e[keep].sum()))
-
-
-def median_time(curve: Curve) -> float:
-    """When survival falls to a half: midway along a stretch at exactly a half, and NaN if it never does."""
-    time, estimate = curve.steps["time"].to_numpy(), curve.steps["estimate"].to_numpy()
-    reached, passed = time[estimate <= 0.5 + 1e-9], time[estimate < 0.5 - 1e-9]
-    if not len(reached):
-        return NAN
-    return float(reached[0] + (passed[0] if len(passed) else reached[0])) / 2
 
 
 @dataclass(frozen=True)

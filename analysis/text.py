@@ -13,8 +13,10 @@ import pandas as pd
 
 UNDEFINED = "undefined"
 MISSING = "\N{EN DASH}"
-NO_INTERVAL = "no interval"
+_NO_INTERVAL = "no interval"
 _EXTRA_DIGITS = 2
+
+Format = Callable[[float, int], str]  # a number and how many digits to show
 
 
 def number(value: float, digits: int = 2, *, signed: bool = False) -> str:
@@ -66,17 +68,31 @@ def p_phrase(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def _with_limits(
-    shown: Callable[[float, int], str], value: float, low: float, high: float, digits: int
-) -> str:
+def _apart(low: float, high: float) -> bool:
     """Limits that coincide would claim a certainty that no sample gives, so they are never printed."""
+    return low < high and not math.isclose(low, high)
+
+
+def _digits_apart(shown: Format, low: float, high: float, digits: int) -> int:
+    most = digits + _EXTRA_DIGITS
+    return next((own for own in range(digits, most) if shown(low, own) != shown(high, own)), most)
+
+
+def _with_limits(shown: Format, value: float, low: float, high: float, digits: int) -> str:
     if math.isnan(value):
         return UNDEFINED
-    if not low < high:
-        return f"{shown(value, digits)} ({NO_INTERVAL})"
-    most = digits + _EXTRA_DIGITS
-    digits = next((own for own in range(digits, most) if shown(low, own) != shown(high, own)), most)
+    if not _apart(low, high):
+        return f"{shown(value, digits)} ({_NO_INTERVAL})"
+    digits = _digits_apart(shown, low, high, digits)
     return f"{shown(value, digits)} ({shown(low, digits)} to {shown(high, digits)})"
+
+
+def limits(low: float, high: float, shown: Format = number, digits: int = 2) -> str:
+    """``95% CI 0.87 to 1.00``, for use in a sentence."""
+    if not _apart(low, high):
+        return _NO_INTERVAL
+    digits = _digits_apart(shown, low, high, digits)
+    return f"95% CI {shown(low, digits)} to {shown(high, digits)}"
 
 
 def interval(value: float, low: float, high: float, digits: int = 2, *, signed: bool = False) -> str:

@@ -93,7 +93,7 @@ def subgroup_tests(study: Study) -> pd.DataFrame:
 
 
 def pooled_table(study: Study) -> pd.DataFrame:
-    centres = [part for _, part in study.scored.groupby(study.plan.centre)]
+    centres = [part for _, part in study.scored.groupby(study.plan.centre, observed=True)]
     return pd.DataFrame(
         {"predictor": name} | asdict(pool_aucs(area(study, part, name) for part in centres))
         for name in [study.plan.score, *(p.name for p in study.primaries)]
@@ -121,13 +121,7 @@ def _described(name: str, column: pd.Series, event: pd.Series) -> list[dict[str,
 def baseline_table(study: Study) -> pd.DataFrame:
     """By outcome. A variable's first row has no level, and holds its totals and its test."""
     plan, rows = study.plan, study.rows
-    names = [
-        plan.centre,
-        *plan.covariates,
-        *plan.adjust,
-        *plan.subgroups,
-        *(p.name for p in study.comparators),
-    ]
+    names = [plan.centre, *plan.covariates, *plan.terms, *(p.name for p in study.comparators)]
     described = dict.fromkeys(filter(None, [*names, plan.tiles, plan.score]))
     table = [row for name in described for row in _described(name, rows[name], rows[plan.outcome] == 1)]
     quartiles = [f"{side}_{part}" for side in ("events", "others") for part in ("median", "q1", "q3")]

@@ -37,24 +37,23 @@ def performance_table(study: Study, aucs: pd.DataFrame) -> pd.DataFrame:
 
 def mcnemar_table(study: Study) -> pd.DataFrame:
     """``only_predictor`` counts the rows that the model calls rightly and the comparator wrongly."""
-    table = []
-    for other in _calls(study) if study.call else ():
-        for measure, side in (("sensitivity", 1), ("specificity", 0)) if other.source else ():
-            rows = study.rows[study.rows[study.plan.outcome] == side].dropna(subset=[study.call, other.name])
-            ours, theirs = rows[study.call] == side, rows[other.name] == side
-            test = mcnemar(ours, theirs, cluster=study.patients(rows))
-            found = (
-                test.n,
-                test.n * side,
-                ours.mean(),
-                theirs.mean(),
-                test.only_first,
-                test.only_second,
-                test.p,
-            )
-            table.append((study.call, other.name, other.end, measure, *found))
-    columns = "predictor against end measure n events rate rate_against only_predictor only_against p"
-    return pd.DataFrame(table, columns=columns.split())
+    others = [p for p in _calls(study) if p.source] if study.call else []
+    measures = (("sensitivity", 1), ("specificity", 0))
+    return pd.DataFrame(
+        {"predictor": study.call, "against": other.name, "end": other.end, "measure": measure}
+        | _among(study, side, other.name)
+        for other in others
+        for measure, side in measures
+    )
+
+
+def _among(study: Study, side: int, other: str) -> dict[str, float]:
+    """The call against another, among the rows whose outcome is ``side``."""
+    rows = study.rows[study.rows[study.plan.outcome] == side].dropna(subset=[study.call, other])
+    ours, theirs = rows[study.call] == side, rows[other] == side
+    test = mcnemar(ours, theirs, cluster=study.patients(rows))
+    rates = {"n": test.n, "events": test.n * side, "rate": ours.mean(), "rate_against": theirs.mean()}
+    return rates | {"only_predictor": test.only_first, "only_against": test.only_second, "p": test.p}
 
 
 def predictive_value_table(study: Study) -> pd.DataFrame:

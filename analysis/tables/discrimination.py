@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 from analysis.auc import Auc, auc, paired_difference
 from analysis.groups import holm
 from analysis.proportions import confusion
-from analysis.study import Predictor, Study
+from analysis.study import UNKNOWN, Predictor, Study
 
 DIFFERENCE = ["n", "difference", "ci_low", "ci_high", "z", "p"]
 
@@ -86,7 +87,7 @@ def delong_table(study: Study) -> pd.DataFrame:
 
 def unscored_table(study: Study) -> pd.DataFrame:
     plan, rows = study.plan, study.rows
-    parts = [*(rows.groupby(plan.centre) if plan.centre else ()), ("(all)", rows)]
+    parts = [*(rows.groupby(plan.centre, observed=True) if plan.centre else ()), ("(all)", rows)]
     table = []
     for centre, part in parts:
         missing = part.loc[part[plan.score].isna(), plan.outcome]
@@ -97,20 +98,33 @@ def unscored_table(study: Study) -> pd.DataFrame:
 def bounds_table(study: Study) -> pd.DataFrame:
     """Results if every row without a score had been ranked and called wrongly (worst) or rightly (best)."""
     plan, rows = study.plan, study.rows
-    y, rank, table = rows[plan.outcome], rows[plan.score].rank(), []
-    for case, positive in (("worst", 1 - y), ("best", y)):
-        score = rank.fillna(positive * (len(rows) + 1))
-        own = auc(y, score, **study.design(rows))
-        table.append((case, "auc", "", own.n, own.events, own.auc, own.low, own.high, np.nan))
-        for other in study.primaries:
-            test = paired_difference(y, score, rows[other.name], **study.design(rows))
-            limits = (test.difference, test.ci_low, test.ci_high, test.p)
-            table.append((case, "difference", other.name, test.n, test.events, *limits))
-        if study.call:
-            counts = confusion(y, rows[study.call].fillna(positive), cluster=study.patients(rows))
-            for name, rate in (("sensitivity", counts.sensitivity), ("specificity", counts.specificity)):
-                table.append(
-                    (case, name, "", len(y), int(y.sum()), rate.estimate, rate.low, rate.high, np.nan)
-                )
-    columns = ["case", "measure", "against", "n", "events", "estimate", "ci_low", "ci_high", "p"]
-    return pd.DataFrame(table, columns=columns)
+    y = rows[plan.outcome]
+    cases = (("worst", 1 - y), ("best", y))
+    table = pd.DataFrame({"case": case} | row for case, guess in cases for row in _bounds(study, guess))
+    if plan.fold and (rows[plan.fold] == UNKNOWN).any():
+        # They would be ranked only against each other, and so seem to change little or nothing.
+        ranked = table["measure"].isin(["auc", "difference"])
+        table.loc[ranked, ["estimate", "ci_low", "ci_high", "p"]] = np.nan
+        table.loc[ranked, "note"] = "Undefined: a row without a fold has no others to be ranked against."
+    return table
+
+
+def _bounds(study: Study, guess: pd.Series) -> Iterator[dict[str, Any]]:
+    """``guess`` is 1 where a row without a score is put at the top, and 0 where it is put at the bottom."""
+    rows, design = study.rows, study.design(study.rows)
+    y, score = rows[study.plan.outcome], rows[study.plan.score].rank().fillna(guess * (len(rows) + 1))
+    columns = ("measure", "against", "n", "events", "estimate", "ci_low", "ci_high", "p", "note")
+
+    def row(*values: object) -> dict[str, Any]:
+        return dict(zip(columns, values, strict=True))
+
+    own = auc(y, score, **design)
+    yield row("auc", "", own.n, own.events, own.auc, own.low, own.high, np.nan, own.note)
+    for other in study.primaries:
+        test = paired_difference(y, score, rows[other.name], **design)
+        found = (test.difference, test.ci_low, test.ci_high, test.p, test.note)
+        yield row("difference", other.name, test.n, test.events, *found)
+    if study.call:
+        counts = confusion(y, rows[study.call].fillna(guess), cluster=design["cluster"])
+        for name, rate in (("sensitivity", counts.sensitivity), ("specificity", counts.specificity)):
+            yield row(name, "", len(y), int(y.sum()), rate.estimate, rate.low, rate.high, np.nan, "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def _groupings(study: Study, rows: pd.DataFrame) -> dict[str, pd.Series]:
     else:
         # Thirds are taken within each fold, because each has its own scale.
         fold = rows[plan.fold] if plan.fold else np.zeros(len(rows))
-        share = rows[plan.score].groupby(fold).rank(pct=True)
+        share = rows[plan.score].groupby(fold, observed=True).rank(pct=True)
         own = pd.cut(share, [0, 1 / 3, 2 / 3, 1], labels=["lowest third", "middle third", "highest third"])
     found = {study.call or plan.score: pd.Series(own, rows.index)}
     known = [p.name for p in study.primaries if p.name not in study.regional and rows[p.name].notna().any()]
@@ -47,12 +48,11 @@ def _horizons(time: pd.Series, stated: Sequence[float]) -> list[float]:
     return reached or sorted({float(f"{value:.2g}") for value in time.quantile([0.25, 0.5, 0.75])})
 
 
-def _estimates(part: pd.DataFrame, study: Study, incidence: Curve, horizons: list[float]) -> pd.DataFrame:
-    free = kaplan_meier(part[study.plan.time], part[study.plan.outcome]).at(horizons)
-    table = free[["time", "n_risk"]].assign(n=len(part), events=incidence.events)
-    for name, curve in (("survival", free), ("incidence", incidence.at(horizons))):
-        table[[name, f"{name}_low", f"{name}_high"]] = curve[["estimate", "ci_low", "ci_high"]]
-    return table
+def _estimates(free: Curve, incidence: Curve, horizons: list[float]) -> list[dict[str, Any]]:
+    table = free.at(horizons)[["time", "n_risk"]].assign(n=len(free.times), events=free.events)
+    for name, curve in (("survival", free), ("incidence", incidence)):
+        table[[name, f"{name}_low", f"{name}_high"]] = curve.at(horizons)[["estimate", "ci_low", "ci_high"]]
+    return table.to_dict("records")
 
 
 def _concordance_table(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def _model_tables(study: Study, rows: pd.DataFrame, competing: bool) -> dict[str
     lists = [(plan.score,), (study.call or plan.score,), *((plan.score, p.name) for p in study.primaries)]
     hazards, shares, checks = [], [], []
     for terms in dict.fromkeys([*lists, (plan.score, *plan.adjust)]):
-        name, strata = model_name(terms), [column for column in study.strata if column not in terms]
+        name, strata = model_name(terms), study.strata_beside(terms)
         fit = cox(rows, time, plan.outcome, terms, strata=strata, cluster=plan.patient)
         hazards.append((name, terms, strata, fit))
         tests = fit.proportional_hazards.head(len(terms) + (len(terms) > 1)).to_dict("records")
@@ -101,15 +101,14 @@ def follow_up(study: Study) -> FollowUp | None:
     curves: dict[str, dict[str, Curve]] = {}
     for name, groups in _groupings(study, rows).items():
         for level, part in rows.groupby(groups, observed=True):
-            curve = curves.setdefault(name, {})[level] = cumulative_incidence(part[plan.time], part[_CAUSE])
+            free = kaplan_meier(part[plan.time], part[plan.outcome])
+            incidence = cumulative_incidence(part[plan.time], part[_CAUSE]) if deaths else free.complement()
+            curves.setdefault(name, {})[level] = incidence
             estimates += [
-                {"variable": name, "level": level} | row
-                for row in _estimates(part, study, curve, horizons).to_dict("records")
+                {"variable": name, "level": level} | row for row in _estimates(free, incidence, horizons)
             ]
-        found = [
-            log_rank(time, rows[plan.outcome], groups),
-            *([gray(time, rows[_CAUSE], groups)] if deaths else []),
-        ]
+        found = [log_rank(time, rows[plan.outcome], groups)]
+        found += [gray(time, rows[_CAUSE], groups)] if deaths else []
         tests += [{"variable": name} | asdict(test) for test in found]
     tables = {
         "survival": pd.DataFrame(estimates),

@@ -89,7 +89,7 @@ def model_name(terms: Sequence[str]) -> str:
 def logistic_table(study: Study) -> pd.DataFrame:
     fits = []
     for terms in _term_lists(study):
-        strata = [name for name in study.strata if name not in terms]
+        strata = study.strata_beside(terms)
         fit = logistic(study.rows, study.plan.outcome, terms, strata=strata, cluster=study.plan.patient)
         fits.append((model_name(terms), terms, strata, fit))
     return regression_table(study.rows, fits, "odds_ratio")

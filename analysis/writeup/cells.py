@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from string import ascii_lowercase
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,6 @@ from analysis.report import Section
 from analysis.study import Study
 
 Cell = Callable[[Any], object]
-NOTE_MARKS = "abcdefghijklmnopqrstuvwxyz"
 
 
 def show(
@@ -33,7 +33,9 @@ def show(
 
 
 def _mark(index: int) -> str:
-    return NOTE_MARKS[index % len(NOTE_MARKS)] * (1 + index // len(NOTE_MARKS))
+    """a to z, then aa to zz, and so on."""
+    rounds, letter = divmod(index, len(ascii_lowercase))
+    return ascii_lowercase[letter] * (1 + rounds)
 
 
 def counted(events: float, n: float) -> str:
@@ -44,8 +46,13 @@ def counts(row: Any) -> str:
     return counted(row.events, row.n)
 
 
-def area(row: Any) -> str:
-    return text.interval(row.auc, row.low, row.high)
+def area(row: Any, prefix: str = "") -> str:
+    return text.interval(*(getattr(row, prefix + name) for name in ("auc", "low", "high")))
+
+
+def estimate(row: Any) -> str:
+    """A measure, or with ``against`` a difference in it."""
+    return text.interval(row.estimate, row.ci_low, row.ci_high, signed=bool(row.against))
 
 
 def difference(row: Any) -> str:
@@ -60,6 +67,11 @@ def rate(name: str, digits: int = 0) -> Cell:
     return shown
 
 
+def number(place: int) -> Cell:
+    """By position, as a column that is named after a user's need not be an identifier."""
+    return lambda row: text.number(row[place])
+
+
 def p(name: str = "p") -> Cell:
     return lambda row: text.p_value(getattr(row, name))
 
@@ -70,6 +82,10 @@ def labelled(study: Study, name: str = "predictor") -> Cell:
 
 def level(value: object) -> str:
     return str(value).replace("very_high", "very high")
+
+
+def within_folds(study: Study) -> str:
+    return " within folds" if study.plan.fold else ""
 
 
 def adjustment(study: Study) -> str:

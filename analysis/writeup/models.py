@@ -83,7 +83,8 @@ def _forest(section: Section, study: Study, table: pd.DataFrame) -> None:
     ]
     term = _term(study, next(own.dropna(subset="log_ratio").itertuples()))
     caption = f"The score's odds ratio alone and beside other predictors{cells.adjustment(study)}."
-    caption += " * Firth's method." * own["method"].str.startswith("firth").any().item()
+    if own["method"].str.startswith("firth").any():
+        caption += " * Firth's method."
     figure = plots.forest_plot(rows, "Odds ratio", 1, axis=f"Odds ratio ({term})", log=True)
     section.figure(figure, "odds_ratios", caption)
 
@@ -112,7 +113,7 @@ def add_regression(section: Section, comparison: Comparison) -> None:
         _regression(
             inner, study, own[own["term"] == own["variable"]], "Odds ratio", "At the ends.", "regression"
         )
-    caption = f"Each predictor alone{cells.adjustment(study)}." + f" {tests}" * alone.all().item()
+    caption = f"Each predictor alone{cells.adjustment(study)}." + (f" {tests}" if alone.all() else "")
     _regression(section, study, table[alone], "Odds ratio", caption, "regression")
 
 
@@ -171,18 +172,16 @@ def _hazard_check(section: Section, study: Study, timed: FollowUp) -> None:
     columns: dict[str, cells.Cell] = {
         "Model": lambda row: models[row.model],
         "Term": cells.labelled(study, "term"),
+        "Events/n": cells.counts,
+        "Chi-squared": lambda row: text.number(row.chi_squared),
+        "df": lambda row: row.df,
+        "p": cells.p(),
     }
-    columns |= {"Events/n": cells.counts, "Chi-squared": lambda row: text.number(row.chi_squared)}
-    columns |= {"df": lambda row: row.df, "p": cells.p()}
     caption = "Score tests for a change in each hazard ratio over time."
     cells.show(section.details("Proportional hazards"), table, columns, caption, "proportional_hazards")
 
 
-def add_follow_up(section: Section, comparison: Comparison) -> None:
-    study, timed = comparison.study, comparison.follow_up
-    if timed is None:
-        section.note("There is no analysis of time: no scored row with the event has a time.")
-        return
+def _who_was_followed(section: Section, study: Study) -> None:
     rows, plan = study.rows, study.plan
     clear = rows.loc[rows[plan.outcome] == 0, plan.time].dropna()
     if len(clear):
@@ -199,6 +198,14 @@ def add_follow_up(section: Section, comparison: Comparison) -> None:
         section.note(
             "The curves' bands and tests take rows to be independent. The models allow for patients."
         )
+
+
+def add_follow_up(section: Section, comparison: Comparison) -> None:
+    study, timed = comparison.study, comparison.follow_up
+    if timed is None:
+        section.note("There is no analysis of time: no scored row with the event has a time.")
+        return
+    _who_was_followed(section, study)
     _curves(section, study, timed)
     _estimates(section, study, timed)
     stratified = f", stratified by {text.listing(study.strata)}" if study.strata else ""
@@ -211,15 +218,15 @@ def add_follow_up(section: Section, comparison: Comparison) -> None:
         caption = f"Fine-Gray regression{cells.adjustment(study)}, with {deaths}."
         inner = section.details("Regression of the cumulative incidence")
         _regression(inner, study, timed.tables["fine_gray"], "Subhazard ratio", caption, "fine_gray")
+    _concordance(section, study, timed)
+
+
+def _concordance(section: Section, study: Study, timed: FollowUp) -> None:
     columns: dict[str, cells.Cell] = {
-        "Predictor": lambda row: " minus ".join(
-            study.label(name) for name in (row.predictor, row.against) if name
-        ),
+        "Predictor": lambda row: " minus ".join(map(study.label, filter(None, (row.predictor, row.against)))),
         "Events/n": cells.counts,
-        "C-index (95% CI)": lambda row: text.interval(
-            row.estimate, row.ci_low, row.ci_high, signed=bool(row.against)
-        ),
+        "C-index (95% CI)": cells.estimate,
         "p": lambda row: text.p_value(row.p) if row.against else "",
     }
-    caption = f"Harrell's C-index{' within folds' * bool(plan.fold)}, and paired differences."
+    caption = f"Harrell's C-index{cells.within_folds(study)}, and paired differences."
     cells.show(section, timed.tables["concordance"], columns, caption, "concordance")

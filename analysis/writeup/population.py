@@ -32,7 +32,7 @@ def _forest(
     own = comparison.headline
     if not rows or math.isnan(own.auc):
         return
-    caption = f"The score's AUC{' within folds' * bool(comparison.study.plan.fold)} in each {what}."
+    caption = f"The score's AUC{cells.within_folds(comparison.study)} in each {what}."
     caption += " The tables hold the rows that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
     overall = plots.ForestRow("All", cells.counts(own), cells.area(own), own.auc, own.low, own.high, True)
     section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], "AUC", 0.5), name, caption)
@@ -61,13 +61,12 @@ def _stages_and_subgroups(section: Section, comparison: Comparison) -> None:
 def _groups(section: Section, comparison: Comparison, name: str, caption: str) -> None:
     study, table = comparison.study, comparison.tables[name]
     columns: dict[str, cells.Cell] = {
-        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}"
+        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}",
+        "Events/n": cells.counts,
+        "AUC (95% CI)": cells.area,
     }
-    columns |= {"Events/n": cells.counts, "AUC (95% CI)": cells.area}
     for other in (p.name for p in study.primaries if f"{p.name}_auc" in table):
-        # By position: a column's name need not be an identifier.
-        place = table.columns.get_loc(f"{other}_auc")
-        columns[f"AUC of {study.label(other)}"] = lambda row, place=place: text.number(row[place])  # type: ignore[misc]
+        columns[f"AUC of {study.label(other)}"] = cells.number(table.columns.get_loc(f"{other}_auc"))
     if study.call and name == "within_stage":
         columns["Events/n if called high"] = lambda row: cells.counted(row.tp, row.tp + row.fp)
         columns["Events/n if called low"] = lambda row: cells.counted(row.fn, row.fn + row.tn)
@@ -117,13 +116,8 @@ def add_groups(section: Section, comparison: Comparison) -> None:
             "p": cells.p(),
             "p (Holm)": cells.p("p_holm"),
         }
-        cells.show(
-            section,
-            tables["subgroup_tests"],
-            columns,
-            "Unpaired DeLong tests of subgroups.",
-            "subgroup_tests",
-        )
+        caption = "Unpaired DeLong tests of subgroups."
+        cells.show(section, tables["subgroup_tests"], columns, caption, "subgroup_tests")
 
 
 def _baseline(section: Section, study: Study, table: pd.DataFrame) -> None:
@@ -166,22 +160,18 @@ def _associations(section: Section, comparison: Comparison) -> None:
             section, tables["correlation"], columns, "Pearson's correlation with the score.", "correlation"
         )
     if "rank_tests" in tables:
-        columns = {"Value": cells.labelled(study, "value"), "By": cells.labelled(study, "by")}
-        columns["Levels"] = lambda row: f"{row.first} against {row.second}" if row.test == "Dunn" else "all"
-        columns |= {
+        columns = {
+            "Value": cells.labelled(study, "value"),
+            "By": cells.labelled(study, "by"),
+            "Levels": lambda row: f"{row.first} against {row.second}" if row.test == "Dunn" else "all",
             "Events/n": cells.counts,
             "H or z": lambda row: text.number(row.statistic),
             "p": cells.p(),
+            "p (Holm)": lambda row: text.p_value(row.p_holm) if row.test == "Dunn" else "",
         }
-        columns["p (Holm)"] = lambda row: text.p_value(row.p_holm) if row.test == "Dunn" else ""
         caption = "The Kruskal-Wallis test over all levels, then Dunn's test of each pair."
-        cells.show(
-            section.details("Measurements across stages"),
-            tables["rank_tests"],
-            columns,
-            caption,
-            "rank_tests",
-        )
+        inner = section.details("Measurements across stages")
+        cells.show(inner, tables["rank_tests"], columns, caption, "rank_tests")
 
 
 def _unscored(section: Section, comparison: Comparison) -> None:
@@ -199,9 +189,7 @@ def _unscored(section: Section, comparison: Comparison) -> None:
         "Case": lambda row: row.case,
         "Measure": lambda row: names.get(row.measure) or f"AUC minus that of {study.label(row.against)}",
         "Events/n": cells.counts,
-        "Estimate (95% CI)": lambda row: text.interval(
-            row.estimate, row.ci_low, row.ci_high, signed=bool(row.against)
-        ),
+        "Estimate (95% CI)": cells.estimate,
     }
     caption = "If every unscored row had been ranked and called wrongly (worst) or rightly (best)."
     cells.show(section, tables["unscored_bounds"], columns, caption, "unscored_bounds")
@@ -225,6 +213,7 @@ def add_population(section: Section, comparison: Comparison) -> None:
     columns: dict[str, cells.Cell] = {
         "Left out of": lambda row: row.left_out_of,
         "Reason": lambda row: row.reason,
+        "Rows": lambda row: row.n,
+        "Known events": lambda row: row.events,
     }
-    columns |= {"Rows": lambda row: row.n, "Known events": lambda row: row.events}
     cells.show(section, tally.reset_index(), columns, "Counts by reason. The CSV names each row.", "dropped")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,17 +42,9 @@ def _roc(section: Section, comparison: Comparison) -> None:
     caption = "ROC curves, each with its AUC and 95% interval."
     if study.plan.fold:
         caption += " Each is the weighted average of the folds' curves, so its area is the within-fold AUC."
-        caption += " The call's point counts all folds together, so it need not lie on the curve." * bool(
-            point
-        )
+        if point:
+            caption += " The call's point counts all folds together, so it need not lie on the curve."
     section.figure(plots.roc_plot(curves, point), "roc", caption)
-
-
-def _prefixed(prefix: str) -> dict[str, cells.Cell]:
-    def shown(row: Any) -> str:
-        return text.interval(*(getattr(row, f"{prefix}_{name}") for name in ("auc", "low", "high")))
-
-    return {"AUC pooled over folds" if prefix == "pooled" else "AUC on complete cases": shown}
 
 
 def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
@@ -59,11 +52,11 @@ def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption
     columns = {"Predictor": cells.labelled(study), "Events/n": cells.counts}
     columns["AUC within folds (95% CI)" if study.plan.fold else "AUC (95% CI)"] = cells.area
     if study.plan.fold:
-        columns |= _prefixed("pooled")
+        columns["AUC pooled over folds"] = partial(cells.area, prefix="pooled_")
     else:
         columns["With DeLong's plain limits"] = lambda row: text.interval(row.auc, row.ci_low, row.ci_high)
     if (table["complete_n"] != table["n"]).any() and (table["end"] == "").all():
-        columns |= _prefixed("complete")
+        columns["AUC on complete cases"] = partial(cells.area, prefix="complete_")
         caption += f" Complete cases have the score and every comparator: {first['complete_n']:,}, with "
         caption += f"{text.count(first['complete_events'], 'event')}."
         for row in table[table["predictor"].isin(study.regional)].itertuples():
@@ -73,13 +66,15 @@ def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption
 
 def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
     study = comparison.study
-    columns = {"Predictor": cells.labelled(study), "Against": cells.labelled(study, "against")}
-    columns |= {
+    columns: dict[str, cells.Cell] = {
+        "Predictor": cells.labelled(study),
+        "Against": cells.labelled(study, "against"),
         "Family": lambda row: row.family,
         "Events/n": cells.counts,
         "Difference (95% CI)": cells.difference,
+        "p": cells.p(),
+        "p (Holm)": cells.p("p_holm"),
     }
-    columns |= {"p": cells.p(), "p (Holm)": cells.p("p_holm")}
     if study.plan.fold:
         columns["Pooled difference"] = lambda row: text.number(row.pooled_difference, 3, signed=True)
     cells.show(section, table.sort_values("family", kind="stable"), columns, caption, "delong")
@@ -118,7 +113,7 @@ def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, 
     columns = {"Call": cells.labelled(comparison.study), "Events/n": cells.counts}
     columns["TP/FP/TN/FN"] = lambda row: f"{row.tp}/{row.fp}/{row.tn}/{row.fn}"
     for header, name in _RATES.items():
-        columns[f"{header}, %"] = lambda row, name=name: _short_rate(row, name)  # type: ignore[misc]
+        columns[f"{header}, %"] = partial(_short_rate, name=name)
     columns["AUC"] = lambda row: text.number(row.auc)
     cells.show(section, table, columns, caption, "performance")
 
@@ -136,19 +131,16 @@ def add_calls(section: Section, comparison: Comparison) -> None:
         )
     if table.empty:
         return
-    _performance(
-        section,
-        comparison,
-        table[table["end"] == ""],
-        "Each call on the rows that have it, with 95% intervals.",
-    )
+    caption = "Each call on the rows that have it, with 95% intervals."
+    _performance(section, comparison, table[table["end"] == ""], caption)
     if (table["end"] != "").any():
         ends = section.details("Calls at the ends of the stage ranges")
         _performance(ends, comparison, table[table["end"] != ""], "Calls at the ends of the ranges.")
     if "mcnemar" in tables:
-        columns = {"Against": cells.labelled(study, "against"), "Measure": lambda row: row.measure}
-        columns |= {
-            "Events/n": cells.counts,
+        columns: dict[str, cells.Cell] = {
+            "Against": cells.labelled(study, "against"),
+            "Measure": lambda row: row.measure,
+            "Rows": lambda row: row.n,
             "The call's": lambda row: text.percent(row.rate),
             "The comparator's": lambda row: text.percent(row.rate_against),
             "Only the call right": lambda row: row.only_predictor,
@@ -160,8 +152,9 @@ def add_calls(section: Section, comparison: Comparison) -> None:
         )
         cells.show(section, tables["mcnemar"][tables["mcnemar"]["end"] == ""], columns, caption, "mcnemar")
     if "predictive_values" in tables:
-        columns = {"Call": cells.labelled(study), "Prevalence": lambda row: f"{100 * row.prevalence:g}%"}
-        columns |= {
+        columns = {
+            "Call": cells.labelled(study),
+            "Prevalence": lambda row: f"{100 * row.prevalence:g}%",
             "Events/n": cells.counts,
             "PPV (95% CI)": cells.rate("ppv", 1),
             "NPV (95% CI)": cells.rate("npv", 1),

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from analysis import text
 from analysis.comparison import Comparison
 from analysis.report import Report
 from analysis.writeup import cells
-from analysis.writeup.verdicts import FEWEST_FOR_A_CLAIM, adding_verdict, beside, fit_finding, ranking_verdict
+from analysis.writeup.verdicts import (
+    FEWEST_FOR_A_CLAIM,
+    adding_verdict,
+    beside,
+    fit_finding,
+    points_down,
+    ranking_verdict,
+)
 
 FEW_EVENTS = 20
 _RANKING = {
@@ -18,6 +26,7 @@ _RANKING = {
     "unclear": "was not shown to rank {units} better or worse than {names}",
     "mixed": "has no settled result against {names}, as it changes with the stages known only as a range",
     "open": "could not be judged against {names}, as most stages are known only as a range",
+    "reversed": "could not be judged against {names}, in which higher values went with fewer events",
     "few": "could not be judged against {names}, as one outcome is too rare",
     "untested": "could not be tested against {names}",
 }
@@ -53,7 +62,7 @@ def _auc_sentence(comparison: Comparison) -> str:
     if math.isnan(own.auc):
         sentence = f"{opening} is undefined in {sample}: {own.note.removeprefix('Undefined: ')}"
     else:
-        limits = "no interval" if math.isnan(own.low) else f"95% CI {own.low:.2f} to {own.high:.2f}"
+        limits = text.limits(own.low, own.high)
         basis = ", compared within folds" if study.plan.fold else ""
         sentence = f"{opening} is {own.auc:.2f} ({limits}) in {sample}{basis}. {own.note}".strip()
     row = comparison.tables["auc"].iloc[0]
@@ -96,7 +105,7 @@ def _call_sentence(comparison: Comparison) -> str:
             f" Its positive predictive value is {text.percent(call.ppv)} here, where "
             f"{text.percent(call.events / call.n)} had the event, and would be {text.percent(stated['ppv'])} "
             f"at a prevalence of {100 * stated['prevalence']:g}% "
-            f"(95% CI {text.percent(stated['ppv_low'])} to {text.percent(stated['ppv_high'])})."
+            f"({text.limits(stated['ppv_low'], stated['ppv_high'], text.percent, 0)})."
         )
     return sentence
 
@@ -149,17 +158,16 @@ def answers(comparison: Comparison) -> list[str]:
 
 def _unscored_warning(comparison: Comparison) -> str:
     study, bounds = comparison.study, comparison.tables["unscored_bounds"]
-    total, (worst, best) = (
-        comparison.tables["unscored"].iloc[-1],
-        bounds[bounds["measure"] == "auc"]["estimate"],
-    )
+    total = comparison.tables["unscored"].iloc[-1]
+    worst, best = bounds[bounds["measure"] == "auc"].itertuples()
     words = (
         f"{total['unscored']:,} of {text.count(total['n'], study.plan.unit)} had no score, "
         f"{total['unscored_events']:,} of them with the event."
     )
-    if not math.isnan(worst):
-        words += f" With them, the AUC would lie between {worst:.2f} (all ranked wrongly)"
-        words += f" and {best:.2f} (all rightly)."
+    if math.isnan(worst.estimate):
+        return f"{words} The AUC with them is undefined: {worst.note.removeprefix('Undefined: ')}"
+    words += f" With them, the AUC would lie between {worst.estimate:.2f} (all ranked wrongly)"
+    words += f" and {best.estimate:.2f} (all rightly)."
     tests = bounds[(bounds["case"] == "worst") & (bounds["measure"] == "difference")]
     shaky = tests["against"][~(tests["ci_low"] > 0)]
     if lost := [study.label(name) for name in shaky if ranking_verdict(comparison, name) == "up"]:
@@ -167,50 +175,56 @@ def _unscored_warning(comparison: Comparison) -> str:
     return words
 
 
-def warnings(comparison: Comparison) -> list[str]:
+def _sample_warnings(comparison: Comparison) -> Iterator[str]:
     study, own = comparison.study, comparison.headline
-    plan, found = study.plan, []
     if len(study.dropped):
-        reasons = text.listing(
-            f"{reason} ({n:,})" for reason, n in study.dropped["reason"].value_counts().items()
-        )
-        found.append(
-            f"Left out of everything: {text.count(len(study.dropped), plan.unit)}. Reasons: {reasons}."
-        )
+        tally = study.dropped["reason"].value_counts()
+        reasons = text.listing(f"{reason} ({n:,})" for reason, n in tally.items())
+        yield f"Left out of everything: {text.count(tally.sum(), study.plan.unit)}. Reasons: {reasons}."
     if "unscored" in comparison.tables:
-        found.append(_unscored_warning(comparison))
+        yield _unscored_warning(comparison)
     if 0 < (fewest := min(own.events, own.n - own.events)) < FEW_EVENTS:
         which = text.count(fewest, "event" if fewest == own.events else "non-event")
-        found.append(f"With only {which}, intervals and p-values are rough, and may be too confident.")
-    if plan.fold and 2 * own.n < len(study.scored):
-        found.append(
-            f"Most folds hold one outcome only, so the within-fold results rest on {own.n:,} of the "
-            f"{len(study.scored):,} scored {plan.unit}s. Use fewer, larger folds."
+        yield f"With only {which}, intervals and p-values are rough, and may be too confident."
+
+
+def _fold_warnings(comparison: Comparison) -> Iterator[str]:
+    plan, scored, used = comparison.study.plan, comparison.study.scored, comparison.headline.n
+    if plan.fold and 2 * used < len(scored):
+        yield (
+            f"Most folds hold one outcome only, so the within-fold results rest on {used:,} of the "
+            f"{len(scored):,} scored {plan.unit}s. Use fewer, larger folds."
         )
-    if own.high < 0.5:
-        found.append(
-            "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
+    if plan.fold and plan.patient:
+        folds = scored.groupby(plan.patient, observed=True)[plan.fold].nunique()
+        if spread := (folds > 1).sum():
+            yield (
+                f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models "
+                "never trained on that patient, the results are too good."
+            )
+
+
+def _direction_warnings(comparison: Comparison) -> Iterator[str]:
+    if comparison.headline.high < 0.5:
+        yield "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
+    if names := [p.name for p in comparison.study.comparators if points_down(comparison, p.name)]:
+        yield (
+            f"Higher values of {text.listing(map(comparison.study.label, names))} went with fewer events. "
+            "A comparator is never flipped: give it so that higher means higher risk."
         )
-    if (
-        plan.patient
-        and plan.fold
-        and (spread := (study.rows.groupby(plan.patient)[plan.fold].nunique() > 1).sum())
-    ):
-        found.append(
-            f"{text.count(spread, 'patient')} had rows in more than one fold. Unless those folds' models "
-            "never trained on that patient, the results are too good."
-        )
-    return [*found, *plan.warnings]
+
+
+def warnings(comparison: Comparison) -> list[str]:
+    kinds = (_sample_warnings, _fold_warnings, _direction_warnings)
+    return [*(words for kind in kinds for words in kind(comparison)), *comparison.study.plan.warnings]
 
 
 def _facts(report: Report, comparison: Comparison) -> None:
     study, own = comparison.study, comparison.headline
-    limits = "no interval" if math.isnan(own.low) else f"95% CI {own.low:.2f} to {own.high:.2f}"
-    report.fact("AUC within folds" if study.plan.fold else "AUC", text.number(own.auc), limits)
+    report.fact(f"AUC{cells.within_folds(study)}", text.number(own.auc), text.limits(own.low, own.high))
     for name in ("sensitivity", "specificity") if study.call else ():
         value, low, high = (getattr(_call(comparison), name + part) for part in ("", "_low", "_high"))
-        limits = "" if math.isnan(low) else f"95% CI {text.percent(low)} to {text.percent(high)}"
-        report.fact(name.capitalize(), text.percent(value), limits)
+        report.fact(name.capitalize(), text.percent(value), text.limits(low, high, text.percent, 0))
     scored, events = study.scored, text.count(int(study.scored[study.plan.outcome].sum()), "event")
     patients = (
         f"; {text.count(scored[study.plan.patient].nunique(), 'patient')}" if study.plan.patient else ""

@@ -1,4 +1,4 @@
-"""What a comparison supports, in one word: up, down, unclear, mixed, open, few or untested."""
+"""What a comparison supports, in one word: up, down, unclear, mixed, open, reversed, few or untested."""
 
 from __future__ import annotations
 
@@ -60,12 +60,23 @@ def beside(comparison: Comparison, *others: str) -> Any:
     )
 
 
-def ranking_verdict(comparison: Comparison, source: str) -> str:
-    def finding(name: str) -> str:
-        test = contrast(comparison, name)
-        return _finding(test, test.difference, test.p_holm)
+def _ranks(comparison: Comparison, name: str) -> str:
+    test = contrast(comparison, name)
+    finding = _finding(test, test.difference, test.p_holm)
+    # A coin toss beats a comparator that points the wrong way, so that lead says nothing for the score.
+    hollow = finding == "up" and test.auc_against < 0.5 and not comparison.headline.low > 0.5
+    return "reversed" if hollow else finding
 
-    return _verdict(comparison, source, finding)
+
+def points_down(comparison: Comparison, name: str) -> bool:
+    """Whether a predictor's AUC is clearly under a half, as if it were coded backwards."""
+    return bool(comparison.tables["auc"].set_index("predictor").at[name, "high"] < 0.5)
+
+
+def ranking_verdict(comparison: Comparison, source: str) -> str:
+    if points_down(comparison, source):
+        return "reversed"
+    return _verdict(comparison, source, lambda name: _ranks(comparison, name))
 
 
 def adding_verdict(comparison: Comparison, source: str, *more: str) -> str:

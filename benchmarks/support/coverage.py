@@ -35,6 +35,16 @@ def in_folds(rng, area):
     return y, score * (1 + fold) + 3 * fold, {"fold": fold}
 
 
+CASES = (
+    (independent, 0.75),
+    (independent, 0.95),
+    (clustered, 0.75),
+    (mixed_clusters, 0.75),
+    (in_folds, 0.75),
+    (in_folds, 0.95),
+)
+
+
 def coverage(sample, area, runs=4000, seed=0):
     rng, covered = np.random.default_rng(seed), 0
     for _ in range(runs):

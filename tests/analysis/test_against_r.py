@@ -18,7 +18,7 @@ from analysis.groups import fisher, mann_whitney, pearson
 from analysis.logistic import logistic
 from analysis.pooling import pool_aucs
 from analysis.proportions import RATES, confusion, mcnemar, predictive_values
-from analysis.survival import kaplan_meier, log_rank, median_time
+from analysis.survival import kaplan_meier, log_rank
 
 CHECKS = {}
 
@@ -192,7 +192,6 @@ def _(d, call, expected, same):
             pick(ours, "n_risk estimate se ci_low ci_high"),
             pick(row, "n_risk survival se loglog_low loglog_high"),
         )
-    same([median_time(curve) for curve in curves.values()], [row["median"] for row in expected["median"]])
 
 
 @check("logrank")

@@ -93,11 +93,18 @@ def test_a_perfect_ranking_keeps_an_interval_that_narrows_with_n():
 
 def test_degenerate_differences_are_stated():
     y, rising = [0, 0, 1, 1], [1, 2, 3, 4]
-    assert paired_difference(y, rising, rising).p == 1
+    assert "+0.000 (no interval), p = 1.00" in str(paired_difference(y, rising, rising))
     assert "no variance" in paired_difference(y, rising, [0] * 4).note
     assert "no row has all" in paired_difference(y, [1, None, 3, None], [None, 2, None, 4]).note
     assert "no variance" in unpaired_difference(auc(y, rising), auc(y, rising)).note
     assert "two centres" in pool_aucs([auc(y, rising), auc(y, [1, 3, 2, 4])]).note
+
+
+def test_a_small_group_that_ranks_perfectly_by_luck_is_no_finding():
+    y, score, _ = simulation.independent(np.random.default_rng(0), 0.85)
+    test = unpaired_difference(auc([0, 0, 1, 1], [1, 2, 3, 4]), auc(y, score))
+    assert math.isnan(test.p) and "no variance" in test.note
+    assert "too narrow" in paired_difference(y, y, score).note
 
 
 def test_pooling_centres_that_agree_is_no_surer_than_the_normal_interval():
@@ -118,17 +125,7 @@ def test_bad_columns_are_refused(y, design):
         auc(y, [0.1, 0.2], **design)
 
 
-@pytest.mark.parametrize(
-    ("sample", "area"),
-    [
-        (simulation.independent, 0.75),
-        (simulation.independent, 0.95),
-        (simulation.clustered, 0.75),
-        (simulation.mixed_clusters, 0.75),
-        (simulation.in_folds, 0.75),
-        (simulation.in_folds, 0.95),
-    ],
-)
+@pytest.mark.parametrize(("sample", "area"), simulation.CASES)
 def test_intervals_cover_the_true_auc(sample, area):
     assert 0.93 <= simulation.coverage(sample, area) <= 0.97
 

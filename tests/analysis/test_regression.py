@@ -9,7 +9,7 @@ from analysis.competing import cumulative_incidence, fine_gray, gray
 from analysis.concordance import concordance
 from analysis.cox import cox
 from analysis.logistic import logistic
-from analysis.survival import kaplan_meier, log_rank, median_time
+from analysis.survival import kaplan_meier, log_rank
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,6 @@ def test_curves_by_hand():
     curve = cumulative_incidence([1, 2, 3, 4], [2, 1, 0, 1]).at([0, 2, 4, 5])
     assert curve.estimate.tolist() == pytest.approx([0, 0.25, 0.75, np.nan], nan_ok=True)
     assert curve.n_risk.tolist() == [4, 3, 1, 0]
-    assert median_time(kaplan_meier([1, 2, 3, 4], [1] * 4)) == 2.5
     assert "two groups" in log_rank([1, 2], [0, 0], ["a", "b"]).note
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from analysis.comparison import Comparison, compare_table
@@ -36,17 +37,22 @@ USUAL_COVARIATES = (
     *("diameter_mm", "thickness_mm", "differentiation", "lvi", "pni"),
 )
 LABELS = {
-    **{
-        "score": "Score",
-        "call": "High-risk call",
-        "centre": "Centre",
-        "fold": "Fold",
-        "age": "Age",
-        "sex": "Sex",
-    },
-    **{"site": "Site", "diameter_mm": "Diameter (mm)", "thickness_mm": "Thickness (mm)", "grade": "Grade"},
-    **{"differentiation": "Differentiation", "lvi": "Lymphovascular invasion", "pni": "Perineural invasion"},
-    **{"immunosuppression": "Immunosuppression", "n_roi": "Selected tiles", "n_tissue": "Tissue tiles"},
+    "score": "Score",
+    "call": "High-risk call",
+    "centre": "Centre",
+    "fold": "Fold",
+    "age": "Age",
+    "sex": "Sex",
+    "site": "Site",
+    "diameter_mm": "Diameter (mm)",
+    "thickness_mm": "Thickness (mm)",
+    "grade": "Grade",
+    "differentiation": "Differentiation",
+    "lvi": "Lymphovascular invasion",
+    "pni": "Perineural invasion",
+    "immunosuppression": "Immunosuppression",
+    "n_roi": "Selected tiles",
+    "n_tissue": "Tissue tiles",
 }
 CALLS = {
     "yes": f"{YES_NO['yes']}, high, high risk",
@@ -201,6 +207,8 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     time, metastasis = _column(frame, roles.time), plan.outcome == "metastasis"
     onset, contact = (_column(frame, None, name) for name in ("months_to_metastasis", "followup_months"))
     event = frame[plan.outcome].isin([1]).to_numpy(bool)
+    if contact and not _covers_the_censored(frame[contact], event):
+        contact = None
     if metastasis and onset and contact and (roles.time is None or time in (onset, contact)):
         # Neither column will do alone: one lacks the censored rows, and the other overshoots the events.
         frame[TIME], time = frame[onset].where(event, frame[contact]), TIME
@@ -212,12 +220,12 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
                 frame.attrs.get("source", "The table"),
                 [Problem("A time is negative.", "Correct it.", rows, time)],
             )
-        if not event.all() and frame[time][~event].isna().all():
+        if not _covers_the_censored(frame[time], event):
             raise InputError(
                 f"{time!r} is empty wherever there is no event. Those rows need their follow-up time."
             )
     elif metastasis and onset and roles.time is None:
-        note = "Time to metastasis was not analysed: that also takes followup_months."
+        note = "Time to metastasis was not analysed: that also takes followup_months where there was none."
         plan = replace(plan, notes=(*plan.notes, note))
     death = _column(frame, roles.death, *["died"] * (metastasis and time is not None))
     if death and not time:
@@ -227,6 +235,11 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     return replace(
         plan, time=time, death=death, warnings=plan.warnings + _short_follow_up(frame, plan, contact)
     )
+
+
+def _covers_the_censored(time: pd.Series, event: np.ndarray) -> bool:
+    """With times for the events alone, every curve would end at 100%."""
+    return bool(event.all() or time[~event].notna().any())
 
 
 def _short_follow_up(frame: pd.DataFrame, plan: Plan, contact: str | None) -> tuple[str, ...]:
@@ -243,14 +256,11 @@ def _short_follow_up(frame: pd.DataFrame, plan: Plan, contact: str | None) -> tu
 
 def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Plan:
     options = settings.statistics
-    predictors = [plan.score, *(comparator.column for comparator in plan.against)]
 
     def usual(names: Sequence[str]) -> list[str]:
-        found = (_column(frame, None, name) for name in names)
+        found = filter(None, (_column(frame, None, name) for name in names))
         return [
-            name
-            for name in found
-            if name and name not in (plan.outcome, *predictors) and _typeable(frame, name)
+            name for name in found if name not in (plan.outcome, *plan.predictors) and _typeable(frame, name)
         ]
 
     def named(names: Sequence[str]) -> list[str]:
@@ -258,16 +268,11 @@ def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Pla
 
     adjust, subgroups = named(options.adjust), named(options.subgroups) or usual(["sex"])
     covariates = list(dict.fromkeys([*usual(USUAL_COVARIATES), *named(options.covariates)]))
-    for name in {*adjust, *covariates, *subgroups} - {
-        *predictors,
-        plan.outcome,
-        plan.centre,
-        plan.fold,
-        plan.call,
-    }:
+    typed = {*plan.predictors, plan.outcome, plan.centre, plan.fold, plan.call}
+    for name in {*adjust, *covariates, *subgroups} - typed:
         frame[name] = covariate(frame, name)
-    grades = [name for name in ("differentiation",) if {name, "thickness_mm"} <= {*covariates, *predictors}]
-    across = tuple(("thickness_mm", name) for name in grades)
+    pair = ("thickness_mm", "differentiation")
+    across = (pair,) if set(pair) <= {*covariates, *plan.predictors} else ()
     return replace(
         plan, adjust=tuple(adjust), covariates=tuple(covariates), subgroups=tuple(subgroups), across=across
     )

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from cohorts.clinical import load, read_clinical
-from cohorts.cohort import disagreements
+from cohorts.cohort import disagreements, merge_rows
 from cohorts.errors import InputError
 from cohorts.headers import as_sources, find_column, find_sources
 from cohorts.problems import Problem, quoted, refuse
@@ -58,21 +58,19 @@ def _name(frame: pd.DataFrame) -> str:
     return Path(frame.attrs["source"]).name
 
 
+def _is_workbook(table: Table) -> bool:
+    return isinstance(table, str | Path) and Path(table).suffix.lower().startswith(".xls")
+
+
 def _read_both(
     table: Table, clinical: Table, expect: tuple[str, ...], settings: Settings
 ) -> list[pd.DataFrame]:
     """Each entry of the column map applies to the tables that have its header."""
     layout: Any = settings.layout
-    workbooks = [
-        isinstance(own, str | Path) and Path(own).suffix.lower().startswith(".xls")
-        for own in (table, clinical)
-    ]
-    sheets = [
-        None if workbooks[1] or not workbooks[0] else layout["sheet"],
-        layout["sheet"] if workbooks[1] else None,
-    ]
+    # The one `sheet` setting is the clinical table's if that is a workbook, and otherwise the scores'.
+    sheets = (None, layout["sheet"]) if _is_workbook(clinical) else (layout["sheet"], None)
     raw = [
-        load(own, layout | {"sheet": sheet}, expect)
+        load(own, layout | {"sheet": sheet if _is_workbook(own) else None}, expect)
         for own, sheet in zip((table, clinical), sheets, strict=True)
     ]
     maps = [
@@ -83,12 +81,8 @@ def _read_both(
     for own, columns in zip(raw, maps, strict=True):
         # Scores that we wrote already have ids that are unique over centres, and may lack the centre.
         has_centre = "centre" in find_sources(list(own.columns), columns)[0]
-        frames.append(
-            read_clinical(
-                own,
-                **layout | {"columns": columns, "ids_per_centre": layout["ids_per_centre"] and has_centre},
-            )
-        )
+        own_layout = layout | {"columns": columns, "ids_per_centre": layout["ids_per_centre"] and has_centre}
+        frames.append(read_clinical(own, **own_layout))
     return frames
 
 
@@ -129,10 +123,7 @@ def _one_row_each(facts: pd.DataFrame, key: str) -> pd.DataFrame:
             for who, cells in disagreements(rows, key, name)
         ]
         refuse(facts.attrs["source"], problems)
-    groups = rows.groupby(rows[key].to_numpy(), sort=False)
-    merged = groups.first().where(groups.nunique() < 2, None)
-    if "eligible" in rows and rows["eligible"].dtype == "boolean":
-        merged["eligible"] = groups["eligible"].max()
+    merged = merge_rows(rows, rows[key].to_numpy())
     merged.attrs = facts.attrs
     return merged
 

@@ -144,6 +144,9 @@ def test_the_published_counts(tmp_path, undrawn):
         ({"score": lambda d: d.metastasis + d.age / 1000}, "is 1.00"),
         ({"score": lambda d: -d.metastasis + d.age / 50}, "never flipped"),
         ({"score": np.nan, "call": "not_assessable"}, "40 of 40 tumours had no score"),
+        ({"other": lambda d: d.score}, "not shown to rank tumours better or worse than other"),
+        ({"other": lambda d: -d.score}, "could not be judged against other, in which higher"),
+        ({"other": lambda d: d.age - 20 * d.metastasis}, "A comparator is never flipped"),
         ({"other": np.nan}, "could not be tested against other"),
         ({"fold": lambda d: d.metastasis}, "no fold holds both outcomes"),
         ({"metastasis": lambda d: (d.age.rank(method="first") <= 3).astype(int)}, "one outcome is too rare"),
@@ -155,9 +158,29 @@ def test_degenerate_tables_give_stated_results(table, undrawn, change, said):
     add_comparison(report, comparison)
     assert said in " ".join(report.answers + report.warnings)
     assert not re.search(r"\bnan\b", words(report.html()))
+    assert not re.search(r"\(([-+]?[01][.0]*|100%|0%) to \1\)", words(report.html()))
     for name, column in (("auc", "low"), ("delong", "p"), ("regression", "p")):
         own = comparison.tables[name]
         assert (own.note[own[column].isna()] != "").all()
+
+
+def test_unscored_rows_without_a_fold_do_not_narrow_the_bounds(table):
+    lost = table.index.isin(table.index[table.metastasis == 1][:30])
+    rows = table[[*BARE, "fold"]].dropna()
+    rows.loc[lost[rows.index], ["score", "fold"]] = None
+    comparison = analyse(rows)
+    assert comparison.tables["unscored_bounds"].estimate.isna().all()
+    assert "with them is undefined: a row without a fold" in warnings(comparison)[0]
+
+
+def test_without_deaths_the_incidence_and_its_limits_are_one_minus_kaplan_meier(table):
+    found = analyse(table[[*BARE, "months_to_metastasis", "followup_months"]]).tables["survival"]
+    np.testing.assert_allclose(found.incidence_high, 1 - found.survival_low)
+
+
+def test_follow_up_of_the_events_alone_gives_no_curves(table):
+    rows = table[[*BARE, "months_to_metastasis"]]
+    assert "survival" not in analyse(rows.assign(followup_months=rows.months_to_metastasis + 6)).tables
 
 
 def test_a_lead_that_rests_on_unknown_stages_is_not_claimed(staged):
