@@ -17,6 +17,9 @@ from cscc_tf.networks.hardware import reduced_precisions
 COPIES_OF_WEIGHTS = 8
 SMALLEST_PASS = 2
 
+# Each new network is traced once, which TensorFlow takes for one function being traced again and again.
+tf.get_logger().addFilter(lambda record: "tf.function retracing" not in record.getMessage())
+
 
 def every_device() -> tf.distribute.Strategy:
     """All visible GPUs, or the one device that there is."""

@@ -83,8 +83,8 @@ def finetune(
 
 def _identity(train: TileSet, validation: TileSet, spec: TileSpec, settings: Settings) -> str:
     return digest(
-        tiles_identity(train),
-        tiles_identity(validation),
+        tiles_identity(train, settings.cache_folder),
+        tiles_identity(validation, settings.cache_folder),
         spec.model_dump(mode="json"),
         settings.model_dump(mode="json", include={"finetune", "seed", "precision"}),
         backbone_identity(settings.backbone, pretrained=settings.pretrained, seed=settings.seed),

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,9 +124,14 @@ def count_tiles(tiles: TileSet) -> int:
     return sum(len(indices) for _, _, indices, _ in tiles)
 
 
-def tiles_identity(tiles: TileSet) -> list[str]:
+def tiles_identity(tiles: TileSet, cache: Path | None = None) -> list[str]:
     """Digests that change with any pixel, position or label."""
     return [
-        digest(fingerprint(source.path), grid.extent, grid.xy[indices].tolist(), np.asarray(labels).tolist())
+        digest(
+            fingerprint(source.path, cache),
+            grid.extent,
+            grid.xy[indices].tolist(),
+            np.asarray(labels).tolist(),
+        )
         for source, grid, indices, labels in tiles
     ]

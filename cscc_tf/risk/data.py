@@ -26,6 +26,8 @@ class LabelledSlide:
     survey: SurveyedSlide
     labels: np.ndarray
     """Per tile: 1 inside the outlines, 0 outside, NaN unknown."""
+    eligible: bool = True
+    """Whether it may train the risk model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +56,9 @@ class RiskData:
 
 
 def eligible_outcomes(cohort: pd.DataFrame) -> pd.Series:
-    rows = cohort[cohort.metastasis.notna() & cohort.eligible.fillna(True)]
-    return rows.groupby("tumour_id").metastasis.first().astype(int)
+    """Metastasis by tumour id, where any of a tumour's rows gives it and any of its slides is eligible."""
+    outcomes = cohort.groupby("tumour_id").metastasis.first().dropna().astype(int)
+    return outcomes[outcomes.index.isin(cohort.tumour_id[cohort.eligible.fillna(True)])]
 
 
 def tile_spec(settings: Settings) -> TileSpec:
@@ -91,6 +94,8 @@ def prepare(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> Ris
         raise InputError(
             f"None of the {len(cohort)} slides can be used. `cscc check` lists them all.\n{reasons}"
         )
+    # The only row that gives a tumour's outcome may be that of an unusable slide.
+    cohort = cohort.assign(metastasis=cohort.groupby("tumour_id").metastasis.transform("first"))
     usable = cohort[~cohort.slide.isin(excluded)].assign(fingerprint=[s.survey.fingerprint for s in slides])
     return RiskData(usable, slides, excluded, spec, store, features)
 
@@ -102,7 +107,8 @@ def _label(item: tuple[dict, SurveyedSlide], settings: Settings) -> LabelledSlid
             labels = outline_labels(row, slide, survey.grid, settings)
     except InputError as error:
         return error
-    return LabelledSlide(row["slide"], row["patient_id"], row["tumour_id"], survey, labels)
+    eligible = bool(pd.isna(row["eligible"]) or row["eligible"])
+    return LabelledSlide(row["slide"], row["patient_id"], row["tumour_id"], survey, labels, eligible)
 
 
 def outline_labels(row: Mapping[str, Any], slide: Slide, grid: TileGrid, settings: Settings) -> np.ndarray:

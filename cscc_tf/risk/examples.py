@@ -41,10 +41,10 @@ def area_examples(slides: Sequence[LabelledSlide], cap: int | None, seed: int) -
 def risk_examples(
     regions: Mapping[LabelledSlide, np.ndarray], outcomes: pd.Series, cap: int, seed: int
 ) -> list[Examples]:
-    """At most `cap` tiles per tumour from its slides' `regions` (masks), labelled with its outcome."""
+    """At most `cap` tiles per tumour from its eligible slides' `regions` (masks), with its outcome."""
     tumours: dict[str, list[LabelledSlide]] = defaultdict(list)
     for slide in regions:
-        if slide.tumour_id in outcomes.index:
+        if slide.eligible and slide.tumour_id in outcomes.index:
             tumours[slide.tumour_id].append(slide)
     examples = []
     for tumour, slides in tumours.items():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,3 +25,9 @@ def test_a_slides_draw_does_not_depend_on_the_others_and_skips_unlabelled_tiles(
     alone = area_examples([one], 50, seed=3)[0]
     assert np.array_equal(alone.indices, area_examples([other, one], 50, seed=3)[1].indices)
     assert len(alone.labels) == 50 and not np.isnan(alone.labels).any()
+
+
+def test_an_ineligible_slide_gives_no_risk_tiles_even_if_its_tumour_has_an_eligible_one():
+    primary, other = slide("a", "t", [1, 1]), replace(slide("b", "t", [1, 1]), eligible=False)
+    (only,) = risk_examples({s: s.labels == 1 for s in (primary, other)}, pd.Series({"t": 1}), 500, seed=0)
+    assert only.slide is primary

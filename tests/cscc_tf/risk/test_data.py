@@ -1,0 +1,31 @@
+import pandas as pd
+
+from cscc_tf.commands.common.inputs import load_cohort
+from cscc_tf.core.executor import Executor
+from cscc_tf.risk.data import eligible_outcomes, prepare
+
+
+def test_a_tumours_outcome_and_eligibility_may_stand_on_different_rows():
+    cohort = pd.DataFrame(
+        {
+            "tumour_id": ["a", "a", "b", "c"],
+            "metastasis": pd.array([1, None, 0, None], "Int64"),
+            "eligible": pd.array([False, None, False, True], "boolean"),
+        }
+    )
+    assert eligible_outcomes(cohort).to_dict() == {"a": 1}
+
+
+def test_an_outcome_outlives_the_unusable_slide_on_whose_row_it_stands(small_cohort, quick, tmp_path):
+    rows = load_cohort(small_cohort, quick).dropna(subset="metastasis").head(2)
+    (tmp_path / "broken.svs").write_bytes(b"not a slide")
+    rows = rows.assign(
+        patient_id="p",
+        tumour_id="t",
+        path=[tmp_path / "broken.svs", rows.path.iloc[1]],
+        metastasis=pd.array([1, None], "Int64"),
+        eligible=pd.array([False, True], "boolean"),
+    )
+    data = prepare(rows, quick.updated({"recipe": "paper"}), Executor())
+    assert list(data.excluded) == [rows.slide.iloc[0]] and data.slides[0].eligible
+    assert data.outcomes(["p"]).to_dict() == {"t": 1}
