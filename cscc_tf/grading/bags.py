@@ -9,16 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from cohorts.schema import GRADES as GRADES
+from cohorts.schema import GRADES
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
 from cscc_tf.core.run import digest
 from cscc_tf.grading.graph import edge_list, slide_graph
+from cscc_tf.grading.threads import map_slides
 from cscc_tf.networks.features import save_array
 
 PROBABILITIES = [f"p_{grade}" for grade in GRADES]
 UNKNOWN = -1
-GRAPH_FORMAT = 1
+GRAPH_FORMAT = 2
+# Tiles widened to float32 at once.
+CHUNK = 128
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,11 @@ def make_bag(
 ) -> Bag:
     """A bag of float16 `features`, summarised in one pass."""
     values = np.ascontiguousarray(features)
-    wide = values.astype(np.float32)
-    mean, square = wide.mean(axis=0), np.einsum("nd,nd->d", wide, wide) / len(wide)
+    sums = np.zeros((2, values.shape[1]))
+    for start in range(0, len(values), CHUNK):
+        wide = values[start : start + CHUNK].astype(np.float32)
+        sums += wide.sum(axis=0), np.einsum("nd,nd->d", wide, wide)
+    mean, square = (sums / len(values)).astype(np.float32)
     content = hashlib.sha256(values.data)
     if xy is not None:
         content.update(np.ascontiguousarray(xy / extent, np.float64).data)
@@ -94,7 +100,7 @@ def with_graphs(
     paths = [cache / "graphs" / f"{digest(bag.key, recipe)}.npy" for bag in bags]
     missing = [(bag, path) for bag, path in zip(bags, paths, strict=True) if not path.exists()]
     if missing:
-        (executor or Executor()).map(partial(_store_graph, graph, self_loops), missing, "Building graphs")
+        map_slides(executor, partial(_store_graph, graph, self_loops), missing, "Building graphs")
     return [replace(bag, edges=open_stored(path)) for bag, path in zip(bags, paths, strict=True)]
 
 

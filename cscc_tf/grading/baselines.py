@@ -4,12 +4,11 @@ import keras
 import tensorflow as tf
 
 from cscc_tf.grading import messages
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.losses import top_tiles
 from cscc_tf.grading.messages import Graph
+from cscc_tf.grading.metrics import CLASSES
 from cscc_tf.grading.network import AttentionScores, BagNetwork, Tensors, dense
 
-CLASSES = len(GRADES)
 ABMIL_HIDDEN = 128
 CLAM_TILES, CLAM_SLIDE_SHARE = 8, 0.7
 

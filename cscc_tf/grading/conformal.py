@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cscc_tf.grading.bags import GRADES
+from cohorts.schema import GRADES
 
 
 def plausible_from(true_probability: np.ndarray, patients: Sequence[str], coverage: float) -> float:

@@ -21,6 +21,7 @@ from cscc_tf.core.settings import Settings
 from cscc_tf.grading.bags import Bag, Stored, graph_of, make_bag, with_graphs
 from cscc_tf.grading.h5 import BagFile, read_bag
 from cscc_tf.grading.metrics import codes
+from cscc_tf.grading.threads import map_slides
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import SlideFeatures, encode_slides
 from cscc_tf.networks.survey import slide_sources
@@ -160,7 +161,7 @@ def _encode(
         )
     name = f"cscc-tf-{digest(encoder.identity, spec.model_dump(mode='json'))}"
     slides = encode_slides(slide_sources(cohort), spec, encoder, settings, executor)
-    found = executor.map(_bag_of_slide, zip(cohort.slide, slides, strict=True), label="Reading features")
+    found = map_slides(executor, _bag_of_slide, zip(cohort.slide, slides, strict=True), "Reading features")
     width = next((len(item.bag.mean) for item in found if not isinstance(item, SlideError)), 0)
     return found, source or FeatureSource(name, width, spec, encoder)
 
@@ -181,7 +182,7 @@ def _read_bags(
     cohort: pd.DataFrame, settings: Settings, executor: Executor, source: FeatureSource | None
 ) -> tuple[list[BagFile | SlideError], FeatureSource]:
     rows = zip(cohort.slide, cohort.features_path, slide_sources(cohort), strict=True)
-    found = executor.map(partial(_bag_of_file, settings.cache_folder), rows, label="Reading bags")
+    found = map_slides(executor, partial(_bag_of_file, settings.cache_folder), rows, "Reading bags")
     files = [item for item in found if not isinstance(item, SlideError)]
     if source is not None:
         return [item if isinstance(item, SlideError) else _matching(item, source) for item in found], source

@@ -4,14 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from cscc_tf.core.executor import available_threads
 
 SMALLEST_ENTRY = 1e-8
 # Up to this size the inverse itself is quicker than following walks.
 EXACT_TILES = 400
-# Rows diffused together. It bounds the memory, whatever the size of the slide.
-BLOCK_ROWS = 1024
+# Rows diffused together. Few need little memory, but each product also has a cost that grows with the slide.
+BLOCK_ROWS, MOST_BLOCKS = 512, 128
 LONGEST_WALK = 200
 
 
@@ -25,20 +26,26 @@ def diffuse(similarity: sparse.csr_array, *, restart: float, keep: int, toleranc
     scale = sparse.diags_array(slack**-0.5)
     step = sparse.csr_array((1 - restart) * (scale @ similarity @ scale))
     outer = np.sqrt(restart * (strength + 1) / slack)
+    # Numbering linked tiles close together keeps the walks of a large slide in the processor's cache.
+    order = reverse_cuthill_mckee(step, symmetric_mode=True)
+    step = step[order][:, order]
+    size = max(BLOCK_ROWS, tiles // MOST_BLOCKS)
 
     def thinned_rows(start: int) -> sparse.csr_array:
         if tiles <= EXACT_TILES:
-            walks = sparse.csr_array(np.linalg.inv(np.eye(tiles) - step.toarray()))
+            walks = sparse.csr_array(np.linalg.inv(np.eye(tiles) - step.toarray())[start : start + size])
         else:
-            walks = sum_walks(step[start : start + BLOCK_ROWS], step, tolerance)
-        rows = start + _row_of_entries(walks)
-        kernel = walks.data * outer[rows] * outer[walks.indices]
-        walks.data = np.where((rows != walks.indices) & (kernel > SMALLEST_ENTRY), kernel, 0)
-        walks.eliminate_zeros()
-        return largest_per_row(walks, keep)
+            walks = sum_walks(step[start : start + size], step, tolerance)
+        rows, columns = order[start + _row_of_entries(walks)], order[walks.indices]
+        kernel = walks.data * outer[rows] * outer[columns]
+        kernel[(rows == columns) | (kernel <= SMALLEST_ENTRY)] = 0
+        entries = sparse.csr_array((kernel, columns, walks.indptr), walks.shape)
+        entries.eliminate_zeros()
+        return largest_per_row(entries, keep)
 
     with ThreadPoolExecutor(available_threads()) as pool:
-        thinned = sparse.vstack(list(pool.map(thinned_rows, range(0, tiles, BLOCK_ROWS))), format="csr")
+        blocks = list(pool.map(thinned_rows, range(0, tiles, size)))
+    thinned = sparse.vstack(blocks, format="csr")[np.argsort(order)]
     rows = _row_of_entries(thinned)
     thinned.data *= strength[rows] / thinned.sum(axis=1)[rows]
     return thinned
@@ -61,12 +68,12 @@ def sum_walks(first: sparse.csr_array, step: sparse.csr_array, tolerance: float)
 def largest_per_row(matrix: sparse.csr_array, keep: int) -> sparse.csr_array:
     """The `keep` largest entries of each row of a positive matrix; ties go to the lower column."""
     counts = np.diff(matrix.indptr)
-    # Partitioning finds each row's cut first, so that only the survivors have to be sorted.
-    cut = np.zeros(len(counts), np.float32)
     values = matrix.data.astype(np.float32)  # also makes entries tie that differ by rounding alone
-    for row in np.flatnonzero(counts > keep):
-        cut[row] = np.partition(values[matrix.indptr[row] : matrix.indptr[row + 1]], -keep)[-keep]
-    near = np.flatnonzero(values >= np.repeat(cut, counts))
+    # Partitioning finds each row's cut first, so that only the survivors have to be sorted.
+    padded = np.zeros((len(counts), max(counts.max(), keep)), np.float32)
+    padded[np.arange(padded.shape[1]) < counts[:, None]] = values
+    padded.partition(-keep)
+    near = np.flatnonzero(values >= np.repeat(padded[:, -keep], counts))
     rows = np.searchsorted(matrix.indptr, near, side="right") - 1
     near = near[np.lexsort((matrix.indices[near], -values[near], rows))]
     best = np.arange(len(near)) - np.searchsorted(rows, rows) < keep

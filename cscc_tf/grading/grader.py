@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from cohorts.schema import GRADES
 from cscc_tf.core.options.grade import GradeOptions
-from cscc_tf.grading.bags import GRADES, PROBABILITIES, Bag
+from cscc_tf.grading.bags import PROBABILITIES, Bag
 from cscc_tf.grading.conformal import grade_sets, set_names
 from cscc_tf.networks.familiarity import Familiarity
 from cscc_tf.slides.tiles import STAIN_FIELDS

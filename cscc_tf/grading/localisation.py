@@ -3,7 +3,7 @@
 import numpy as np
 
 from analysis.auc import auc
-from cscc_tf.grading.bags import GRADES
+from cohorts.schema import GRADES
 
 HOT = 0.5
 
@@ -16,16 +16,21 @@ def heat(attention: np.ndarray) -> np.ndarray:
 
 def localisation(attention: np.ndarray, inside: np.ndarray, tile_grades: np.ndarray) -> dict[str, float]:
     """Scores of one slide. `inside` is 1, 0 or NaN per tile; `tile_grades` is 0 to 3 or NaN."""
-    hot, known, within = heat(attention), ~np.isnan(inside), inside == 1
+    hot, within = heat(attention), inside == 1
     worst = tile_grades == np.max(tile_grades, initial=1, where=~np.isnan(tile_grades))
-    total = max(attention[known].sum(), np.finfo(np.float32).tiny)
+    # Incomplete outlines label only the tiles inside, of which any share would be all.
+    complete = not np.isnan(inside).any()
+
+    def share(tiles: np.ndarray, weights: np.ndarray | None = None) -> float:
+        return float(np.average(tiles, weights=weights)) if complete else np.nan
+
     return {
-        "area_inside": _mean(within[known]),
-        "attention_inside": float(attention[within].sum() / total),
+        "area_inside": share(within),
+        "attention_inside": share(within, attention),
         "tile_auc": auc(inside, attention).auc,
         "hot_inside": _mean(hot[within] >= HOT),
-        "area_worst": _mean(worst[known]) if worst.any() else np.nan,
-        "attention_worst": float(attention[worst].sum() / total) if worst.any() else np.nan,
+        "area_worst": share(worst) if worst.any() else np.nan,
+        "attention_worst": share(worst, attention) if worst.any() else np.nan,
         **{f"heat_{grade}": _mean(hot[tile_grades == c]) for c, grade in enumerate(GRADES)},
     }
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from cscc_tf.grading.bags import GRADES
+from cohorts.schema import GRADES
 from cscc_tf.grading.messages import tile_grid
 
 PSEUDO_LABEL_PROBABILITY = 0.6

@@ -5,7 +5,8 @@ import pandas as pd
 
 from analysis.auc import auc
 from analysis.proportions import share
-from cscc_tf.grading.bags import GRADES, PROBABILITIES
+from cohorts.schema import GRADES
+from cscc_tf.grading.bags import PROBABILITIES
 
 CLASSES = len(GRADES)
 FIRST_HIGH_RISK = GRADES.index("moderate")

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cohorts.schema import GRADES
 from cscc_tf.grading import losses, messages
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.messages import Graph
 from cscc_tf.grading.network import AttentionScores, BagNetwork, Block, Tensors, dense
 

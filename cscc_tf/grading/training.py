@@ -10,13 +10,14 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import atomic
+from cohorts.schema import GRADES
 from cohorts.splits import Fold, inner_folds
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.progress import progress
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading import selection
-from cscc_tf.grading.bags import GRADES, PROBABILITIES, Bag
+from cscc_tf.grading.bags import PROBABILITIES, Bag
 from cscc_tf.grading.batches import draw_epoch, resident
 from cscc_tf.grading.conformal import plausible_from
 from cscc_tf.grading.data import GradeData, tumour_depths

@@ -3,8 +3,8 @@
 import keras
 import tensorflow as tf
 
+from cohorts.schema import GRADES
 from cscc_tf.grading import messages
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.messages import Graph
 from cscc_tf.grading.network import BagNetwork, Block, dense, layer_norm
 

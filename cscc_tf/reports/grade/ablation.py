@@ -6,10 +6,10 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report
+from cohorts.schema import GRADES
 from cscc_tf.grading import metrics
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.variants import REFERENCE, TABLES, VARIANTS
-from cscc_tf.reports.grade import plots as grade_plots
+from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.performance import INTERVAL_NOTE, limits
 
 COLUMNS = {"precision": "Precision", "recall": "Recall", **{grade: grade.capitalize() for grade in GRADES}}
@@ -52,7 +52,7 @@ def add_ablation(
         [own.to_numpy() for _, own in folds.groupby("variant", sort=False).f1],
     )
     report.summary.figure(
-        grade_plots.ablation_plot(labels, summary, by_fold),
+        plots.ablation_plot(labels, summary, by_fold),
         "ablation",
         "Mean macro F1 with its 95% interval. Grey ticks are single folds.",
     )

@@ -11,10 +11,11 @@ import pandas as pd
 from analysis import text
 from analysis.report import Picture, Report, picture
 from cohorts.errors import InputError
+from cohorts.schema import GRADES
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.bags import GRADES, PROBABILITIES
+from cscc_tf.grading.bags import PROBABILITIES
 from cscc_tf.grading.localisation import heat, localisation
 from cscc_tf.networks.survey import slide_sources
 from cscc_tf.reports.maps.heatmaps import backdrop, category_map, heatmap

@@ -8,9 +8,9 @@ from analysis.auc import auc
 from analysis.groups import kruskal_dunn
 from analysis.proportions import share
 from analysis.report import Report, Section
+from cohorts.schema import GRADES
 from cscc_tf.grading import metrics
-from cscc_tf.grading.bags import GRADES
-from cscc_tf.reports.grade import plots as grade_plots
+from cscc_tf.reports.grade import plots
 
 LABELS = {
     "f1": "Macro F1",
@@ -74,9 +74,7 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> Non
 
     section = report.section("Grading performance")
     counts = metrics.confusion(metrics.codes(predictions.grade), metrics.codes(predictions.predicted))
-    section.figure(
-        grade_plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row."
-    )
+    section.figure(plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row.")
     named = pd.DataFrame(counts, pd.Index(GRADES, name="grade"), GRADES).add_prefix("predicted_")
     report.data("confusion", named.reset_index())
     shown = pd.DataFrame({"Metric": summary.index.map(LABELS), "Value": [text.number(v, 3) for v in mean]})
@@ -175,7 +173,7 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
 
     aside = metrics.accuracy_when_setting_aside(predictions)
     caption = "Accuracy, with its 95% interval, as the slides with the lowest top probability are set aside."
-    section.figure(grade_plots.set_aside_plot(aside), "set_aside", caption)
+    section.figure(plots.set_aside_plot(aside), "set_aside", caption)
     report.data("set_aside", aside)
     if (flagged := predictions.unfamiliar != "").any():
         right = predictions.grade == predictions.predicted
@@ -200,7 +198,7 @@ def add_depth(report: Report, predictions: pd.DataFrame) -> None:
             f"{found['depth_mae_of_median']:.2f} mm."
         )
         section.figure(
-            grade_plots.depth_error_plot(both.thickness_mm, both.predicted_thickness_mm),
+            plots.depth_error_plot(both.thickness_mm, both.predicted_thickness_mm),
             "depth_error",
             "Predicted against stated thickness.",
         )
@@ -214,7 +212,7 @@ def add_depth(report: Report, predictions: pd.DataFrame) -> None:
     caption = (
         f"Stated thickness by the worst stated grade of each tumour. Kruskal-Wallis {text.p_phrase(test.p)}."
     )
-    section.figure(grade_plots.depth_by_grade_plot(tumours), "depth_by_grade", caption)
+    section.figure(plots.depth_by_grade_plot(tumours), "depth_by_grade", caption)
     shown = test.pairs.assign(p=test.pairs.p.map(text.p_value), p_holm=test.pairs.p_holm.map(text.p_value))
     headers = {"first": "Grade", "second": "Against", "p_holm": "p, Holm-adjusted"}
     section.table(

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from analysis import text
 from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, styled
-from cscc_tf.grading.bags import GRADES
+from cohorts.schema import GRADES
 
 
 @styled

@@ -10,9 +10,10 @@ from analysis import text
 from analysis.report import Link, Picture, Report
 from cohorts.errors import InputError
 from cohorts.files import atomic
+from cohorts.schema import GRADES
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.bags import GRADES, PROBABILITIES
+from cscc_tf.grading.bags import PROBABILITIES
 from cscc_tf.grading.data import GradeData
 from cscc_tf.grading.grader import Grader
 from cscc_tf.grading.localisation import heat

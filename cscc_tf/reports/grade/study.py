@@ -8,10 +8,10 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report
+from cohorts.schema import GRADES
 from cohorts.splits import Fold
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.data import GradeData
 from cscc_tf.grading.variants import describe
 from cscc_tf.reports.design import Step, add_balance, add_flow, new_study_report

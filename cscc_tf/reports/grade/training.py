@@ -6,15 +6,15 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
+from cohorts.schema import GRADES
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading import metrics
-from cscc_tf.grading.bags import GRADES
 from cscc_tf.grading.data import FeatureSource, GradeData
 from cscc_tf.grading.model import GradeModel
 from cscc_tf.grading.training import Fitted
 from cscc_tf.grading.variants import describe
-from cscc_tf.reports.grade import plots as grade_plots
+from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.performance import LABELS
 from cscc_tf.reports.grade.predictions import grader_cautions
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
@@ -53,7 +53,7 @@ def describe_training(options: GradeOptions) -> str:
 
 def add_history(section: Section, history: pd.DataFrame) -> None:
     caption = "One line per network, with a dot at the epoch kept. Any ranking losses start a few epochs in."
-    section.figure(grade_plots.history_plot(history), "history", caption)
+    section.figure(plots.history_plot(history), "history", caption)
 
 
 def training_report(model: GradeModel, fitted: Fitted, data: GradeData, settings: Settings) -> Report:
@@ -80,7 +80,7 @@ def training_report(model: GradeModel, fitted: Fitted, data: GradeData, settings
         counts = metrics.confusion(
             metrics.codes(fitted.held_out.grade), metrics.codes(fitted.held_out.predicted)
         )
-        section.figure(grade_plots.confusion_plot(counts), "confusion", "Percentages are of each row.")
+        section.figure(plots.confusion_plot(counts), "confusion", "Percentages are of each row.")
     return report
 
 

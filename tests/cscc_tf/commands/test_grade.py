@@ -12,8 +12,9 @@ from sklearn.metrics import f1_score
 import cscc_tf
 from benchmarks.support.bags import planted_slide, write_cohort
 from cohorts.errors import InputError
+from cohorts.schema import GRADES
 from cscc_tf.grading import training
-from cscc_tf.grading.bags import GRADES, PROBABILITIES
+from cscc_tf.grading.bags import PROBABILITIES
 from cscc_tf.grading.variants import VARIANTS
 from tests.support.grading import SMALL
 

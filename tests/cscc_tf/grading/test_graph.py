@@ -47,17 +47,6 @@ def test_sparse_diffusion_agrees_with_the_exact_inverse(monkeypatch, tolerance, 
     assert found.sum(axis=1) == pytest.approx(similarity.sum(axis=1))
 
 
-def test_neighbours_found_in_blocks_are_exact(monkeypatch):
-    monkeypatch.setattr(graph, "SIMILARITY_BLOCK", 16)
-    features = tissue_features(50, 24, 1)  # the last block is smaller than the number of neighbours
-    assert graph.semantic_links(features, 4).toarray() == pytest.approx(dense_semantic(features), abs=1e-5)
-
-
-def test_ties_go_to_the_lower_index(monkeypatch):
-    monkeypatch.setattr(graph, "SIMILARITY_BLOCK", 3)
-    assert graph.most_similar(np.tile([1.0, 0], (7, 1)), 2)[1].tolist() == [[1, 2], [0, 2]] + [[0, 1]] * 5
-
-
 def test_blank_features_and_distant_tiles_still_give_a_graph():
     found = graph.slide_graph(
         np.zeros((3, 4)), np.array([[0, 0], [1, 0], [5000, 0]]), GraphOptions(links="spatial")

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
+from cohorts.schema import GRADES
 from cscc_tf.grading import metrics, selection
-from cscc_tf.grading.bags import GRADES, PROBABILITIES
+from cscc_tf.grading.bags import PROBABILITIES
 from cscc_tf.grading.batches import draw_epoch, sampling_weights
 from cscc_tf.grading.conformal import grade_sets, plausible_from, set_names
 from cscc_tf.grading.localisation import heat, localisation
@@ -108,9 +109,15 @@ def test_the_best_epoch_has_the_best_f1_then_the_lowest_loss():
 
 def test_localisation_by_hand():
     attention = np.array([0.1, 0.1, 0.2, 0.5, 0.1])
-    found = localisation(attention, np.array([0, 1, 1, 1, np.nan]), np.array([0, 1, 1, 3, np.nan]))
-    expected = {"area_inside": 0.75, "attention_inside": 8 / 9, "tile_auc": 5 / 6, "hot_inside": 1 / 3}
-    expected |= {"area_worst": 0.25, "attention_worst": 5 / 9}
+    found = localisation(attention, np.array([0, 1, 1, 1, 0]), np.array([0, 1, 1, 3, 0]))
+    expected = {"area_inside": 0.6, "attention_inside": 0.8, "tile_auc": 5 / 6, "hot_inside": 1 / 3}
+    expected |= {"area_worst": 0.2, "attention_worst": 0.5}
     expected |= {"heat_normal": 0, "heat_well": 0.125, "heat_moderate": np.nan, "heat_poor": 1}
     assert found == pytest.approx(expected, nan_ok=True)
     assert heat(np.full(3, 1 / 3)).tolist() == [0, 0, 0]
+
+
+def test_incomplete_outlines_do_not_put_all_attention_inside():
+    labels = np.array([1, np.nan, np.nan])
+    found = localisation(np.array([0.1, 0.2, 0.7]), labels, labels)
+    assert {name for name, value in found.items() if not np.isnan(value)} == {"hot_inside", "heat_well"}
