@@ -170,13 +170,18 @@ def parse_yes_no(cells: pd.Series) -> pd.Series:
 
 
 def parse_labels(cells: pd.Series) -> pd.Series:
-    """Text in which `Male` and `male` are one label, under its commonest spelling. None where empty."""
+    """Text in which `Male` and `male.` are one label, under its commonest spelling. None where empty."""
     texts = as_text(cells)
     counts = texts.value_counts()
-    keys = {text: " ".join(text.casefold().replace("\u2019", "'").split()) for text in counts.index}
+    keys = {text: _label_key(text) for text in counts.index}
     preferred = sorted(keys, key=lambda text: (counts[text], not text.isupper(), text[:1].isupper(), text))
     spelling = {keys[text]: text for text in preferred}
     return texts.map({text: spelling[key] or None for text, key in keys.items()}).astype(object)
+
+
+def _label_key(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    return " ".join(plain.removesuffix(".").split()) or plain
 
 
 def parse_covariate(cells: pd.Series) -> pd.Series:

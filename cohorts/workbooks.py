@@ -23,7 +23,8 @@ from cohorts.problems import quoted
 Place = tuple[int, int]
 
 STYLES = "xl/styles.xml"
-FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[ />]")
+# The end of a formula that no value follows. It only spares most workbooks a walk through their XML.
+BARE_FORMULA = re.compile(rb"f(?:(?<=[/:]f)>|(?<=[<:]f)[^<>]*/>)(?!<(?:\w+:)?v>[^<])")
 
 
 def workbook_grid(path: Path, content: bytes, name: str | None, recognised: Recogniser) -> Grid:
@@ -110,17 +111,18 @@ def _padded_styles(archive: ZipFile) -> dict[str, int]:
 
 def _retyped_cells(xml: bytes, padded: Mapping[str, int]) -> Iterator[tuple[Place, str]]:
     """Whole numbers with the leading zeros that their style shows, and formulas that have no value yet."""
-    has_formulas = FORMULA_TAG.search(xml)
-    if not (padded or has_formulas):
+    uncalculated = BARE_FORMULA.search(xml)
+    if not (padded or uncalculated):
         return
     for place, cell in _xml_cells(xml):
-        if cell.get("t", "n") != "n" or not len(cell):
+        digits = padded.get(cell.get("s", "0"))
+        if not (digits or uncalculated) or cell.get("t", "n") != "n":
             continue
         space = cell.tag.removesuffix("c")
         value, formula = cell.findtext(f"{space}v"), cell.findtext(f"{space}f")
         if not value and formula is not None:
             yield place, f"={formula}"
-        elif value and (digits := padded.get(cell.get("s", "0"))) and float(value).is_integer():
+        elif value and digits and float(value).is_integer():
             yield place, _text(float(value)).zfill(digits)
 
 

@@ -62,8 +62,8 @@ def test_other_answers_are_errors(cell):
 def test_covariates_are_numbers_or_labels():
     assert parse_covariate(column("1,5", "2")).tolist() == [1.5, 2]
     assert parse_covariate(column("Yes", "no")).tolist() == [1, 0]
-    assert parse_covariate(column("Male", "male", "Male", "Female", "NA")).tolist() == [
-        *["Male"] * 3,
+    assert parse_covariate(column("Male", "male.", "Ｍale", "Male", "Female", "NA")).tolist() == [
+        *["Male"] * 4,
         "Female",
         None,
     ]
