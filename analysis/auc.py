@@ -187,10 +187,6 @@ def _newcombe_limit(sample: _Sample) -> float:
     return float(brentq(excess, 0, 1))
 
 
-def _notes(*notes: str) -> str:
-    return " ".join(note for note in notes if note)
-
-
 def _perfect(area: float) -> bool:
     return min(area, 1 - area) <= _ROUNDING
 
@@ -203,7 +199,7 @@ def auc(outcome: Column, score: Column, *, cluster: Column | None = None, fold: 
     values = _placements(sample, 0)
     area, variance = _mean(sample, values), _variance(sample, values)
     if math.isnan(variance):
-        return Auc(*counts, area, note=_notes(sample.note, _TOO_FEW))
+        return Auc(*counts, area, note=text.sentences(sample.note, _TOO_FEW))
     if variance == 0:
         return _without_spread(sample, area)
     margin = Z * math.sqrt(variance)
@@ -219,7 +215,9 @@ def _without_spread(sample: _Sample, area: float) -> Auc:
         area, limit = float(round(area)), _newcombe_limit(sample)
         low, high = (limit, 1.0) if area else (0.0, 1 - limit)
         why = "The outcomes do not overlap, so DeLong's interval has no width; Newcombe's is shown."
-    return Auc(sample.n, sample.events, area, 0.0, area, area, NAN, NAN, low, high, _notes(sample.note, why))
+    return Auc(
+        sample.n, sample.events, area, 0.0, area, area, NAN, NAN, low, high, text.sentences(sample.note, why)
+    )
 
 
 def paired_difference(
@@ -239,13 +237,15 @@ def paired_difference(
     variance = _variance(sample, [one - two for one, two in zip(ones, twos, strict=True)])
     known = (sample.n, sample.events, a, b, a - b, variance)
     if math.isnan(variance):
-        return AucDifference(*known, note=_notes(sample.note, _TOO_FEW))
+        return AucDifference(*known, note=text.sentences(sample.note, _TOO_FEW))
     if variance == 0 and abs(a - b) < _ROUNDING:
-        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=_notes(sample.note, _ALIKE))
+        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=text.sentences(sample.note, _ALIKE))
     if variance == 0:
-        return AucDifference(*known, note=_notes(sample.note, "No test: the difference has no variance."))
+        return AucDifference(
+            *known, note=text.sentences(sample.note, "No test: the difference has no variance.")
+        )
     error = math.sqrt(variance)
-    z, note = (a - b) / error, _notes(sample.note, _ONE_PERFECT if _perfect(a) or _perfect(b) else "")
+    z, note = (a - b) / error, text.sentences(sample.note, _ONE_PERFECT if _perfect(a) or _perfect(b) else "")
     return AucDifference(*known, a - b - Z * error, a - b + Z * error, z, two_sided(z), note=note)
 
 

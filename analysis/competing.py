@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from analysis import text
 from analysis.cox import TOLERANCE, hazard_design, head_sums, invert, tail_sums, unbounded_note
 from analysis.design import (
     NotEstimable,
@@ -16,6 +17,7 @@ from analysis.design import (
     patients_of,
     require_patients,
     sandwich,
+    shortfall,
     sparse_note,
 )
 from analysis.rows import NAN, Column, Z, floats, present
@@ -184,9 +186,11 @@ def fine_gray(
         bread, bounded = invert(information)
     except NotEstimable as reason:
         return Regression(*counts, note=str(reason))
-    covariance, beta = sandwich(model.residuals(beta) @ bread, patient), np.where(bounded, beta, np.nan)
+    influence = model.residuals(beta) @ bread
+    extra, raised = shortfall(design, influence, bread)
+    covariance, beta = sandwich(influence, patient) + extra, np.where(bounded, beta, np.nan)
     shown = [design.coefficient(column, beta, covariance) for term in terms for column in design.terms[term]]
     tests = [design.test(term, beta, covariance, NAN) for term in terms]
-    note = f"{unbounded_note(design, bounded)} {sparse_note(counts[1], len(beta))}".strip()
+    note = text.sentences(unbounded_note(design, bounded), raised, sparse_note(counts[1], len(beta)))
     method = "fine-gray" if patient is None else "fine-gray, clustered"
     return Regression(*counts, method, pd.DataFrame(shown), pd.DataFrame(tests), value, note)

@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from analysis import text
 from analysis.design import (
+    UNBOUNDED_SE,
     Design,
     NotEstimable,
     Regression,
@@ -24,14 +26,13 @@ from analysis.design import (
     patients_of,
     require_patients,
     sandwich,
+    shortfall,
     sparse_note,
 )
 from analysis.rows import NAN, binary, members
 from analysis.survival import durations, survival_before
 
 Transform = Literal["km", "rank", "identity"]
-# Of a coefficient per standard deviation. One that heads for infinity stops with an error far above this.
-UNBOUNDED_SE = 100
 TOLERANCE = 1e-9
 
 
@@ -194,15 +195,17 @@ def cox(
         ratios = {term: 2 * (value - fit(design.without(own))[1]) for term, own in design.terms.items()}
     except NotEstimable as reason:
         return Cox(len(t), int(e.sum()), note=str(reason))
+    raised = ""
     if patient is not None:
         influence = _score_residuals(sets, design.x, beta) @ covariance
-        covariance = sandwich(influence, patient)
+        extra, raised = shortfall(design, influence, covariance)
+        covariance = sandwich(influence, patient) + extra
         for term, own in design.terms.items():
             ratios[term] /= design_effect(influence[:, own], patient)
     check = _proportional_hazards(sets, design, beta, _time_scale(t, e, transform), bounded)
     beta = np.where(bounded, beta, np.nan)
     coefficients = pd.DataFrame([design.coefficient(column, beta, covariance) for column in design.labels])
     tests = pd.DataFrame([design.test(term, beta, covariance, ratio) for term, ratio in ratios.items()])
-    note = f"{unbounded_note(design, bounded)} {sparse_note(int(e.sum()), len(beta))}".strip()
+    note = text.sentences(unbounded_note(design, bounded), raised, sparse_note(int(e.sum()), len(beta)))
     method = "cox" if patient is None else "cox, clustered"
     return Cox(len(t), int(e.sum()), method, coefficients, tests, value, note, check)

@@ -15,7 +15,10 @@ from analysis.rows import NAN, Z, clusters, floats, two_sided
 
 MAX_LEVELS = 50
 EVENTS_PER_PARAMETER = 5
+# Of a coefficient per standard deviation. One that heads for infinity stops with an error far above this.
+UNBOUNDED_SE = 100
 _ALIASED = 1e-7
+_COLLAPSED = 0.5  # a sandwich variance, as a share of the model's own
 _MAX_STEPS, _MAX_HALVINGS = 300, 40
 
 Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
@@ -147,7 +150,8 @@ def build_design(
         if not new:
             others = text.listing([*strata, *(name for name in terms if name != label["term"])])
             raise NotEstimable(f"{label['term']} cannot be told apart from {others or 'a constant'}.")
-    x = np.column_stack([column for column, new in zip(columns, adds, strict=True) if new])
+    # Stored by column: arithmetic along rows of only a few values is several times slower.
+    x = np.array([column for column, new in zip(columns, adds, strict=True) if new]).T
     scale = np.r_[1, x[:, 1:].std(axis=0)]
     labels = dict(enumerate((label for _, label in named), start=x.shape[1] - len(named)))
     own = {name: [index for index, label in labels.items() if label["term"] == name] for name in terms}
@@ -177,6 +181,19 @@ def sandwich(influence: np.ndarray, patient: np.ndarray | None) -> np.ndarray:
     if patient is not None:
         influence = np.column_stack([np.bincount(patient, column) for column in influence.T])
     return influence.T @ influence
+
+
+def shortfall(design: Design, influence: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, str]:
+    """What to add to a sandwich where it has collapsed, and a note.
+
+    A level of a few rows fits them almost exactly, so its sandwich variance is near 0 and its p-value tiny.
+    That shows without clusters too, unlike the true gain from comparing rows within a patient.
+    """
+    own, robust = covariance.diagonal(), np.square(influence).sum(axis=0)
+    collapsed = (robust < _COLLAPSED * own) & (own < UNBOUNDED_SE**2)
+    names = text.listing(term for term, columns in design.terms.items() if collapsed[columns].any())
+    note = names and f"Too few rows decide the sandwich variance of {names}, so it is raised to the model's."
+    return np.diag((own - robust) * collapsed), note
 
 
 def design_effect(influence: np.ndarray, patient: np.ndarray | None) -> float:

@@ -13,7 +13,7 @@ from analysis.design import NotEstimable, maximise
 from analysis.rows import Z
 
 _MAX_STEPS = 80
-_EXACT_CURVATURE = 1e7
+_EXACT_CURVATURE = 1e7  # the most products of two columns that are worth holding in memory
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _state(x: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, np.ndarray, flo
     eta = x @ beta
     weight = special.expit(eta) * special.expit(-eta)
     root = np.linalg.cholesky((x.T * weight) @ x)
-    return eta, weight, float(np.log(root.diagonal()).sum()), x @ lapack.dtrtri(root, lower=1)[0].T
+    return eta, weight, float(np.log(root.diagonal()).sum()), (lapack.dtrtri(root, lower=1)[0] @ x.T).T
 
 
 def _penalised(x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -83,9 +83,8 @@ def _penalised(x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> tuple[float, n
     gradient = (y - p + leverage * (0.5 - p)) @ x
     if x.size * x.shape[1] <= _EXACT_CURVATURE:
         # Under separation the penalty does much of the bending, and steps that ignore that crawl.
-        cubic = (x.T * (weight * (1 - 2 * p))) @ (whitened[:, :, None] * whitened[:, None]).reshape(
-            len(x), -1
-        )
+        pairs = (whitened.T[:, None] * whitened.T).reshape(-1, len(x))
+        cubic = (x.T * (weight * (1 - 2 * p))) @ pairs.T
         exact = (x.T * (weight - leverage * (1 - 6 * weight) / 2)) @ x + cubic @ cubic.T / 2
         if lapack.dpotrf(exact)[1] == 0:
             return value, gradient, exact

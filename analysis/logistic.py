@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from analysis.design import (
     patients_of,
     require_patients,
     sandwich,
+    shortfall,
     sparse_note,
 )
 from analysis.firth import fit_firth
@@ -108,20 +110,18 @@ def logistic(
         require_patients(patient, design)
         shown = [column for column in design.labels if column or intercept]
         fit = None if firth else maximum_likelihood(design.x, y)
-        if fit is None:
-            coefficients, tests, value = _by_firth(design, y, shown, patient)
-            notes += [] if firth else ["The outcomes are separated, so Firth's method is used."]
-        else:
-            coefficients, tests, value = _by_likelihood(design, y, shown, patient, fit)
+        found = (
+            _by_firth(design, y, shown, patient)
+            if fit is None
+            else _by_likelihood(design, y, shown, patient, fit)
+        )
     except NotEstimable as reason:
         return Regression(len(rows), int(y.sum()), note=" ".join([*notes, str(reason)]))
-    notes.append(sparse_note(int(min(y.sum(), len(y) - y.sum())), design.x.shape[1] - 1))
-    method = ("firth" if fit is None else "logistic") + ("" if patient is None else ", clustered")
-    tables = pd.DataFrame(coefficients), pd.DataFrame(tests)
-    return Regression(len(rows), int(y.sum()), method, *tables, value, " ".join(notes).strip())
-
-
-_Fitted = tuple[list[dict[str, Any]], list[dict[str, Any]], float]
+    if fit is None and not firth:
+        notes.append("The outcomes are separated, so Firth's method is used.")
+    sparse = sparse_note(int(min(y.sum(), len(y) - y.sum())), design.x.shape[1] - 1)
+    method = found.method if patient is None else f"{found.method}, clustered"
+    return replace(found, method=method, note=text.sentences(*notes, found.note, sparse))
 
 
 def _influence(x: np.ndarray, y: np.ndarray, beta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -137,11 +137,13 @@ def clustered_covariance(influence: np.ndarray, patient: np.ndarray) -> np.ndarr
 
 def _by_likelihood(
     design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any
-) -> _Fitted:
+) -> Regression:
     x, beta, covariance = design.x, fit.params, fit.cov_params()
     value, influence = _log_likelihood(x, y, beta), _influence(x, y, beta, covariance)
+    note = ""
     if patient is not None:
-        covariance = clustered_covariance(influence, patient)
+        extra, note = shortfall(design, influence, covariance)
+        covariance = clustered_covariance(influence, patient) + extra
     tests = []
     for term, own in design.terms.items():
         rest = x[:, design.without(own)]
@@ -149,10 +151,11 @@ def _by_likelihood(
             raise NotEstimable(f"The model without {term} did not converge.")
         ratio = 2 * (value - _log_likelihood(rest, y, smaller.params))
         tests.append(design.test(term, beta, covariance, ratio / design_effect(influence[:, own], patient)))
-    return [design.coefficient(column, beta, covariance) for column in shown], tests, value
+    coefficients = pd.DataFrame([design.coefficient(column, beta, covariance) for column in shown])
+    return Regression(len(y), int(y.sum()), "logistic", coefficients, pd.DataFrame(tests), value, note)
 
 
-def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> _Fitted:
+def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> Regression:
     """Wald's test fails near separation, so limits and p-values come from the penalised likelihood."""
     fit = fit_firth(design.x, y)
     covariance = fit.covariance
@@ -169,4 +172,5 @@ def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarr
         test = design.test(term, fit.beta, covariance * inflation, fit.likelihood_ratio(own) / inflation)
         tests.append(test | {"p": test["p_likelihood_ratio"]})
     # The penalty depends on the columns' units, so undo their scaling.
-    return coefficients, tests, fit.value + float(np.log(design.scale).sum())
+    value = fit.value + float(np.log(design.scale).sum())
+    return Regression(len(y), int(y.sum()), "firth", pd.DataFrame(coefficients), pd.DataFrame(tests), value)

@@ -58,7 +58,7 @@ def roc_plot(
         look = {"color": colour(index), "linestyle": dashes(index), "linewidth": 2 if first else 1.2}
         handles += axes.plot(false[kept], true[kept], zorder=2 + first, **look)
     if point:
-        handles += axes.plot(*point[1:], "o", color=BLUE, markerfacecolor="white", markersize=7, zorder=4)
+        handles += axes.plot(*point[1:], "o", color=BLUE, mfc="white", markersize=7, zorder=4, clip_on=False)
         labels.append(point[0])
     axes.set_aspect("equal")
     axes.legend(handles, labels, loc="lower right", fontsize=7.5, frameon=True, edgecolor="none")

@@ -125,6 +125,12 @@ class Study:
     def scored(self) -> pd.DataFrame:
         return self.rows[self.rows[self.plan.score].notna()]
 
+    @cached_property
+    def patients_by_outcome(self) -> tuple[int, int]:
+        """How many scored patients have a row with the event, and how many a row without it."""
+        event, who = self.scored[self.plan.outcome] == 1, self.patients(self.scored)
+        return (event.sum(), (~event).sum()) if who is None else (who[event].nunique(), who[~event].nunique())
+
     @property
     def comparators(self) -> list[Predictor]:
         """Each comparator as it is: not cut, and not at an end of its range."""

@@ -127,6 +127,11 @@ def listing(items: Iterable[str], last: str = "and") -> str:
     return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
+def sentences(*parts: str) -> str:
+    """Those that are not empty, as one text."""
+    return " ".join(filter(None, parts))
+
+
 def cell(value: Any) -> str:
     """Any table cell as text."""
     if pd.api.types.is_scalar(value) and pd.isna(value):

@@ -135,7 +135,7 @@ def _ranking(comparison: Comparison, *, primary: bool) -> str:
 
 def _adjusted_sentence(comparison: Comparison) -> str:
     fit = beside(comparison, *comparison.study.plan.adjust)
-    finding = _ADDING[fit_finding(fit)].format(names=text.listing(comparison.study.plan.adjust))
+    finding = _ADDING[fit_finding(comparison, fit)].format(names=text.listing(comparison.study.plan.adjust))
     detail = f". {fit.note}" if fit.method == "not fitted" else f" ({text.p_phrase(fit.p_likelihood_ratio)})."
     return f"In one model with all the named columns, {_subject(comparison)} {finding}{detail}"
 
@@ -183,8 +183,16 @@ def _sample_warnings(comparison: Comparison) -> Iterator[str]:
         yield f"Left out of everything: {text.count(tally.sum(), study.plan.unit)}. Reasons: {reasons}."
     if "unscored" in comparison.tables:
         yield _unscored_warning(comparison)
-    if 0 < (fewest := min(own.events, own.n - own.events)) < FEW_EVENTS:
-        which = text.count(fewest, "event" if fewest == own.events else "non-event")
+    with_event, without = study.patients_by_outcome
+    # Several slides of one patient are one event, however many rows they fill.
+    fewest, which = min(
+        (own.events, text.count(own.events, "event")),
+        (own.n - own.events, text.count(own.n - own.events, "non-event")),
+        (with_event, f"{text.count(with_event, 'patient')} with the event"),
+        (without, f"{text.count(without, 'patient')} without the event"),
+        key=lambda pair: pair[0],
+    )
+    if 0 < fewest < FEW_EVENTS:
         yield f"With only {which}, intervals and p-values are rough, and may be too confident."
 
 

@@ -14,16 +14,16 @@ from analysis.tables.models import model_name
 FEWEST_FOR_A_CLAIM = 5
 
 
-def _finding(row: Any, effect: float, p: float) -> str:
+def _finding(comparison: Comparison, row: Any, effect: float, p: float) -> str:
     if math.isnan(p):
         return "untested"
-    if min(row.events, row.n - row.events) < FEWEST_FOR_A_CLAIM:
+    if min(row.events, row.n - row.events, *comparison.study.patients_by_outcome) < FEWEST_FOR_A_CLAIM:
         return "few"
     return "unclear" if p >= ALPHA else "up" if effect > 0 else "down"
 
 
-def fit_finding(fit: Any) -> str:
-    return _finding(fit, fit.log_ratio, fit.p_likelihood_ratio)
+def fit_finding(comparison: Comparison, fit: Any) -> str:
+    return _finding(comparison, fit, fit.log_ratio, fit.p_likelihood_ratio)
 
 
 def _verdict(comparison: Comparison, source: str, finding: Callable[[str], str]) -> str:
@@ -62,7 +62,7 @@ def beside(comparison: Comparison, *others: str) -> Any:
 
 def _ranks(comparison: Comparison, name: str) -> str:
     test = contrast(comparison, name)
-    finding = _finding(test, test.difference, test.p_holm)
+    finding = _finding(comparison, test, test.difference, test.p_holm)
     # A coin toss beats a comparator that points the wrong way, so that lead says nothing for the score.
     hollow = finding == "up" and test.auc_against < 0.5 and not comparison.headline.low > 0.5
     return "reversed" if hollow else finding
@@ -80,4 +80,4 @@ def ranking_verdict(comparison: Comparison, source: str) -> str:
 
 
 def adding_verdict(comparison: Comparison, source: str, *more: str) -> str:
-    return _verdict(comparison, source, lambda name: fit_finding(beside(comparison, name, *more)))
+    return _verdict(comparison, source, lambda name: fit_finding(comparison, beside(comparison, name, *more)))

@@ -111,6 +111,23 @@ def test_a_level_without_events_has_no_hazard_ratio_but_the_others_do(rows):
     assert fit.terms.p_likelihood_ratio[1] < 0.001
 
 
+def test_a_level_of_one_row_is_not_made_significant_by_the_sandwich(rows):
+    lone = rows.query("y == 1 and time == 2").index[0]
+    table = rows.assign(rare=rows.index == lone, id=rows.id.clip(1))
+    plain = cox(table, "time", "y", ["rare"]).coefficients.se[0]
+    for fit in (cox(table, "time", "y", ["rare"], cluster="id"), fine_gray(table, "time", "y", ["rare"])):
+        assert fit.coefficients.se[0] == pytest.approx(plain, rel=0.05)
+        assert "sandwich variance of rare" in fit.note
+
+
+def test_a_level_whose_two_rows_are_well_predicted_keeps_a_wide_odds_ratio(rows):
+    sure = [rows.x[rows.y == 1].idxmax(), rows.x[rows.y == 0].idxmin()]
+    table = rows.assign(rare=rows.index.isin(sure), id=rows.id.clip(1))
+    plain, clustered = (logistic(table, "y", ["x", "rare"], cluster=name) for name in (None, "id"))
+    assert clustered.coefficients.se[1] == pytest.approx(plain.coefficients.se[1], rel=0.05)
+    assert "sandwich variance of rare" in clustered.note
+
+
 def test_a_fading_effect_fails_the_proportional_hazards_check():
     rng = np.random.default_rng(0)
     x = np.arange(300) % 2

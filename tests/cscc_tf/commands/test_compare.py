@@ -164,6 +164,13 @@ def test_degenerate_tables_give_stated_results(table, undrawn, change, said):
         assert (own.note[own[column].isna()] != "").all()
 
 
+def test_many_slides_of_a_few_patients_are_still_few_events(staged):
+    rows = pd.concat([staged[staged.metastasis == 0], *[staged[staged.metastasis == 1].head(3)] * 8])
+    comparison = analyse(rows.reset_index(drop=True))
+    assert "one outcome is too rare" in answers(comparison)[0]
+    assert "only 3 patients with the event" in warnings(comparison)[0]
+
+
 def test_unscored_rows_without_a_fold_do_not_narrow_the_bounds(table):
     lost = table.index.isin(table.index[table.metastasis == 1][:30])
     rows = table[[*BARE, "fold"]].dropna()
