@@ -1,47 +1,60 @@
-"""python -m benchmarks grading_paper_size FOLDER: one epoch of `validate grade` on 718 bags of 2,000 tiles.
+"""One epoch of `validate grade` at the paper's 718 slides, as synthetic bags of 2,000 tiles, and at a tenth.
 
-It writes 13 GB of synthetic bags and cache, so it is not among the default benchmarks.
+The bags and their cache need 13 GB of disk while it runs.
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import cli
+from benchmarks.harness import Row, at_two_sizes, process
 from benchmarks.support.bags import tissue_features, write_cohort
 
+PAPER_GRADES = np.repeat(range(4), [150, 383, 108, 77])
+# The command line, with a clock around the training steps. It prints their seconds last.
+TIMED_CLI = """
+import time
+import cscc_tf
+from cscc_tf.cli.main import app
+from cscc_tf.grading.engine import Engine
 
-def main(work: Path) -> None:
-    cohort, grades = work / "cohort.csv", np.repeat(range(4), [150, 383, 108, 77])
-    if not cohort.exists():
-        write_cohort(
-            work, ((tissue_features(2000, 2048, n), grade, np.nan) for n, grade in enumerate(grades))
-        )
-    words = [
-        word
-        for value in ("epochs=1", "grade.members=1", f"cache={work / 'cache'}")
-        for word in ("--set", value)
+step, seconds = Engine.step, []
+
+def timed_step(*arguments, **options):
+    start = time.perf_counter()
+    loss = step(*arguments, **options)
+    seconds.append(time.perf_counter() - start)
+    return loss
+
+Engine.step = timed_step
+try:
+    app()
+finally:
+    print(sum(seconds))
+"""
+
+
+def study(work: Path, slides: int) -> list[Row]:
+    grades = PAPER_GRADES[np.arange(slides) * len(PAPER_GRADES) // slides]
+    size, out = f"{slides} bags of 2,000 tiles", work / str(slides)
+    with TemporaryDirectory(dir=work) as inputs:
+        bags = ((tissue_features(2000, 2048, n), grade, np.nan) for n, grade in enumerate(grades))
+        words = ["validate", "grade", write_cohort(Path(inputs), bags), "--split=holdout", "--out", out]
+        words += ["--overwrite", "--set=epochs=1", "--set=grade.members=1", f"--set=cache={inputs}/cache"]
+        whole = process(f"CLI: validate grade, {size}, cold cache", sys.executable, "-c", TIMED_CLI, *words)
+    timings = json.loads((out / "run.json").read_bytes())["timings"]
+    trained = (pd.read_csv(out / "splits.csv").role == "train").sum()
+    return [
+        whole.noting("one network, one epoch"),
+        Row(f"Of that, reading {size} and building their graphs", timings["encoding"]),
+        Row(f"Of that, one training epoch on {trained} bags", float(whole.note), note="with its tracing"),
     ]
-    row = cli(
-        "validate",
-        "validate",
-        "grade",
-        cohort,
-        "--split",
-        "holdout",
-        "--out",
-        work / "study",
-        "--overwrite",
-        *words,
-    )
-    timings = json.loads((work / "study" / "run.json").read_bytes())["timings"]
-    trained = (pd.read_csv(work / "study" / "splits.csv").role == "train").sum()
-    print(f"{row.seconds:.0f} s and {row.peak_mb:,.0f} MB in all; stages in seconds: {timings}")
-    print(f"`folds` is one epoch on {trained} slides, with its validation and the test.")
 
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute())
+def run(work: Path) -> list[Row]:
+    return at_two_sizes(partial(study, work), 72, len(PAPER_GRADES))

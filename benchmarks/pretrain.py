@@ -1,6 +1,8 @@
-"""A short DINO run of a small NesT on real colon tiles, probed by nearest neighbours before and after."""
+"""DINO with a small NesT on real colon tiles: its speed, and a nearest-neighbour probe before and after."""
 
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cscc_tf
-from benchmarks.harness import SHARED, Row, call, mosaic
+from benchmarks.harness import SHARED, Row, at_two_sizes, call, cli, mosaic
 
 IMAGES = SHARED / "data/tiles/ebhi_colon"
 SIDE, NEIGHBOURS = 64, 20
@@ -37,8 +39,28 @@ def probe(encoder: object, images: np.ndarray, labels: pd.Series, tested: np.nda
     return f"{balanced_accuracy_score(labels[tested], voters.predict(features[tested])):.3f}"
 
 
+def one_epoch(cohort: Path, work: Path, tenths: int) -> list[Row]:
+    """Pre-training on so many tenths of the patients, with a cold cache."""
+    table = pd.read_csv(cohort, dtype=str, keep_default_na=False)
+    table = table[pd.factorize(table.patient_id)[0] % 10 < tenths]
+    part = cohort.with_name(f"tenths-{tenths}.csv")
+    table.to_csv(part, index=False)
+    label, out = f"pretrain, one epoch of nest-micro on {len(table)} slides", work / "one-epoch"
+    with TemporaryDirectory(dir=work) as cache:
+        words = [f"--set={key}={value}" for key, value in (SETTINGS | {"epochs": 1, "cache": cache}).items()]
+        by_cli = cli(f"CLI: {label}", "pretrain", part, "--out", out, "--overwrite", *words)
+    with TemporaryDirectory(dir=work) as cache:
+        settings = cscc_tf.load_settings(None, SETTINGS | {"epochs": 1, "cache": cache})
+        by_python = call(
+            f"Python: {label}", partial(cscc_tf.pretrain, part, out=out, settings=settings, overwrite=True)
+        )
+    return [by_cli, by_python]
+
+
 def run(work: Path) -> list[Row]:
-    return [trained_and_probed(mosaic("cohort", work / "mosaic") / "cohort.csv", work / "encoder")]
+    cohort = mosaic("cohort", work / "mosaic") / "cohort.csv"
+    probed = trained_and_probed(cohort, work / "encoder")  # first, so that no Python row pays for the imports
+    return [*at_two_sizes(partial(one_epoch, cohort, work), 1, 10), probed]
 
 
 def trained_and_probed(cohort: Path, out: Path, epochs: int = 10) -> Row:
@@ -48,7 +70,7 @@ def trained_and_probed(cohort: Path, out: Path, epochs: int = 10) -> Row:
     from cscc_tf.networks.nest import NesT
     from cscc_tf.networks.pretraining import nest_encoder
 
-    settings = cscc_tf.load_settings(None, SETTINGS | {"epochs": epochs})
+    settings = cscc_tf.load_settings(None, SETTINGS | {"epochs": epochs, "cache": out.with_name("cache")})
     row = call(
         "pretrain, nest-micro, centres A-C of the mosaic cohort",
         lambda: cscc_tf.pretrain(cohort, out=out, test_centres=["D"], settings=settings, overwrite=True),

@@ -7,7 +7,8 @@ import h5py
 import numpy as np
 import pandas as pd
 
-GRADES = ("normal", "well", "moderate", "poor")
+from cohorts.schema import GRADES
+
 TILE = 256
 
 

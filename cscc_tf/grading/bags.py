@@ -81,6 +81,10 @@ def make_bag(
     return Bag(slide, features, xy, extent, len(values), mean, square, content.hexdigest(), **labels)
 
 
+def grades_of(bags: Sequence[Bag]) -> np.ndarray:
+    return np.array([bag.grade for bag in bags], int)
+
+
 def graph_of(options: GradeOptions) -> GraphOptions | None:
     """The graph that a model reads, if any."""
     if options.model == "patchgcn":

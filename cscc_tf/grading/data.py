@@ -53,6 +53,11 @@ class GradeData:
     source: FeatureSource
     cache: Path
 
+    @property
+    def key(self) -> str:
+        """Names the usable slides' content, so that a resumed study does not mix folds of other features."""
+        return digest([bag.key for bag in self.bags])
+
     def of(self, patients: Collection[str], options: GradeOptions) -> list[Bag]:
         """These patients' graded slides with their graphs, in an order independent of the table's."""
         wanted = set(patients)
@@ -120,8 +125,7 @@ def prepare(
 
 def prepare_training(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> GradeData:
     """`prepare` for the graded slides, refusing what no model could be trained on."""
-    graded = cohort[cohort.grade.notna()]
-    data = prepare(graded, settings, executor)
+    data = prepare(graded_rows(cohort), settings, executor)
     require_slides(data)
     refuse_copies(data)
     data.linked(data.bags, settings.grade, executor)  # here, the graphs are built by every worker at once
@@ -140,10 +144,15 @@ def require_slides(data: GradeData) -> None:
         raise InputError(f"No slide with a grade can be used. `cscc check` lists the problems.\n{reasons}")
 
 
+def graded_rows(cohort: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a grade. Each gets its tumour's thickness, which may be stated on a row that leaves."""
+    thickness = cohort.thickness_mm.groupby(cohort.tumour_id.to_numpy()).transform("first")
+    return cohort.assign(thickness_mm=thickness)[cohort.grade.notna()]
+
+
 def tumour_depths(cohort: pd.DataFrame) -> pd.Series:
-    """Each slide's depth target: its tumour's thickness, and NaN for a slide that shows no tumour."""
-    thickness = cohort.thickness_mm.astype(float)
-    return thickness.groupby(cohort.tumour_id.to_numpy()).transform("first").where(codes(cohort.grade) != 0)
+    """The depth target of each of the `graded_rows`: NaN for a slide that shows no tumour."""
+    return cohort.thickness_mm.astype(float).where(codes(cohort.grade) != 0)
 
 
 def _encode(

@@ -1,6 +1,6 @@
 """Training a grader on a fold's training and validation patients, and on nobody else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from cohorts.errors import InputError
-from cohorts.files import atomic
 from cohorts.schema import GRADES
 from cohorts.splits import Fold, inner_folds
 from cscc_tf.core.options.grade import GradeOptions
@@ -17,15 +16,15 @@ from cscc_tf.core.progress import progress
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading import selection
-from cscc_tf.grading.bags import PROBABILITIES, Bag
-from cscc_tf.grading.batches import draw_epoch, resident
+from cscc_tf.grading.bags import PROBABILITIES, Bag, grades_of
+from cscc_tf.grading.batches import resident
 from cscc_tf.grading.conformal import plausible_from
-from cscc_tf.grading.data import GradeData, tumour_depths
+from cscc_tf.grading.data import GradeData, graded_rows, tumour_depths
 from cscc_tf.grading.grader import Grader
+from cscc_tf.grading.member import Member, median_depth, train_member
+from cscc_tf.grading.metrics import codes
 
 EPOCHS, MEMBERS, PATIENCE = 60, 5, 10
-# Keeps a feature that is nearly constant in training from being blown up on a new slide.
-VARIANCE_FLOOR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +34,6 @@ class Fitted:
     """member, epoch, loss, validation_loss, validation_f1, kept."""
     held_out: pd.DataFrame
     """Each validation slide's probabilities, from a member that neither trained on it nor let it choose."""
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """One trained network, with its losses and its validation probabilities at each epoch."""
-
-    weights: list[np.ndarray]
-    losses: np.ndarray
-    probabilities: np.ndarray
 
 
 def resolved(settings: Settings) -> GradeOptions:
@@ -57,7 +47,7 @@ def resolved(settings: Settings) -> GradeOptions:
 
 def check_trainable(cohort: pd.DataFrame, options: GradeOptions) -> None:
     """Refuse training rows that cannot teach what is asked."""
-    graded = cohort[cohort.grade.notna()]
+    graded = graded_rows(cohort)
     if graded.grade.nunique() < 2:
         found = f"are all {graded.grade.iloc[0]}" if len(graded) else "have no grade"
         raise InputError(
@@ -87,13 +77,13 @@ def fit(data: GradeData, fold: Fold, settings: Settings, work: Path | None = Non
             key = digest(number, settings.seed, epochs, options, _content(train), _content(validation))
             path = None if work is None else work / f"member-{key}.npz"
             if path and path.exists():
-                member = _load(path)
+                member = Member.load(path)
                 advance(epochs)
             else:
                 rng = np.random.default_rng([settings.seed, number])
                 member = train_member(train, validation, options, epochs, rng, advance)
                 if path:
-                    _save(path, member)
+                    member.save(path)
             members.append(member.weights)
             histories.append(_history(member, validation, number))
             held_out.append(_held_out(member, validation, number))
@@ -112,63 +102,6 @@ def validation_groups(cohort: pd.DataFrame, fold: Fold, members: int, seed: int)
     return list(islice(cycle(groups), members))
 
 
-def train_member(
-    train: Sequence[Bag],
-    validation: Sequence[Bag],
-    options: GradeOptions,
-    epochs: int,
-    rng: np.random.Generator,
-    advance: Callable[[int], None] = lambda epochs: None,
-) -> Member:
-    """One network, with the weights of the epoch that does best on `validation`."""
-    from cscc_tf.grading.engine import engine_for
-
-    engine = engine_for(len(train[0].mean), options)
-    engine.restart(rng, *feature_scaling(train, bool(options.standardise)), median_depth(train) or 0.0)
-    grades, truth = _grades(train), _grades(validation)
-    losses, scores = [], np.empty((epochs, len(validation), len(GRADES)), np.float32)
-    for epoch in range(epochs):
-        batches = draw_epoch(grades, options.balance, options.batch_size, rng)
-        ranking = epoch >= options.ranking_start
-        steps = [
-            engine.step(
-                [train[i] for i in batch],
-                rate=options.learning_rate,
-                decay=options.weight_decay,
-                ranking=ranking,
-            )
-            for batch in batches
-        ]
-        losses.append(np.average(steps, weights=list(map(len, batches))))
-        scores[epoch] = np.reshape(
-            [found["probabilities"] for found in engine.outputs(validation)], scores.shape[1:]
-        )
-        if not np.isfinite(losses[-1]) or not np.isfinite(scores[epoch]).all():
-            raise InputError(f"Training diverged in epoch {epoch + 1}. Lower grade.learning_rate.")
-        so_far = scores[: epoch + 1]
-        if selection.best_epoch(so_far, truth) == epoch:
-            weights = engine.network.get_weights()
-        advance(1)
-        if options.patience and selection.epochs_without_gain(so_far, truth) >= options.patience:
-            break
-    advance(epochs - len(losses))
-    return Member(weights, np.array(losses), so_far)
-
-
-def feature_scaling(bags: Sequence[Bag], standardise: bool) -> tuple[np.ndarray, np.ndarray]:
-    """What to subtract from each feature, and what to multiply it by. Each slide counts equally."""
-    mean = np.array([bag.mean for bag in bags], np.float64).mean(axis=0)
-    variance = np.maximum(np.mean([bag.square for bag in bags], axis=0, dtype=np.float64) - mean**2, 0)
-    if not standardise or not variance.any():
-        return np.zeros_like(mean), np.ones_like(mean)
-    return mean, (variance + VARIANCE_FLOOR * variance.mean()) ** -0.5
-
-
-def median_depth(bags: Sequence[Bag]) -> float | None:
-    depths = [bag.depth for bag in bags if np.isfinite(bag.depth)]
-    return float(np.median(depths)) if depths else None
-
-
 def _calibrated(
     bags: Sequence[Bag],
     options: GradeOptions,
@@ -176,25 +109,18 @@ def _calibrated(
     history: pd.DataFrame,
     parts: list[pd.DataFrame],
 ) -> Fitted:
-    held_out = pd.concat([part for part in parts if len(part)] or parts[:1]).drop_duplicates(
-        "slide", ignore_index=True
-    )
-    true = held_out[PROBABILITIES].to_numpy()[
-        np.arange(len(held_out)), pd.Index(GRADES).get_indexer(held_out.grade)
-    ]
+    filled = [part for part in parts if len(part)] or parts[:1]
+    held_out = pd.concat(filled).drop_duplicates("slide", ignore_index=True)
+    true = held_out[PROBABILITIES].to_numpy()[np.arange(len(held_out)), codes(held_out.grade)]
     grader = Grader(
         options=options,
         members=members,
         plausible_from=plausible_from(true, held_out.patient_id.tolist(), options.coverage),
         calibration_patients=held_out.patient_id.nunique(),
-        learnt_grades=tuple(GRADES[grade] for grade in np.unique(_grades(bags))),
+        learnt_grades=tuple(GRADES[grade] for grade in np.unique(grades_of(bags))),
         median_depth=median_depth(bags),
     )
     return Fitted(grader, history, held_out)
-
-
-def _grades(bags: Sequence[Bag]) -> np.ndarray:
-    return np.array([bag.grade for bag in bags], int)
 
 
 def _content(bags: Sequence[Bag]) -> list:
@@ -202,7 +128,7 @@ def _content(bags: Sequence[Bag]) -> list:
 
 
 def _history(member: Member, validation: Sequence[Bag], number: int) -> pd.DataFrame:
-    truth, epoch = _grades(validation), np.arange(len(member.losses))
+    truth, epoch = grades_of(validation), np.arange(len(member.losses))
     f1, loss = selection.epoch_scores(member.probabilities, truth) if validation else (np.nan, np.nan)
     columns = {"member": number, "epoch": epoch + 1, "loss": member.losses, "validation_loss": loss}
     return pd.DataFrame(
@@ -211,7 +137,7 @@ def _history(member: Member, validation: Sequence[Bag], number: int) -> pd.DataF
 
 
 def _held_out(member: Member, validation: Sequence[Bag], number: int) -> pd.DataFrame:
-    truth, patients = _grades(validation), np.array([bag.patient for bag in validation], object)
+    truth, patients = grades_of(validation), np.array([bag.patient for bag in validation], object)
     probabilities = selection.held_out_probabilities(member.probabilities, truth, patients)
     names = np.array(GRADES, object)
     table = pd.DataFrame(
@@ -219,14 +145,3 @@ def _held_out(member: Member, validation: Sequence[Bag], number: int) -> pd.Data
     )
     table = table.assign(grade=names[truth], predicted=names[probabilities.argmax(axis=1)])
     return table.join(pd.DataFrame(probabilities, columns=PROBABILITIES))
-
-
-def _save(path: Path, member: Member) -> None:
-    with atomic(path) as partial:
-        np.savez(partial, *member.weights, losses=member.losses, probabilities=member.probabilities)
-
-
-def _load(path: Path) -> Member:
-    with np.load(path) as stored:
-        weights = [stored[f"arr_{index}"] for index in range(len(stored) - 2)]
-        return Member(weights, stored["losses"], stored["probabilities"])

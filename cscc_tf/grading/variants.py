@@ -43,8 +43,8 @@ VARIANTS = {name: Variant(MODEL_NAMES[name], {"model": name, "depth": False}) fo
     "learnt": _racr("Learnt", "learnt", ranking=False),
     "learnt_rank": _racr("Learnt + rank (RACR-MIL)", "learnt"),
     "learnt_rank_depth": _racr("Learnt + rank + depth", "learnt", depth=True),
-    "fixed_spatial": _racr("Fixed + rank, spatial links only", "fixed", links="spatial"),
-    "learnt_spatial": _racr("Learnt + rank, spatial links only", "learnt", links="spatial"),
+    "fixed_spatial": _racr("Fixed + rank (spatial links only)", "fixed", links="spatial"),
+    "learnt_spatial": _racr("Learnt + rank (spatial links only)", "learnt", links="spatial"),
 }
 REFERENCE = "learnt_rank"
 TABLES = {

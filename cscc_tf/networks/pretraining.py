@@ -47,7 +47,8 @@ def pretrain_nest(tiles: TileSet, spec: TileSpec, settings: Settings, work: Path
     if count_tiles(tiles) < 2:
         raise InputError("Pre-training needs at least two tissue tiles. Run `cscc check` on the cohort.")
     chosen = settings.model_dump(mode="json", include={"pretrain", "seed", "precision"})
-    checkpoint = Checkpoint(work, digest(tiles_identity(tiles), spec.model_dump(mode="json"), chosen, epochs))
+    content = tiles_identity(tiles, settings.cache_folder)
+    checkpoint = Checkpoint(work, digest(content, spec.model_dump(mode="json"), chosen, epochs))
     # Sharpened targets overflow float16, so GPUs without bfloat16 stay in float32.
     policy = devices.training_policy(settings.precision).replace("mixed_float16", "float32")
     strategy = devices.every_device()

@@ -41,7 +41,8 @@ def pretraining_report(
     if uniform or last.information < COLLAPSED_BELOW:
         report.warning(
             "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. "
-            "This encoder may be no better than random. Train for more epochs, with pretrain.head_norm=true."
+            "This encoder may be no better than random. Train for more epochs; a short run needs "
+            "`pretrain.centring=sinkhorn` and `pretrain.head_norm=true`."
         )
     report.fact("Loss", text.number(last.loss), f"{text.number(history.loss.iloc[0])} in the first epoch")
     report.fact("Information", text.number(last.information), "nats; near 0 is a collapse")

@@ -12,8 +12,8 @@ from cscc_tf.commands.common.inputs import load_cohort
 from cscc_tf.commands.common.study import Design, choose_variants, gather, run_folds
 from cscc_tf.commands.grade.fold import in_table_order, train_and_predict
 from cscc_tf.commands.grade.inputs import planned_study, refuse_bag_leaks
-from cscc_tf.core.executor import open_executor
-from cscc_tf.core.run import Result, open_run
+from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, prepare_training
 from cscc_tf.grading.training import check_trainable
@@ -49,19 +49,11 @@ def ablate_grade(
         }
         if only and skipped:
             raise InputError("\n".join(f"--only {name}: {why}" for name, why in skipped.items()))
-        found = {}
-        for name in (name for name in names if name not in skipped):
-            own = VARIANTS[name].apply(settings)
-            with run.timed(name):
-                data.linked(data.bags, own.grade, executor)
-                results = run_folds(
-                    partial(train_and_predict, data, own),
-                    folds,
-                    run.work / name,
-                    executor,
-                    VARIANTS[name].label,
-                )
-            found[name] = in_table_order(gather(results, folds, "predictions"), data.cohort)
+        found = {
+            name: _predictions(name, data, folds, run, executor, settings)
+            for name in names
+            if name not in skipped
+        }
         run.table(
             "predictions", pd.concat(found, names=["variant", None]).reset_index(0).reset_index(drop=True)
         )
@@ -71,6 +63,17 @@ def ablate_grade(
         report.write(run.out, xlsx=settings.statistics.xlsx)
         run.tables.update(report.tables)
         return run.finish("\n".join([*report.answers, *report.warnings]))
+
+
+def _predictions(
+    name: str, data: GradeData, folds: Sequence[Fold], run: Run, executor: Executor, settings: Settings
+) -> pd.DataFrame:
+    variant = VARIANTS[name]
+    own, work = variant.apply(settings), run.work / data.key / name
+    with run.timed(name):
+        data.linked(data.bags, own.grade, executor)
+        results = run_folds(partial(train_and_predict, data, own), folds, work, executor, variant.label)
+    return in_table_order(gather(results, folds, "predictions"), data.cohort)
 
 
 def _obstacle(data: GradeData, folds: Sequence[Fold], settings: Settings) -> str:

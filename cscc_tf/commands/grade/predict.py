@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from cscc_tf.commands.common.inputs import fingerprints_of, overridden_scales, prediction_inputs
+from cscc_tf.commands.common.overruled import overruled_settings
 from cscc_tf.commands.grade.export import export_bags
 from cscc_tf.commands.grade.inputs import slide_hashes
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.run import Result, open_run
-from cscc_tf.core.settings import Settings
+from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.grading.data import prepare
 from cscc_tf.grading.grader import unfamiliar
 from cscc_tf.grading.model import GradeModel
@@ -52,15 +53,5 @@ def predict_grade(
 
 def ignored_settings(model: GradeModel, settings: Settings) -> list[str]:
     """Settings that contradict the model, which always wins."""
-    own = settings.grade.model_dump(include=settings.grade.model_fields_set & {"model", "coverage"})
-    pairs = {f"grade.{name}": (asked, getattr(model.grader.options, name)) for name, asked in own.items()}
-    if spec := model.source.spec:
-        pairs |= {
-            "tile.size": (settings.tile.size, spec.size),
-            "stain.method": (settings.stain.method, spec.stain.method),
-        }
-    return [
-        f"{key}={asked} was not applied: the model was made with {used}."
-        for key, (asked, used) in pairs.items()
-        if asked is not None and asked != used
-    ]
+    made_with = flatten({"grade": model.grader.options.model_dump(exclude={"export_bags"})})
+    return overruled_settings(settings, model.source.spec, made_with)

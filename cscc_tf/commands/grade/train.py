@@ -1,6 +1,6 @@
 """`cscc train grade`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cohorts.errors import InputError
@@ -10,7 +10,7 @@ from cscc_tf.commands.grade.inputs import checked_fingerprints, training_hashes
 from cscc_tf.core.executor import open_executor
 from cscc_tf.core.run import Result, digest, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.data import prepare_training
+from cscc_tf.grading.data import GradeData, prepare_training
 from cscc_tf.grading.grader import learn_familiarity
 from cscc_tf.grading.model import GradeModel
 from cscc_tf.grading.training import check_trainable, fit
@@ -49,15 +49,7 @@ def train_grade(
         run.exclusions.update(data.excluded)
         with run.timed("training"):
             fitted = fit(data, chosen, settings, run.work)
-        if data.source.encoder:
-            seen = seen_in_training(data.cohort, data.cohort.fingerprint, settings)
-        else:  # a later table may name these patients' bags, or their slides
-            seen = seen_in_training(
-                data.cohort, data.cohort.fingerprint, settings.updated({"pretrained": False})
-            )
-            seen |= Seen.of(
-                data.cohort[data.cohort.slide.isin(fingerprints)], fingerprints, settings.table.name
-            )
+        seen = _seen(data, fingerprints, settings)
         model = GradeModel(fitted.grader, data.source, learn_familiarity(data.bags), seen)
         report = training_report(model, fitted, data, settings)
         run.table("history", fitted.history)
@@ -65,3 +57,12 @@ def train_grade(
         report.write(run.out)
         model.save(run.out)
         return run.finish("\n".join([report.answers[0], *report.warnings, f"Model: {out}"]))
+
+
+def _seen(data: GradeData, fingerprints: Mapping[str, str], settings: Settings) -> Seen:
+    rows = data.cohort
+    if data.source.encoder:
+        return seen_in_training(rows, rows.fingerprint, settings)
+    # `backbone` played no part in ready-made bags. A later table may name those bags, or their slides.
+    of_bags = seen_in_training(rows, rows.fingerprint, settings.updated({"pretrained": False}))
+    return of_bags | Seen.of(rows[rows.slide.isin(fingerprints)], fingerprints, settings.table.name)

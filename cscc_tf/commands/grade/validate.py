@@ -18,10 +18,19 @@ from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.data import GradeData, prepare, prepare_training, refuse_copies, require_slides
+from cscc_tf.grading.data import (
+    GradeData,
+    graded_rows,
+    prepare,
+    prepare_training,
+    refuse_copies,
+    require_slides,
+)
 from cscc_tf.grading.model import GradeModel
 from cscc_tf.grading.training import resolved
 from cscc_tf.reports.grade.study import GradeStudy, study_report
+
+FROZEN = "applying it, frozen, to patients it has not seen"
 
 
 def validate_grade(
@@ -50,13 +59,12 @@ def validate_grade(
                 data = prepare_training(table, settings, executor)
             refuse_bag_leaks(data, folds, settings)
             with run.timed("folds"):
-                results = run_folds(partial(train_and_test, data, settings, tune), folds, run.work, executor)
+                results = run_folds(
+                    partial(train_and_test, data, settings, tune), folds, run.work / data.key, executor
+                )
         tables = _write_tables(run, data, folds, results, settings)
-        return _finish(
-            run,
-            GradeStudy(cohort, table, data, folds, tables, resolved(settings), design.describe(settings)),
-            settings,
-        )
+        study = GradeStudy(cohort, table, data, folds, tables, resolved(settings), design.describe(settings))
+        return _finish(run, study, settings)
 
 
 def _validate_frozen(
@@ -71,7 +79,7 @@ def _validate_frozen(
     trained, fold = GradeModel.load(model), frozen_fold(table, design)
     fingerprints = checked_fingerprints(table, settings)
     refuse_seen(trained.seen, table, fingerprints, settings, test=fold.test)
-    rows = table[table.patient_id.isin(fold.test) & table.grade.notna()]
+    rows = graded_rows(table[table.patient_id.isin(fold.test)])
     inputs = design.inputs | slide_hashes(rows, fingerprints) | {"cohort": cohort, "model": model / RECORD}
     with open_run(out, "validate grade", settings, inputs, overwrite=overwrite) as run:
         with run.timed("encoding"), open_executor(settings) as executor:
@@ -83,15 +91,7 @@ def _validate_frozen(
         with run.timed("grading"):
             results = [tested(trained.grader, trained.familiarity, data, fold)]
         tables = _write_tables(run, data, [fold], results, settings)
-        study = GradeStudy(
-            cohort,
-            table,
-            data,
-            [fold],
-            tables,
-            trained.grader.options,
-            "applying it, frozen, to patients it has not seen",
-        )
+        study = GradeStudy(cohort, table, data, [fold], tables, trained.grader.options, FROZEN)
         return _finish(run, study, settings, ignored_settings(trained, settings))
 
 

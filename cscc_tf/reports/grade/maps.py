@@ -1,9 +1,10 @@
 """Attention and tile grades, drawn over the slide and compared with its outlines."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,18 +40,21 @@ MEASURES = {
 }
 
 
-def drawable(
-    cohort: pd.DataFrame, tiles: pd.DataFrame
-) -> Iterator[tuple[dict[str, Any], SlideSource, pd.DataFrame]]:
-    """The rows that have both a slide and placed tiles, with those."""
+class Placed(NamedTuple):
+    """A row of the cohort that has both a slide and the positions of its tiles."""
+
+    row: dict[str, Any]
+    source: SlideSource
+    tiles: pd.DataFrame
+
+
+def drawable(cohort: pd.DataFrame, tiles: pd.DataFrame) -> Iterator[Placed]:
     positions = tiles.groupby("slide").indices
     for row, source in zip(cohort.to_dict("records"), slide_sources(cohort), strict=True):
-        if (
-            source.path
-            and row["slide"] in positions
-            and (own := tiles.iloc[positions[row["slide"]]]).x.notna().all()
-        ):
-            yield row, source, own
+        if source.path and row["slide"] in positions:
+            own = tiles.iloc[positions[row["slide"]]]
+            if own.x.notna().all():
+                yield Placed(row, source, own)
 
 
 def tile_grades(tiles: pd.DataFrame) -> np.ndarray | None:
@@ -108,9 +112,7 @@ def add_localisation(report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, 
     """Scores of the tumour slides that have outlines."""
     outlined = cohort[cohort.annotation_path.notna() & (cohort.grade != GRADES[0])]
     with ThreadPoolExecutor(available_threads()) as pool:
-        table = pd.DataFrame(
-            pool.map(lambda item: _localise(item[0], item[1], item[2], settings), drawable(outlined, tiles))
-        )
+        table = pd.DataFrame(pool.map(partial(_localise, settings), drawable(outlined, tiles)))
     if table.empty:
         return
     section, scores = report.section("Attention against the outlines"), table.reindex(columns=list(MEASURES))
@@ -125,7 +127,7 @@ def add_localisation(report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, 
     )
     section.note(
         "Outlines played no part in training. Attention that is spread evenly has the same share as the "
-        "tiles."
+        "tiles. Slides with incomplete outlines have no shares and no AUC."
     )
     if unusable := int((table.problem != "").sum()):
         section.warning(
@@ -133,21 +135,12 @@ def add_localisation(report: Report, tiles: pd.DataFrame, cohort: pd.DataFrame, 
         )
 
 
-def _localise(
-    row: Mapping[str, Any], source: SlideSource, tiles: pd.DataFrame, settings: Settings
-) -> dict[str, Any]:
+def _localise(settings: Settings, placed: Placed) -> dict[str, Any]:
+    row, source, tiles = placed
     try:
         with open_slide(source) as slide:
-            arguments = (
-                row["annotation_path"],
-                slide,
-                _grid(tiles),
-                settings.outlines,
-                row["annotation_complete"],
-            )
-            scores = localisation(
-                tiles.attention.to_numpy(), label_tiles(*arguments), grade_tiles(*arguments)
-            )
+            where = row["annotation_path"], slide, _grid(tiles), settings.outlines, row["annotation_complete"]
+            scores = localisation(tiles.attention.to_numpy(), label_tiles(*where), grade_tiles(*where))
     except InputError as error:
         return {"slide": row["slide"], "problem": str(error)}
     return {"slide": row["slide"], **scores, "problem": ""}

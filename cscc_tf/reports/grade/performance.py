@@ -1,5 +1,8 @@
 """Report sections on how well slides were graded, and on how sure the model was."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -48,60 +51,73 @@ def limits(resampled: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def rounded(table: pd.DataFrame, headers: Mapping[str, str]) -> pd.DataFrame:
+    """The columns that `headers` renames, as text with three decimals."""
+    return (
+        table[list(headers)].map(partial(text.number, digits=3), na_action="ignore").rename(columns=headers)
+    )
+
+
 def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> None:
     """The first screen's figures and their section."""
     folds = metrics.by_group(predictions, "fold")
     values = folds.drop(columns=["fold", "n"])
     summary = pd.DataFrame({"mean": values.mean(), "sd": values.std(), "folds": values.count()})
     summary["pooled"] = pd.Series(metrics.summarise(predictions)).drop(["auc", "auc_tumours"])
-    mean, over = summary["mean"], f"mean of {len(folds)} folds" if len(folds) > 1 else "on the test slides"
-    low, high = limits(metrics.resampled_f1(predictions, seed))
+    _add_headline(report, predictions, summary["mean"], seed)
+    section = report.section("Grading performance")
+    counts = metrics.confusion(metrics.codes(predictions.grade), metrics.codes(predictions.predicted))
+    section.figure(plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row.")
+    named = pd.DataFrame(counts, pd.Index(GRADES, name="grade"), GRADES).add_prefix("predicted_")
+    report.data("confusion", named.reset_index())
+    _add_metrics(section, summary, several_folds=len(folds) > 1)
+    _by_group(section, folds, "fold", "folds")
+    if predictions.centre.nunique() > 1:
+        _by_group(section, _by_centre(predictions), "centre", "centres")
+    lacking = folds[[grade for grade in GRADES if (predictions.grade == grade).any()]].isna()
+    if lacking.any(axis=None):
+        report.warning(
+            f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide graded "
+            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer grades: "
+            f"compare the pooled macro F1, {text.number(summary.pooled.f1)}."
+        )
+
+
+def _add_headline(report: Report, predictions: pd.DataFrame, mean: pd.Series, seed: int) -> None:
+    folds = predictions.fold.nunique()
+    over = f"mean of {folds} folds" if folds > 1 else "on the test slides"
+    interval = text.limits(*limits(metrics.resampled_f1(predictions, seed)))
     right = share(predictions.grade == predictions.predicted, cluster=predictions.patient_id)
     report.answer(
-        f"Macro F1 was {text.number(mean.f1)} (95% CI {text.number(low)} to {text.number(high)}; {over}), "
+        f"Macro F1 was {text.number(mean.f1)} ({interval}; {over}), "
         f"and {right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right "
         "grade."
     )
-    report.fact("Macro F1", text.number(mean.f1), f"95% CI {text.number(low)} to {text.number(high)}")
+    report.fact("Macro F1", text.number(mean.f1), interval)
     report.fact("Weighted kappa", text.number(mean.kappa), over)
     report.fact("AUC, moderate or poor", text.number(mean.auc), over)
-
     if (errors := right.n - right.x) < FEWEST_ERRORS:
         report.warning(
             f"With {text.count(errors, 'error')} to resample, the interval of macro F1 is too narrow. Go by "
             f"accuracy: {text.percent_interval(right.estimate, right.low, right.high)}."
         )
 
-    section = report.section("Grading performance")
-    counts = metrics.confusion(metrics.codes(predictions.grade), metrics.codes(predictions.predicted))
-    section.figure(plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row.")
-    named = pd.DataFrame(counts, pd.Index(GRADES, name="grade"), GRADES).add_prefix("predicted_")
-    report.data("confusion", named.reset_index())
-    shown = pd.DataFrame({"Metric": summary.index.map(LABELS), "Value": [text.number(v, 3) for v in mean]})
-    if len(folds) > 1:
-        shown = shown.rename(columns={"Value": "Mean over folds"})
-        shown["SD"], shown["Pooled"] = (
-            summary[name].map("{:.3f}".format, na_action="ignore").to_numpy() for name in ("sd", "pooled")
-        )
-        shown["Folds"] = summary.folds.to_numpy()
+
+def _add_metrics(section: Section, summary: pd.DataFrame, several_folds: bool) -> None:
+    headers = (
+        {"mean": "Mean over folds", "sd": "SD", "pooled": "Pooled"} if several_folds else {"mean": "Value"}
+    )
+    shown = rounded(summary, headers).assign(**({"Folds": summary.folds} if several_folds else {}))
     section.table(
-        shown, "Metrics on the test slides.", name="metrics", data=summary.rename_axis("metric").reset_index()
+        shown.rename(index=LABELS).reset_index(names="Metric"),
+        "Metrics on the test slides.",
+        name="metrics",
+        data=summary.reset_index(names="metric"),
     )
     section.note(
         "Macro means are over the grades that occur among a fold's test slides. AUCs are not pooled, since "
         f"each fold has its own model. {INTERVAL_NOTE}"
     )
-    _by_group(section, folds, "fold", "folds")
-    if predictions.centre.nunique() > 1:
-        _by_group(section, _by_centre(predictions), "centre", "centres")
-    if (lacking := folds[list(GRADES)].isna()[[g for g in GRADES if (predictions.grade == g).any()]]).any(
-        axis=None
-    ):
-        report.warning(
-            f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide graded "
-            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer grades: "
-            f"compare the pooled macro F1, {text.number(summary.pooled.f1)}."
-        )
 
 
 def _by_centre(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -129,8 +145,8 @@ def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> 
 
 
 def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) -> None:
-    held = metrics.covered(predictions)
-    covered, size = share(held, cluster=predictions.patient_id), predictions.set_size.mean()
+    covered = share(metrics.covered(predictions), cluster=predictions.patient_id)
+    size = predictions.set_size.mean()
     report.answer(
         f"The {text.percent(coverage)} sets of plausible grades held the true one for "
         f"{text.percent(covered.estimate)} of slides, with {size:.2f} grades on average."
@@ -145,6 +161,12 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
         "Each slide has a set of plausible grades, calibrated on patients held out of training. The stated "
         "rate holds on average, for patients like those. It need not hold for each grade, or at a new centre."
     )
+    _add_sets_by_grade(report, section, predictions, coverage)
+    _add_referral(report, section, predictions)
+
+
+def _add_sets_by_grade(report: Report, section: Section, predictions: pd.DataFrame, coverage: float) -> None:
+    held = metrics.covered(predictions)
     groups = {"all": np.ones(len(held), bool)} | {g: (predictions.grade == g).to_numpy() for g in GRADES}
     shares = {
         name: share(held[own], cluster=predictions.patient_id[own])
@@ -171,16 +193,20 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
     )
     section.table(shown, "Coverage and size of the grade sets.", name="grade_sets", data=sets)
 
+
+def _add_referral(report: Report, section: Section, predictions: pd.DataFrame) -> None:
+    """How much better the model does without its least certain slides, and without unfamiliar ones."""
     aside = metrics.accuracy_when_setting_aside(predictions)
     caption = "Accuracy, with its 95% interval, as the slides with the lowest top probability are set aside."
     section.figure(plots.set_aside_plot(aside), "set_aside", caption)
     report.data("set_aside", aside)
     if (flagged := predictions.unfamiliar != "").any():
         right = predictions.grade == predictions.predicted
+        rest = "" if flagged.all() else f" and {text.percent(right[~flagged].mean())} on the rest"
         section.paragraph(
             f"{text.count(int(flagged.sum()), 'slide')} ({text.percent(flagged.mean())}) looked unlike the "
             f"training slides; predictions.csv says why. Accuracy was {text.percent(right[flagged].mean())} "
-            f"on these and {text.percent(right[~flagged].mean())} on the rest."
+            f"on these{rest}."
         )
 
 

@@ -1,7 +1,5 @@
 """The figures of the grading reports."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,6 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from analysis import text
 from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, styled
 from cohorts.schema import GRADES
+from cscc_tf.grading.variants import VARIANTS
 
 
 @styled
@@ -88,13 +87,14 @@ def depth_by_grade_plot(tumours: pd.DataFrame) -> Figure:
 
 
 @styled
-def ablation_plot(labels: Sequence[str], table: pd.DataFrame, folds: Sequence[np.ndarray]) -> Figure:
-    figure, axes = new_figure(5.6, 0.8 + 0.24 * len(labels))
-    for row, values in enumerate(folds):
-        axes.plot(values, np.full(len(values), row), "|", color=GREY)
-    axes.hlines(range(len(labels)), table.f1_low, table.f1_high, color=BLUE)
-    axes.plot(table.f1, range(len(labels)), "o", color=BLUE)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="Macro F1", ylim=(len(labels) - 0.5, -0.5))
+def ablation_plot(summary: pd.DataFrame, folds: pd.DataFrame) -> Figure:
+    figure, axes = new_figure(6.4, 0.8 + 0.24 * len(summary))
+    variants, rows = pd.Index(summary.variant), range(len(summary))
+    axes.axvline(summary.f1[variants == summary.against].item(), color=GREY, linestyle="--", linewidth=0.8)
+    axes.plot(folds.f1, variants.get_indexer(folds.variant) + 0.28, "|", color=GREY)
+    axes.hlines(rows, summary.f1_low, summary.f1_high, color=BLUE)
+    axes.plot(summary.f1, rows, "o", color=BLUE)
+    axes.set_yticks(rows, [VARIANTS[name].label for name in variants])
+    axes.set(xlabel="Macro F1", ylim=(len(summary) - 0.4, -0.5))
     axes.grid(axis="x")
     return figure

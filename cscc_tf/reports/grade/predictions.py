@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -19,10 +20,10 @@ from cscc_tf.grading.grader import Grader
 from cscc_tf.grading.localisation import heat
 from cscc_tf.grading.model import GradeModel
 from cscc_tf.grading.variants import describe
-from cscc_tf.reports.grade.maps import COLOURS, MAP_NOTE, drawable, slide_maps, tile_grades
+from cscc_tf.reports.grade.maps import COLOURS, MAP_NOTE, Placed, drawable, slide_maps, tile_grades
 from cscc_tf.reports.maps import qupath
 from cscc_tf.reports.names import file_stems
-from cscc_tf.slides.reader import SlideSource, open_slide
+from cscc_tf.slides.reader import open_slide
 
 
 def grader_cautions(grader: Grader) -> list[str]:
@@ -56,39 +57,22 @@ def prediction_report(
     report.answer(f"{text.count(len(slides), 'slide')} graded: {listed}.")
     for grade in GRADES:
         report.fact(grade.capitalize(), f"{calls.get(grade, 0):,}")
-    flags = {
-        "could not be used": len(excluded),
-        "looked unlike the training slides, which makes the grade less reliable": (
-            slides.unfamiliar != ""
-        ).sum(),
-        "came from training patients, and cannot show how good the model is": slides.seen_in_training.sum(),
-    }
-    counted = [f"{text.count(int(count), 'slide')} {words}." for words, count in flags.items() if count]
-    for caution in (*counted, *grader_cautions(model.grader)):
+    for caution in (*_slide_cautions(slides, len(excluded)), *grader_cautions(model.grader)):
         report.warning(caution)
-
     stems, inline = file_stems(slides.slide), set(slides.slide.head(settings.report.inline_tumours))
-
-    def draw(item: tuple[dict, SlideSource, pd.DataFrame]) -> tuple[str, list[Picture] | None]:
-        name = item[0]["slide"]
-        pictures = _write_maps(name, *item[1:], stems[name], settings, out)
-        return name, pictures and (pictures if name in inline else pictures[:0])
-
+    links, pictures = {}, []
     with ThreadPoolExecutor(available_threads()) as pool:
-        maps = {
-            name: pictures
-            for name, pictures in pool.map(draw, drawable(data.cohort, tiles))
-            if pictures is not None
-        }
+        for name, maps in pool.map(partial(_write_maps, stems, settings, out), drawable(data.cohort, tiles)):
+            if maps:
+                links[name] = Link(name, f"heatmaps/{stems[name]}-attention.{maps[0].kind}")
+            pictures += maps if name in inline else []
     section = report.section("Slides")
-    section.table(
-        _shown(slides, {name: stems[name] for name in maps}), "All are in slides.csv.", max_rows=2000
-    )
+    section.table(_shown(slides, links), "All are in slides.csv.", max_rows=2000)
     section.note(
         f"The plausible grades hold the true one for about {text.percent(model.grader.options.coverage)} of "
         "slides like the training slides. A slide with more than one deserves a second look."
     )
-    if pictures := [picture for own in maps.values() for picture in own]:
+    if pictures:
         section = report.section("Where the model looked")
         section.gallery(pictures, "Every slide's maps are in heatmaps/, and its tiles in qupath/.", width=340)
         section.note(MAP_NOTE)
@@ -97,18 +81,30 @@ def prediction_report(
     return report
 
 
+def _slide_cautions(slides: pd.DataFrame, excluded: int) -> list[str]:
+    unfamiliar, seen = int((slides.unfamiliar != "").sum()), int(slides.seen_in_training.sum())
+    counts = {
+        "could not be used": excluded,
+        "looked unlike the training slides, which makes the grade less reliable": unfamiliar,
+        "came from training patients, and cannot show how good the model is": seen,
+    }
+    return [f"{text.count(count, 'slide')} {words}." for words, count in counts.items() if count]
+
+
 def _write_maps(
-    name: str, source: SlideSource, tiles: pd.DataFrame, stem: str, settings: Settings, out: Path
-) -> list[Picture] | None:
+    stems: Mapping[str, str], settings: Settings, out: Path, placed: Placed
+) -> tuple[str, list[Picture]]:
+    row, source, tiles = placed
+    name, stem = row["slide"], stems[row["slide"]]
     try:
         with open_slide(source) as slide:
             pictures = slide_maps(slide, tiles, name, settings.report)
             offset = (0, 0) if settings.outlines.origin == "full" else slide.offset
     except InputError:  # a ready-made bag is graded even if its slide cannot be read
-        return None
+        return name, []
     for kind, picture in pictures.items():
-        with atomic(out / "heatmaps" / f"{stem}-{kind}.{picture.kind}") as partial:
-            partial.write_bytes(picture.content)
+        with atomic(out / "heatmaps" / f"{stem}-{kind}.{picture.kind}") as temporary:
+            temporary.write_bytes(picture.content)
     grades, measures = tile_grades(tiles), {"attention": heat(tiles.attention.to_numpy())}
     qupath.write_tiles(
         out / qupath.FOLDER / f"{stem}.geojson",
@@ -119,14 +115,11 @@ def _write_maps(
         ["tissue"] * len(tiles) if grades is None else grades.tolist(),
         COLOURS | {"tissue": "#7b8794"},
     )
-    return list(pictures.values())
+    return name, list(pictures.values())
 
 
-def _shown(slides: pd.DataFrame, stems: Mapping[str, str]) -> pd.DataFrame:
-    names = [
-        Link(name, f"heatmaps/{stems[name]}-attention.jpg") if name in stems else name
-        for name in slides.slide
-    ]
+def _shown(slides: pd.DataFrame, links: Mapping[str, Link]) -> pd.DataFrame:
+    names = [links.get(name, name) for name in slides.slide]
     table = pd.DataFrame(
         {"Slide": names, "Grade": slides.grade, "Plausible": [s.replace("|", ", ") for s in slides.grade_set]}
     )

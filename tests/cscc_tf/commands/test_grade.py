@@ -148,6 +148,24 @@ def test_predict_excludes_wrong_bags_and_flags_strange_ones(bags, model, tmp_pat
     assert read(tmp_path / "none" / "slides.csv").empty
 
 
+def test_a_thickness_on_an_ungraded_row_holds_for_its_tumour(bags, model, tmp_path):
+    def move_thickness(table):
+        graded = table[(table.centre == "C") & (table.thickness_mm != "")]
+        spare = graded.assign(
+            grade="", features=table.features[table.centre == "A"].to_numpy()[: len(graded)]
+        )
+        return pd.concat([graded.assign(thickness_mm=""), spare])
+
+    table = edited(bags, "moved.csv", move_thickness)
+    other = cscc_tf.load_settings(None, {"grade.edges": "fixed"})
+    result = cscc_tf.validate("grade", table, out=tmp_path, model=model, settings=other)
+    assert (
+        result.tables["predictions"].thickness_mm.tolist()
+        == pd.read_csv(table).thickness_mm.dropna().tolist()
+    )
+    assert "grade.edges=fixed was not applied" in result.summary
+
+
 def test_a_damaged_model_is_refused(bags, model, tmp_path):
     shutil.copytree(model, tmp_path / "model")
     shutil.copy(model / "grader-1.keras", tmp_path / "model" / "grader-2.keras")
