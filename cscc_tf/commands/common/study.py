@@ -13,7 +13,15 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import atomic, write_json
-from cohorts.splits import METHODS, Fold, check_folds, make_folds, read_splits, training_fold
+from cohorts.splits import (
+    METHODS,
+    Fold,
+    check_folds,
+    make_folds,
+    read_splits,
+    read_test_patients,
+    training_fold,
+)
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
@@ -104,7 +112,7 @@ def frozen_fold(cohort: pd.DataFrame, design: Design) -> Fold:
     """Whom a frozen model is tested on: the named centres, a saved split's test patients, or everyone."""
     patients: Iterable[str] = cohort.patient_id
     if design.splits:
-        patients = [patient for fold in read_splits(design.splits, cohort) for patient in fold.test]
+        patients = read_test_patients(design.splits, cohort)
     elif design.test_centres:
         patients = training_fold(cohort, outcome=None, test_centres=design.test_centres).test
     if not (test := tuple(sorted(set(patients)))):

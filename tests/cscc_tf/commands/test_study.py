@@ -50,6 +50,16 @@ def test_a_saved_split_gives_the_same_folds(cohort, tmp_path):
     assert folds_of(cohort, splits=tmp_path / "splits.csv") == folds
 
 
+def test_a_frozen_study_can_follow_its_own_splits_file(cohort, tmp_path):
+    fold = frozen_fold(cohort, Design(test_centres=("A",)))
+    splits_table([fold]).to_csv(tmp_path / "splits.csv", index=False)
+    assert frozen_fold(cohort, Design(splits=tmp_path / "splits.csv")) == fold
+
+
+def test_numbered_centres_may_be_named_by_number():
+    assert Design.of(None, 1, None, [2, "2"]) == Design("centre", ("1",), None, ("2",))
+
+
 def test_named_centres_train_and_test(cohort):
     (fold,) = folds_of(cohort, test_centres=("A",), train_centres=("B",))
     centre = cohort.set_index("patient_id").centre
