@@ -1,7 +1,7 @@
 """Twenty kills at random moments of `train`, `predict` and `validate`, on a small synthetic cohort.
 
 After each kill the same command is run again. No cached or resumable file may be made twice, and the tables
-must equal those of an unbroken run, byte for byte.
+must equal those of an unbroken run, byte for byte. This is a check of reliability: its times mean little.
 """
 
 import json
@@ -12,16 +12,18 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import Row
+from cscc_tf.core.executor import available_threads
 
 KILLS = {
-    **{"train risk": 4, "predict risk": 4, "validate risk": 4},
-    **{"train grade": 3, "predict grade": 2, "validate grade": 3},
+    **{"train risk": 4, "train grade": 3, "validate risk": 4, "validate grade": 3},
+    **{"predict risk": 4, "predict grade": 2},
 }
 # Runs `cscc` commands, and reports each file that is put in place and each host that is looked up or called.
 WATCHED = """
@@ -166,11 +168,19 @@ def run(work: Path, seed: int = 0) -> list[Row]:
     cohort = make_cohort(work / "cohort", patients=32, tile_size=64, seed=0)
     network = ["--set", f"backbone={tiny_backbone(work / 'tiny.keras')}", "--set", "tile.size=64"]
     short = {"risk": [], "grade": ["--set", "epochs=4", "--set", "grade.members=2"]}
-    rng, rows = np.random.default_rng(seed), []
-    for name, kills in KILLS.items():
+
+    def check(name: str) -> Row:
         verb, task = name.split()
         words = [verb, task, cohort, *network, *short[task]]
         if verb == "predict":
+            started[f"train {task}"].result()
             words = [verb, work / f"train-{task}" / "unbroken", cohort]
-        rows.append(interrupt(name, words, kills, work / f"{verb}-{task}", rng))
-    return rows
+        rng = np.random.default_rng([seed, list(KILLS).index(name)])
+        return interrupt(name, words, KILLS[name], work / f"{verb}-{task}", rng)
+
+    # These short processes mostly import libraries, on one core each. So several commands go side by side.
+    started: dict[str, Future[Row]] = {}
+    with ThreadPoolExecutor(available_threads()) as pool:
+        for name in KILLS:
+            started[name] = pool.submit(check, name)
+    return [future.result() for future in started.values()]

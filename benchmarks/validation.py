@@ -1,9 +1,13 @@
-"""`validate risk` and `ablate risk` on a warm cache, at a tenth of the cSCCNet paper's size and at all of it.
+"""`validate risk` and `ablate risk` at a tenth of the cSCCNet paper's size and at all of it; and `demo`.
 
-The cache is synthetic: invented features of ResNet50's width, filed under small stand-in slides. So these
-times leave out encoding, and the heatmaps read less than they would from real slides.
+The studies' cache is warm and synthetic: invented features of ResNet50's width, filed under small stand-in
+slides. So their times leave out encoding, and the heatmaps read less than they would from real slides.
 """
 
+import json
+import tempfile
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +15,7 @@ import pandas as pd
 import shapely
 
 import cscc_tf
-from benchmarks.harness import Row, call, cli
+from benchmarks.harness import Row, at_two_sizes, call, cli
 from cohorts.files import write_csv, write_json
 from cscc_tf.networks.features import FeatureStore, save_array
 from cscc_tf.networks.survey import SurveyedSlide, pack_tiles, tiles_key
@@ -77,27 +81,44 @@ def _plant_slide(
     return SurveyedSlide(source, content, grid, stain)
 
 
-def run(work: Path) -> list[Row]:
+def _studies(work: Path, slides: int) -> list[Row]:
     settings = cscc_tf.load_settings(None, {"cache": work / "cache"})
-    options = ("--set", f"cache={settings.cache}", "--overwrite", "--out")
-    small, large = (
-        plant_cohort(work / f"cohort-{n}", n, settings) for n in (PAPER_SLIDES // 10 + 1, PAPER_SLIDES)
-    )
-    only = ("--only", "one_model", "--only", "aggregate")
+    cohort, out = plant_cohort(work / f"cohort-{slides}", slides, settings), work / f"out-{slides}"
+    size = f"{slides} slides, {round(slides * PAPER_TILES / PAPER_SLIDES, -3):,.0f} tiles"
+    options = (cohort, "--set", f"cache={settings.cache}", "--overwrite", "--out", out)
+    whole = cli(f"cscc validate risk, {size}", "validate", "risk", *options)
+    timings = json.loads((out / "run.json").read_bytes())["timings"]
+    # The other rows run one small fold, which keeps the benchmark short and still shows how they grow.
+    fold = f"one fold from centre B to A, {slides} slides"
+    words = ("--test-centre", "A", "--train-centre", "B", "--only", "one_model", "--only", "aggregate")
+    keywords = {
+        "test_centres": "A",
+        "train_centres": "B",
+        "out": out,
+        "settings": settings,
+        "overwrite": True,
+    }
     return [
-        cli("validate risk, 23 slides, 47,000 tiles", "validate", "risk", small, *options, work / "small"),
+        whole,
+        Row(f"of which training and testing, {slides} slides", timings["folds"]),
+        Row(f"of which statistics and report, {slides} slides", timings["statistics"] + timings["report"]),
+        call(f"cscc_tf.validate, {fold}", lambda: cscc_tf.validate("risk", cohort, **keywords)),
+        cli(f"cscc ablate risk, 13 variants, {fold}", "ablate", "risk", *options, *words),
         call(
-            "cscc_tf.validate, 23 slides",
-            lambda: cscc_tf.validate("risk", small, out=work / "api", settings=settings, overwrite=True),
-        ),
-        cli("validate risk, 227 slides, 463,000 tiles", "validate", "risk", large, *options, work / "large"),
-        cli(
-            "ablate risk (one model, aggregates), 23 slides",
-            "ablate",
-            "risk",
-            small,
-            *only,
-            *options,
-            work / "ablate",
+            f"cscc_tf.ablate, 12 aggregates, {fold}",
+            lambda: cscc_tf.ablate("risk", cohort, only="aggregate", **keywords),
         ),
     ]
+
+
+def _demo(work: Path) -> Row:
+    with tempfile.TemporaryDirectory(dir=work) as cache:
+        options = ("--set", f"cache={cache}", "--overwrite", "--out", work / "demo")
+        return cli("cscc demo, cold cache", "demo", *options)
+
+
+def run(work: Path) -> list[Row]:
+    # Or the first call from Python would pay for the imports, and hide how the time grows.
+    import_module("cscc_tf.commands.risk.validate")
+    import_module("cscc_tf.commands.risk.ablate")
+    return [*at_two_sizes(partial(_studies, work), PAPER_SLIDES // 10 + 1, PAPER_SLIDES), _demo(work)]
