@@ -28,6 +28,8 @@ HYPERBAND_STEPS = 20
 # KerasTuner gives up after 20 repeated draws, well before a small space is used up.
 REPEATED_DRAWS = 500
 BAYESIAN_CANDIDATES = 2000
+# A fit takes the cube of its trials in time, so it sees this many of the best and as many of the latest.
+BAYESIAN_MEMORY = 40
 # Scores from a few inner folds are noisy; KerasTuner's default of 1e-4 would treat them as exact.
 BAYESIAN_NOISE = 1e-2
 
@@ -92,11 +94,12 @@ class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
         return {"status": "RUNNING" if values else "STOPPED", "values": values}
 
     def _promising(self, generator: np.random.Generator) -> dict[str, Any] | None:
-        finished = [trial for trial in self.trials.values() if trial.status == "COMPLETED"]
+        remembered = self._remembered()
+        finished = [trial for trial in remembered if trial.status == "COMPLETED"]
         scores = np.array([trial.score for trial in finished])
         places = [self._place(trial.hyperparameters.values) for trial in finished]
         # Failed trials take the worst score, and running ones the mean, to send the next trial elsewhere.
-        others = [trial for trial in self.trials.values() if trial.status != "COMPLETED"]
+        others = [trial for trial in remembered if trial.status != "COMPLETED"]
         places += [self._place(trial.hyperparameters.values) for trial in others]
         guesses = [scores.max() if trial.status == "FAILED" else scores.mean() for trial in others]
         # On matrices this small, BLAS threads only wait for each other.
@@ -108,6 +111,14 @@ class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
         order = np.argsort(mean - self.beta * deviation, kind="stable")
         proposals = (self._vector_to_values(candidates[index].tolist()) for index in order)
         return next((values for values in proposals if not self._duplicate(values)), None)
+
+    def _remembered(self) -> list[Any]:
+        trials = list(self.trials.values())
+        earlier, latest = trials[:-BAYESIAN_MEMORY], trials[-BAYESIAN_MEMORY:]
+        if len(earlier) > BAYESIAN_MEMORY:
+            completed = (trial for trial in earlier if trial.status == "COMPLETED")
+            earlier = sorted(completed, key=lambda trial: trial.score)[:BAYESIAN_MEMORY]
+        return earlier + latest
 
     def _place(self, values: dict[str, Any]) -> list[float]:
         return [hp.value_to_prob(values.get(hp.name, hp.default)) for hp in self.hyperparameters.space]

@@ -192,3 +192,13 @@ def test_effects_rank_the_setting_that_matters(tmp_path):
         ["idle", "x", 4, 4.5, 9, 0],
         ["idle", "y", 4, 4.5, 9, 0],
     ]
+
+
+def test_a_long_bayesian_search_is_fitted_to_its_best_and_latest_trials(monkeypatch):
+    from tuning import oracles
+
+    monkeypatch.setattr(oracles, "BAYESIAN_MEMORY", 2)
+    proposer, scores = oracles.Proposer(SPACE, Plan("bayesian", 9, "min")), [5, 1, 6, 2, 7, 8, 9]
+    for score in scores:
+        proposer.tell(replace(proposer.ask().trial, status="completed", objective=score))
+    assert [trial.score for trial in proposer._oracle._remembered()] == [1, 2, 8, 9]
