@@ -53,6 +53,9 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write a table as UTF-8 without its index, with formula-like text guarded."""
     guarded = frame.rename(columns=guard)
     for name in guarded.select_dtypes(["object", "string", "category"]):
-        guarded[name] = guarded[name].astype(object).map(guard)
+        cells = guarded[name].astype(object)
+        # A table of tiles repeats a few names a million times.
+        if pd.api.types.infer_dtype(cells) != "string" or any(guard(t) is not t for t in cells.unique()):
+            guarded[name] = cells.map(guard)
     with atomic(path) as partial:
         guarded.to_csv(partial, index=False, lineterminator="\n")

@@ -7,7 +7,7 @@ so those two things are looked up in the workbook's own XML.
 import io
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
@@ -83,7 +83,8 @@ def _text(value: object) -> str:
 def _cells(path: Path, sheet: CalamineSheet, retyped: Mapping[Place, str]) -> Grid:
     last_row, last_column = np.max([sheet.end or (0, 0), *retyped], axis=0).tolist()
     grid = empty_grid(path, last_row + 1, last_column + 1)
-    for number, row in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True)):
+    rows: Sequence[Sequence[object]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for number, row in enumerate(rows):
         grid[number, : len(row)] = list(map(_text, row))
     for place, text in retyped.items():
         grid[place] = text

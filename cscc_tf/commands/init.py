@@ -58,9 +58,9 @@ def init(
     layout = settings.layout | ({"sheet": sheet} if sheet else {})
     typed = _read(cohort if own_table else table, layout, blank_ok=own_table)
     if typed is None:
-        entries = [Entry(name, source) for name, source in as_sources(layout["columns"]).items()]
+        entries = [Entry(name, source) for name, source in as_sources(settings.layout["columns"]).items()]
     else:
-        entries = draft_columns(typed, layout["columns"])
+        entries = draft_columns(typed, settings.layout["columns"])
     gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
     if not own_table:
         if slides or table:

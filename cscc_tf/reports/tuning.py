@@ -71,7 +71,7 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
     )
     report.answer(
         "The best of many trials is flattered by the choice. To estimate how tuned settings perform, "
-        "run cscc validate with --tune N, which searches inside each fold."
+        "run `cscc validate` with `--tune N`, which searches inside each fold."
     )
     report.fact("Best trial", f"{best.objective:.3f}", measure)
     if (first := found.trials[0]).objective is not None:
