@@ -1,7 +1,7 @@
 """`cscc tune risk` on the mosaic cohort with a warm cache, against a plain KerasTuner loop.
 
 The plain loop runs a frozen ResNet50 in every trial: 5 epochs on one 80:20 split of the outlined tiles, which
-it holds in memory. Two of its trials are timed, and scaled to thirty.
+it holds in memory. Two of its trials are timed on a share of the tiles, and scaled up.
 """
 
 import json
@@ -10,37 +10,36 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import Row, cli, mosaic, process
+from benchmarks.harness import Row, at_two_sizes, cli, mosaic, process
 
-TRIALS, PLAIN_TRIALS, PLAIN_EPOCHS, TILE_SIZE, BATCH = 30, 2, 5, 224, 8
+TRIALS = (5, 50)
+PLAIN_TRIALS, PLAIN_EPOCHS, TILE_SIZE, BATCH = 2, 5, 224, 8
+HERE = (sys.executable, "-m", "benchmarks.tuning")
 
 
 def run(work: Path, share: float = 0.04) -> list[Row]:
-    """The plain loop sees `share` of the tiles, and its epochs are scaled up. With 1 it takes minutes."""
+    """The plain loop sees `share` of the tiles. With 1 it takes minutes."""
     cohort = mosaic("cohort", work / "mosaic") / "cohort.csv"
     out = Path(tempfile.mkdtemp(prefix="tuning-", dir=work))
     tiles = len(outlined_tiles(cohort))  # also warms the cache
-    here = [sys.executable, "-m", "benchmarks.tuning"]
-    measured = process("plain", *here, "plain", cohort, share, out / "plain")
+    measured = process("plain", *HERE, "plain", cohort, share, out / "plain")
     times = json.loads(measured.note)
-    seconds = (times["fixed"] + times["epochs"] * tiles / times["tiles"]) * TRIALS / PLAIN_TRIALS
+    seconds = (times["fixed"] + times["epochs"] * tiles / times["tiles"]) / PLAIN_TRIALS
     note = f"scaled from {PLAIN_TRIALS} trials on {times['tiles']} of {tiles} tiles"
-    plain = Row(f"plain KerasTuner loop, {TRIALS} trials", seconds, measured.peak_mb, note=note)
-    words = [
-        "tune",
-        "risk",
-        cohort,
-        "--set",
-        f"tile.size={TILE_SIZE}",
-        "--trials",
-        TRIALS,
-        "--out",
-        out / "cli",
-    ]
+
+    def measure(trials: int) -> list[Row]:
+        plain, size = Row("a plain KerasTuner loop", seconds * trials), f"{trials} trials of 3 folds"
+        options = ("--set", f"tile.size={TILE_SIZE}", "--trials", trials, "--out", out / f"cli-{trials}")
+        return [
+            cli(f"cscc tune risk, {size}", "tune", "risk", cohort, *options).versus(plain),
+            process(f"cscc_tf.tune, {size}", *HERE, "api", cohort, trials, out / f"api-{trials}").versus(
+                plain
+            ),
+        ]
+
     return [
-        plain,
-        cli(f"cscc tune risk, {TRIALS} trials of 3 folds", *words).versus(plain),
-        process("cscc_tf.tune, 100 trials", *here, "memory", cohort, out / "api"),
+        Row("A plain KerasTuner trial", seconds, measured.peak_mb, note=note),
+        *at_two_sizes(measure, *TRIALS),
     ]
 
 
@@ -102,23 +101,22 @@ def plain_loop(cohort: str, share: str, out: str) -> None:
     print(json.dumps({"fixed": total - epochs, "epochs": epochs, "tiles": len(chosen)}))
 
 
-def memory(cohort: str, out: str) -> None:
-    """Print the resident memory after 10 and after 100 trials."""
+def from_python(cohort: str, trials: str, out: str) -> None:
+    """Print the resident memory after the first trial and after the last."""
     import psutil
 
     import cscc_tf
 
     resident: dict[int, float] = {}
 
-    def watch(plan: object, trials: list) -> None:
-        ended = sum(trial.status != "running" for trial in trials)
+    def watch(plan: object, so_far: list) -> None:
+        ended = sum(trial.status != "running" for trial in so_far)
         resident.setdefault(ended, psutil.Process().memory_info().rss / 2**20)
 
     settings = cscc_tf.load_settings(None, {"tile.size": TILE_SIZE})
-    cscc_tf.tune("risk", cohort, trials=100, out=out, settings=settings, watch=watch)
-    early, late = resident[10], resident[100]
-    print(f"{early:.0f} MB after 10 trials, {late:.0f} MB after 100 ({late / early - 1:+.1%})")
+    cscc_tf.tune("risk", cohort, trials=int(trials), out=out, settings=settings, watch=watch)
+    print(f"{resident[1]:.0f} MB after the first trial, {resident[int(trials)]:.0f} MB after the last")
 
 
 if __name__ == "__main__":
-    {"plain": plain_loop, "memory": memory}[sys.argv[1]](*sys.argv[2:])
+    {"plain": plain_loop, "api": from_python}[sys.argv[1]](*sys.argv[2:])
