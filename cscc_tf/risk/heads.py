@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-CHUNK = 256  # float16 rows that are widened at once
+from cscc_tf.networks.half import widened
+
+CHUNK = 64  # rows that stay in the CPU's cache while they are widened
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -21,6 +23,6 @@ class Head:
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """One logit per row; NaN for a NaN row. Unlike BLAS, einsum rounds a row alike wherever it stands."""
-        rows = (np.asarray(features[at : at + CHUNK], np.float32) for at in range(0, len(features), CHUNK))
+        rows = (widened(features[at : at + CHUNK]) for at in range(0, len(features), CHUNK))
         products = (np.einsum("ij,j->i", chunk, self.weights) for chunk in rows)
         return np.concatenate([np.empty(0), *products]) + self.bias

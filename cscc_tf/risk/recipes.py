@@ -12,6 +12,7 @@ from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import FeatureStore
+from cscc_tf.networks.half import widened
 from cscc_tf.networks.hardware import feature_precision
 from cscc_tf.risk.data import LabelledSlide, RiskData
 from cscc_tf.risk.examples import Examples
@@ -54,7 +55,7 @@ def train_heads(
     for item in examples:
         rows = store.get(item.slide.survey).features[item.indices]
         readable = ~np.isnan(rows[:, 0])
-        features[filled : (filled := filled + readable.sum())] = rows[readable]
+        features[filled : (filled := filled + readable.sum())] = widened(rows[readable])
         labels.append(item.labels[readable])
         owners.append([item.slide.patient_id not in group for group in ((), *held_out)])
     used = np.repeat(owners, list(map(len, labels)), axis=0)
