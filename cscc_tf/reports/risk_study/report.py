@@ -149,7 +149,7 @@ def _add_balance(section: Section, findings: RiskFindings) -> None:
         # This recipe has no epoch to choose, so it trains on the validation patients too.
         folds = [Fold(fold.name, fold.learning, (), fold.test) for fold in folds]
     learnt = _tumours(cohort[~cohort.slide.isin(findings.excluded.slide)])
-    tested = _tumours(cohort[cohort.slide.isin(findings.tiles.slide.unique())])
+    tested = _tumours(cohort[cohort.tumour_id.isin(findings.tiles.tumour_id.unique())])
     add_balance(section, learnt, folds, outcome="metastasis", classes=OUTCOMES, unit="tumour", tested=tested)
     counts = pd.crosstab(findings.predictions.fold, findings.predictions.metastasis)
     fewest = counts.reindex(index=[fold.name for fold in folds], columns=list(OUTCOMES), fill_value=0).min(

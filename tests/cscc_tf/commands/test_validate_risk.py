@@ -68,7 +68,8 @@ def test_the_report_has_the_whole_study_and_keeps_text_as_text(study):
     page, tables = study.report.read_text(), study.tables
     assert "<b>$D" not in page and "&lt;b&gt;$D^$" in page
     assert "tiles of 64 × 64 pixels" in page and "including training data" not in page
-    assert "reference tile" in page and "No centre was held out" not in page
+    assert "reference tile" in page and "blurred or recompressed (weight 3 for area" in page
+    assert "hospital that it has not seen" not in page
     assert {"ajcc8", "bwh", "gene_score"} <= set(tables["delong"].against)
     assert "lab_value" in set(tables["regression"].term)
     assert tables["flow"].tumours.tolist()[1:3] == [32, 31]
