@@ -11,7 +11,6 @@ from typer.core import TyperGroup
 
 from cohorts.errors import InputError
 from cscc_tf.cli.common import BAD_INPUT
-from cscc_tf.core.environment import quiet_tensorflow
 
 COMMANDS = (
     *("demo", "init", "fetch", "check", "train", "predict", "validate", "ablate", "tune", "pretrain"),
@@ -53,7 +52,6 @@ app = typer.Typer(
 
 @app.callback()
 def prepare_process() -> None:
-    quiet_tensorflow()
     # Libraries make many lasting objects on import, which Python would scan again and again.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
