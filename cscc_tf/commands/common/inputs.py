@@ -15,6 +15,7 @@ from cohorts.problems import quoted
 from cohorts.seen import Seen
 from cohorts.splits import Fold, choose_fold, read_splits, training_fold
 from cscc_tf.commands.drafting.gathering import BAG, find_slides
+from cscc_tf.commands.common.leaks import check_reference
 from cscc_tf.core.run import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_identity, backbone_seen
@@ -104,10 +105,15 @@ def training_patients(
         if fold is not None:
             raise InputError("--fold picks one fold of a saved split. Name that file with --splits.")
         centres = [test_centres] if isinstance(test_centres, str) else test_centres
-        return training_fold(cohort, test_centres=centres, **options)
-    if test_centres:
+        chosen = training_fold(cohort, test_centres=centres, **options)
+    elif test_centres:
         raise InputError("--splits already says who is held out. Leave out --test-centre.")
-    return choose_fold(read_splits(splits, cohort, **options), fold)
+    else:
+        chosen = choose_fold(read_splits(splits, cohort, **options), fold)
+    if chosen.test:
+        # A model cannot record whose tissue an image shows, so a later test could not refuse it.
+        check_reference(cohort, set(chosen.test), settings)
+    return chosen
 
 
 def seen_in_training(cohort: pd.DataFrame, fingerprints: Any, settings: Settings) -> Seen:

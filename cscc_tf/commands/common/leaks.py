@@ -31,7 +31,7 @@ def refuse_leaks(
     }
     for what, (seen, remedy) in earlier.items():
         seen.refuse(cohort, fingerprints, settings.table.name, what=what, test=tested, remedy=remedy)
-    _check_reference(cohort, tested, settings)
+    check_reference(cohort, tested, settings)
 
 
 def refuse_seen(
@@ -50,7 +50,7 @@ def refuse_seen(
     seen.refuse(cohort, fingerprints, settings.table.name, what=what, test=test, remedy=remedy)
 
 
-def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings) -> None:
+def check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings) -> None:
     """An image does not say whose tissue it shows, so the user must."""
     reference, origin = settings.stain.reference, settings.validation.reference_from
     if reference is None or settings.stain.method == "none" or origin == OUTSIDE:
@@ -58,7 +58,7 @@ def _check_reference(cohort: pd.DataFrame, tested: set[str], settings: Settings)
     if origin is None or origin not in set(cohort.patient_id):
         unknown = "" if origin is None else f"The cohort has no patient {origin!r}. "
         raise InputError(
-            f"{unknown}Every fold's colours are fitted to {reference}, so it must not show a test patient's "
+            f"{unknown}Colours are fitted to {reference}, so it must not show a test patient's "
             f"tissue. Say whose it is with --set validation.reference_from=PATIENT_ID, or ={OUTSIDE} if it "
             "is from nobody in this cohort; or leave out stain.reference to use the published one."
         )

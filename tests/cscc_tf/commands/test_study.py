@@ -9,6 +9,7 @@ from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cohorts.splits import Fold, splits_table
+from cscc_tf.commands.common.inputs import training_patients
 from cscc_tf.commands.common.leaks import refuse_leaks
 from cscc_tf.commands.common.study import (
     Design,
@@ -105,6 +106,13 @@ def test_a_pretrained_encoder_cannot_test_the_patients_it_saw(cohort, tmp_path):
     refuse_leaks(cohort, folds_of(cohort, test_centres=("A",)), settings, fingerprints(cohort))
     with pytest.raises(InputError, match="The encoder .* seen 8 of the test patients"):
         refuse_leaks(cohort, folds_of(cohort, test_centres=("B",)), settings, fingerprints(cohort))
+
+
+def test_training_refuses_a_stain_reference_from_a_patient_that_it_holds_out(cohort):
+    settings = SETTINGS.updated({"stain.reference": "tile.png", "validation.reference_from": "p0"})
+    assert "p0" in training_patients(cohort, settings, outcome="metastasis", test_centres=["B"]).learning
+    with pytest.raises(InputError, match="already seen 1"):
+        training_patients(cohort, settings, outcome="metastasis", test_centres=["A"])
 
 
 def test_a_stain_reference_must_come_from_nobody_who_is_tested(cohort):
