@@ -1,20 +1,16 @@
-"""DINO with a small NesT on real colon tiles: its speed, and a nearest-neighbour probe before and after."""
+"""An epoch of DINO with a small NesT, on real colon tiles."""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
-from PIL import Image
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.neighbors import KNeighborsClassifier
 
 import cscc_tf
-from benchmarks.harness import SHARED, Row, at_two_sizes, call, cli, mosaic
+from benchmarks.harness import Row, at_two_sizes, call, cli, mosaic
 
-IMAGES = SHARED / "data/tiles/ebhi_colon"
-SIDE, NEIGHBOURS = 64, 20
+SIDE = 64
 SETTINGS = {
     "tile.size": 224,
     "precision": "float32",
@@ -30,13 +26,6 @@ SETTINGS = {
     "pretrain.teacher_temperature": 0.02,
     "pretrain.momentum": 0.95,
 }
-
-
-def probe(encoder: object, images: np.ndarray, labels: pd.Series, tested: np.ndarray) -> str:
-    """Balanced accuracy on the patients whom pre-training left out, by the others' labels."""
-    features = np.concatenate([encoder(np.float32(part)) for part in np.array_split(images, 16)])
-    voters = KNeighborsClassifier(NEIGHBOURS, metric="cosine").fit(features[~tested], labels[~tested])
-    return f"{balanced_accuracy_score(labels[tested], voters.predict(features[tested])):.3f}"
 
 
 def one_epoch(cohort: Path, work: Path, tenths: int) -> list[Row]:
@@ -59,32 +48,5 @@ def one_epoch(cohort: Path, work: Path, tenths: int) -> list[Row]:
 
 def run(work: Path) -> list[Row]:
     cohort = mosaic("cohort", work / "mosaic") / "cohort.csv"
-    probed = trained_and_probed(cohort, work / "encoder")  # first, so that no Python row pays for the imports
-    return [*at_two_sizes(partial(one_epoch, cohort, work), 1, 10), probed]
-
-
-def trained_and_probed(cohort: Path, out: Path, epochs: int = 10) -> Row:
-    import keras
-
-    from cscc_tf.networks.backbones import load_backbone
-    from cscc_tf.networks.nest import NesT
-    from cscc_tf.networks.pretraining import nest_encoder
-
-    settings = cscc_tf.load_settings(None, SETTINGS | {"epochs": epochs, "cache": out.with_name("cache")})
-    row = call(
-        "pretrain, nest-micro, centres A-C of the mosaic cohort",
-        lambda: cscc_tf.pretrain(cohort, out=out, test_centres=["D"], settings=settings, overwrite=True),
-    )
-    table, patients = (pd.read_csv(path, dtype=str) for path in (IMAGES / "labels.csv", cohort))
-    tested = table.group.isin(patients.patient_id[patients.centre == "D"]).to_numpy()
-    images = np.stack([Image.open(IMAGES / file).convert("RGB").resize((SIDE, SIDE)) for file in table.file])
-    # The same seed gives the very weights that training started from.
-    keras.utils.set_random_seed(settings.seed)
-    start = nest_encoder(NesT(settings.pretrain.network, SIDE), SIDE)
-    encoders = start, load_backbone(str(out), SIDE)
-    scores = [
-        f"{name} " + " to ".join(probe(encoder, images, table[column], tested) for encoder in encoders)
-        for name, column in (("six classes", "label"), ("carcinoma", "carcinoma"))
-    ]
-    information = pd.read_csv(out / "history.csv").information.iloc[-1]
-    return row.noting(f"20-NN balanced accuracy: {', '.join(scores)}; information {information:.2f} nats")
+    import_module("cscc_tf.networks.pretraining")  # so that the first Python row does not pay for TensorFlow
+    return at_two_sizes(partial(one_epoch, cohort, work), 1, 10)

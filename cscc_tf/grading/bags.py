@@ -16,6 +16,7 @@ from cscc_tf.core.run import digest
 from cscc_tf.grading.graph import edge_list, slide_graph
 from cscc_tf.grading.threads import map_slides
 from cscc_tf.networks.features import save_array
+from cscc_tf.networks.half import widened
 
 PROBABILITIES = [f"p_{grade}" for grade in GRADES]
 UNKNOWN = -1
@@ -72,7 +73,7 @@ def make_bag(
     values = np.ascontiguousarray(features)
     sums = np.zeros((2, values.shape[1]))
     for start in range(0, len(values), CHUNK):
-        wide = values[start : start + CHUNK].astype(np.float32)
+        wide = widened(values[start : start + CHUNK])
         sums += wide.sum(axis=0), np.einsum("nd,nd->d", wide, wide)
     mean, square = (sums / len(values)).astype(np.float32)
     content = hashlib.sha256(values.data)

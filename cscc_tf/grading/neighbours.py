@@ -6,6 +6,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import sparse
 
+from cscc_tf.networks.half import widened
+
 # Up to this size, comparing every pair costs no more than clustering first.
 EXACT_TILES = 5000
 CLUSTER_TILES = 192
@@ -23,7 +25,9 @@ def most_similar(features: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
 
     Ties go to the lower row. Should the search meet too few rows, the cosine of the rest is -inf.
     """
-    unit = _normalised(np.array(features, np.float32))
+    unit = np.empty(features.shape, np.float32)
+    for block, source in zip(_blocks(unit), _blocks(features), strict=True):
+        block[:] = _normalised(widened(source))
     cosine = np.full((len(unit), count), -np.inf, np.float32)
     index = np.full((len(unit), count), -1, np.int32)
 
@@ -90,9 +94,7 @@ def _blocks(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _normalised(rows: np.ndarray) -> np.ndarray:
-    """In place, since a slide's features can fill gigabytes."""
-    rows /= np.maximum(np.sqrt(np.einsum("nd,nd->n", rows, rows)), 1e-12)[:, None]
-    return rows
+    return rows / np.maximum(np.sqrt(np.einsum("nd,nd->n", rows, rows)), 1e-12)[:, None]
 
 
 def _row_maxima(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,8 @@ def set_aside_plot(table: pd.DataFrame) -> Figure:
     axes.plot(table.set_aside, table.accuracy, "o-", clip_on=False)
     axes.set(xlabel="Least certain slides set aside", ylabel="Accuracy on the rest", ylim=(None, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # 97.5% would be labelled 98%
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")
     return figure
 
