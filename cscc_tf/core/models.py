@@ -2,11 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from cohorts.errors import InputError
+from cscc_tf.core.hashes import file_hash
 
 RECORD = "model.json"
+COPY_AGAIN = "Copy the whole model folder again."
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def read_record(folder: Path, kind: str | None = None, newest: int | None = None) -> dict[str, Any]:
@@ -21,11 +27,25 @@ def read_record(folder: Path, kind: str | None = None, newest: int | None = None
             "`cscc train` or `cscc import-weights`."
         ) from None
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Copy the whole model folder again.") from None
+        raise InputError(f"{path} is damaged. {COPY_AGAIN}") from None
     if kind not in (None, found):
         raise InputError(f"{folder} is a {found} model, and this command needs a {kind} model.")
     if newest is not None and format_ > newest:
         raise InputError(
             f"{folder} was made by a newer cscc-tf (format {format_}). Upgrade cscc-tf to use it."
         )
+    return record
+
+
+def verified_record(folder: Path, schema: type[Schema], kind: str, newest: int) -> Schema:
+    """`read_record` as a `schema`, once every file that it lists is found whole."""
+    content = read_record(folder, kind, newest)
+    try:
+        record = schema.model_validate(content)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f"{folder / RECORD} is damaged at `{where}`. {COPY_AGAIN}") from None
+    for name, expected in content.get("files", {}).items():
+        if not (folder / name).is_file() or file_hash(folder / name) != expected:
+            raise InputError(f"{folder / name} is missing or damaged. {COPY_AGAIN}")
     return record

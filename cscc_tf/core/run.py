@@ -1,6 +1,5 @@
 """One run of a command: what it depends on, what it writes, and its record in run.json."""
 
-import hashlib
 import json
 import platform
 import time
@@ -17,6 +16,7 @@ import pandas as pd
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_json
 from cscc_tf.core.folder import RECORD, WORK, claim, discard_work, exclusive, visible_files
+from cscc_tf.core.hashes import file_hash
 from cscc_tf.core.settings import Settings
 
 FORMAT = 1
@@ -72,16 +72,6 @@ class Run:
         """Write excluded.csv and return the result, once report.html is written."""
         write_csv(self.excluded, self.out / "excluded.csv")
         return Result(self.out, self.out / "report.html", self.tables, self.excluded, summary)
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def digest(*parts: Any) -> str:
-    """A short key for values that JSON, or `str`, can write."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import numpy as np
 
 from cohorts.schema import GRADES
 from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
-from cscc_tf.core.run import digest
 from cscc_tf.grading.graph import edge_list, slide_graph
 from cscc_tf.grading.threads import map_slides
 from cscc_tf.networks.features import save_array

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.problems import quoted, refuse
-from cohorts.seen import duplicate_slides
+from cohorts.seen import Seen, duplicate_slides
 from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.bags import Bag, Stored, graph_of, make_bag, with_graphs
 from cscc_tf.grading.h5 import BagFile, read_bag
@@ -25,6 +26,7 @@ from cscc_tf.grading.threads import map_slides
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import SlideFeatures, encode_slides
 from cscc_tf.networks.survey import slide_sources
+from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.tiles import TileSpec
 
@@ -39,6 +41,8 @@ class FeatureSource:
     width: int
     spec: TileSpec | None = None
     encoder: Encoder | None = None
+    seen: Seen = Seen()
+    """Whom the encoder learnt from, if cscc-tf trained it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +176,7 @@ def _encode(
     slides = encode_slides(slide_sources(cohort), spec, encoder, settings, executor)
     found = map_slides(executor, _bag_of_slide, zip(cohort.slide, slides, strict=True), "Reading features")
     width = next((len(item.bag.mean) for item in found if not isinstance(item, SlideError)), 0)
-    return found, source or FeatureSource(name, width, spec, encoder)
+    return found, source or FeatureSource(name, width, spec, encoder, pretraining_seen(settings))
 
 
 def _bag_of_slide(item: tuple[str, SlideFeatures | SlideError]) -> BagFile | SlideError:
@@ -199,7 +203,7 @@ def _read_bags(
     name = _unanimous(
         {file.bag.slide: file.encoder for file in files if file.encoder}, "as their encoder", ""
     )
-    return found, FeatureSource(name, width)
+    return found, FeatureSource(name, width, seen=reduce(or_, (file.encoder_seen for file in files), Seen()))
 
 
 def _bag_of_file(cache: Path, item: tuple[str, Path, SlideSource]) -> BagFile | SlideError:

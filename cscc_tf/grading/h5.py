@@ -1,6 +1,8 @@
 """Ready-made bags of tile features, in the .h5 layouts of CLAM, TRIDENT and STAMP."""
 
+import json
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import h5py
@@ -8,12 +10,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cohorts.files import atomic
-from cscc_tf.core.run import file_hash
+from cohorts.seen import Seen
+from cscc_tf.core.hashes import file_hash
 from cscc_tf.grading.bags import Bag, make_bag, open_stored
 from cscc_tf.networks.features import save_array
 from cscc_tf.slides.source import SlideError
 
 BAG_FORMAT = 1
+ENCODER_SEEN = "cscc_encoder_seen"
 # Far above any slide (a 50 x 25 mm section has 100,000 tiles of 112 um), and any encoder.
 MOST_TILES, MOST_FEATURES = 500_000, 16_384
 
@@ -26,6 +30,7 @@ class BagFile:
     encoder: str
     fingerprint: str
     unit: str
+    encoder_seen: Seen = Seen()
 
 
 def read_bag(slide: str, path: Path, cache: Path) -> BagFile:
@@ -57,10 +62,10 @@ def read_bag(slide: str, path: Path, cache: Path) -> BagFile:
             ("unit", "px"),
         )
     )
-    return BagFile(bag, encoder, fingerprint, unit)
+    return BagFile(bag, encoder, fingerprint, unit, _parsed_seen(stated.get(ENCODER_SEEN, "null")))
 
 
-def write_bag(path: Path, bag: Bag, encoder: str, fingerprint: str) -> None:
+def write_bag(path: Path, bag: Bag, encoder: str, fingerprint: str, encoder_seen: Seen) -> None:
     """`features` and level-0 `coords`, with the attributes that TRIDENT writes for them."""
     with atomic(path) as partial, h5py.File(partial, "w") as file:
         # float32, since that is what the PyTorch loaders of those tools expect.
@@ -68,6 +73,12 @@ def write_bag(path: Path, bag: Bag, encoder: str, fingerprint: str) -> None:
         file["features"].attrs["encoder"] = encoder
         file["coords"].attrs["patch_size_level0"] = round(bag.extent)
         file.attrs.update(slide_fingerprint=fingerprint, cscc_bag_format=BAG_FORMAT)
+        file.attrs[ENCODER_SEEN] = json.dumps(encoder_seen.to_json())
+
+
+@lru_cache(maxsize=1)  # every bag of a cohort repeats the same record
+def _parsed_seen(text: str) -> Seen:
+    return Seen.from_json(json.loads(text))
 
 
 def _dataset(file: h5py.File, path: Path, *names: str) -> h5py.Dataset:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from cohorts.errors import InputError
 from cohorts.files import atomic, write_json
 from cohorts.seen import Seen
-from cscc_tf.core.models import RECORD, read_record
+from cscc_tf.core.hashes import file_hash
+from cscc_tf.core.models import RECORD, verified_record
 from cscc_tf.core.options.grade import GradeOptions
-from cscc_tf.core.run import file_hash
 from cscc_tf.grading.data import FeatureSource
 from cscc_tf.grading.grader import Grader
 from cscc_tf.networks.encoder import FILES, Encoder
@@ -39,6 +38,8 @@ class Record(BaseModel, frozen=True):
     learnt_grades: tuple[str, ...]
     median_depth: float | None
     seen: dict[str, Any]
+    encoder_seen: dict[str, Any] | None = None
+    """The part of `seen` that the encoder learnt from, which exported bags pass on."""
     files: dict[str, str]
     """SHA-256 of each file of the model."""
 
@@ -73,6 +74,7 @@ class GradeModel:
             options=grader.options,
             members=len(grader.members),
             seen=self.seen.to_json(),
+            encoder_seen=source.seen.to_json(),
             files={name: file_hash(folder / name) for name in names},
             **{name: getattr(grader, name) for name in CALIBRATION},
         )
@@ -82,10 +84,7 @@ class GradeModel:
     def load(cls, folder: Path) -> "GradeModel":
         """Read a model folder and check that it is whole. No code in it is run."""
         folder = Path(folder).absolute()
-        record = _read_record(folder)
-        for name, expected in record.files.items():
-            if not (folder / name).is_file() or file_hash(folder / name) != expected:
-                raise InputError(f"{folder / name} is missing or damaged. Copy the whole model folder again.")
+        record = verified_record(folder, Record, "grade", FORMAT)
         from cscc_tf.grading.engine import build_network
 
         # Only weights are read: the architecture comes from model.json, and never from the archive.
@@ -100,6 +99,7 @@ class GradeModel:
                 record.features,
                 record.tiles,
                 Encoder(folder / ENCODER) if record.tiles else None,
+                Seen.from_json(record.encoder_seen),
             ),
             Familiarity.load(folder / FAMILIARITY) if FAMILIARITY in record.files else None,
             Seen.from_json(record.seen),
@@ -108,13 +108,3 @@ class GradeModel:
 
 def _member_files(count: int) -> list[str]:
     return [f"grader-{number}.keras" for number in range(1, count + 1)]
-
-
-def _read_record(folder: Path) -> Record:
-    try:
-        return Record.model_validate(read_record(folder, "grade", FORMAT))
-    except ValidationError as error:
-        where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(
-            f"{folder / RECORD} is damaged at `{where}`. Copy the whole model folder again."
-        ) from None

@@ -11,9 +11,9 @@ import pandas as pd
 from cohorts.errors import InputError
 from cohorts.schema import GRADES
 from cohorts.splits import Fold, inner_folds
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.progress import progress
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading import selection
 from cscc_tf.grading.bags import PROBABILITIES, Bag, grades_of

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from cohorts.errors import InputError
 from cohorts.files import atomic, write_text
-from cscc_tf.core.run import digest, file_hash
+from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.conversion import to_int8, to_openvino
 from cscc_tf.networks.engine import CpuEngine, Engine, KerasEngine

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from cohorts.errors import InputError
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.progress import progress
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks import devices
 from cscc_tf.networks.backbones import for_tile_size, load_backbone

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cohorts.errors import InputError
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.pretrain import PretrainOptions
 from cscc_tf.core.progress import progress
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks import devices
 from cscc_tf.networks.backbones import IMAGENET

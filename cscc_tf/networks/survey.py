@@ -10,7 +10,7 @@ import pandas as pd
 
 from cohorts.files import atomic
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource

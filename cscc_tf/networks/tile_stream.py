@@ -14,7 +14,7 @@ import psutil
 
 from cohorts.errors import InputError
 from cscc_tf.core.executor import available_threads
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.networks.read_ahead import read_ahead
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideSource

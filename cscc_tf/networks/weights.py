@@ -9,8 +9,9 @@ from typing import Literal
 
 from cohorts.errors import InputError
 from cohorts.seen import Seen
+from cscc_tf.core.hashes import file_hash
 from cscc_tf.core.models import RECORD, read_record
-from cscc_tf.core.run import file_hash
+from cscc_tf.core.settings import Settings
 
 HUB_PREFIX = "hf://"
 APPLICATIONS = ("ResNet50", "ResNet101", "ResNet50V2", "InceptionV3", "MobileNetV2", "VGG16")
@@ -71,6 +72,11 @@ def backbone_seen(name: str) -> Seen:
     # A network that is named inside a model folder may have been trained with that model.
     model = path.resolve().parent.parent
     return Seen.from_json(read_record(model).get("seen")) if (model / RECORD).is_file() else Seen()
+
+
+def pretraining_seen(settings: Settings) -> Seen:
+    """`backbone_seen`, unless the backbone starts from random weights."""
+    return backbone_seen(settings.backbone) if settings.pretrained else Seen()
 
 
 def record_seen(network: Path, seen: Seen) -> None:

@@ -10,9 +10,9 @@ import pandas as pd
 
 from cohorts.files import atomic, write_json
 from cohorts.seen import Seen
+from cscc_tf.core.hashes import file_hash
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.progress import track
-from cscc_tf.core.run import file_hash
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
 from cscc_tf.networks.familiarity import Familiarity, typical_features

@@ -12,8 +12,8 @@ import pandas as pd
 
 from cohorts.files import atomic
 from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.progress import progress
-from cscc_tf.core.run import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.familiarity import typical_features
 from cscc_tf.networks.survey import pack_tiles, require_tissue, slide_sources, unpack_grid
@@ -21,24 +21,15 @@ from cscc_tf.risk.aggregate import call_tumours, note_lost_slides
 from cscc_tf.risk.heads import sigmoid
 from cscc_tf.risk.model import RiskModel
 from cscc_tf.risk.precision import choose_precision
+from cscc_tf.risk.scored import ScoredSlide
 from cscc_tf.risk.scoring import SlideScores, settle
 from cscc_tf.slides.reader import SlideError, SlideSource
-from cscc_tf.slides.tiles import TileGrid, open_tiles
+from cscc_tf.slides.tiles import open_tiles
 
 TILE_COLUMNS = (
     *("slide", "tumour_id", "x", "y", "size"),
     *("roi_score", "risk_score", "status", "precision", "rescored"),
 )
-
-
-@dataclass(frozen=True, eq=False)
-class ScoredSlide:
-    name: str
-    tumour_id: str
-    source: SlideSource
-    grid: TileGrid
-    unfamiliar: str
-    """Why the slide is unlike the training slides, or ""."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from cohorts.errors import InputError
 from cohorts.seen import Seen
-from cscc_tf.core.models import RECORD, read_record
-from cscc_tf.core.run import file_hash
+from cscc_tf.core.models import verified_record
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.familiarity import Familiarity
 from cscc_tf.networks.hardware import Precision
@@ -87,10 +85,7 @@ class RiskModel:
     def load(cls, folder: Path) -> "RiskModel":
         """Read a model folder and check that it is whole. No code in it is run."""
         folder = Path(folder).absolute()
-        record = _read_record(folder / RECORD)
-        for name, expected in record.files.items():
-            if not (folder / name).is_file() or file_hash(folder / name) != expected:
-                raise InputError(f"{folder / name} is missing or damaged. Copy the whole model folder again.")
+        record = verified_record(folder, Record, "risk", FORMAT)
         with np.load(folder / ARRAYS) as stored:
             arrays = dict(stored)
         names = [*record.encoders, *(["screen"] if record.screen else [])]
@@ -119,12 +114,3 @@ class RiskModel:
         return [
             (Encoder(self.folder / at), [name for name in folders if folders[name] == at]) for at in ordered
         ]
-
-
-def _read_record(path: Path) -> Record:
-    content = read_record(path.parent, "risk", FORMAT)
-    try:
-        return Record.model_validate(content)
-    except ValidationError as error:
-        where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{path} is damaged at `{where}`. Copy the whole model folder again.") from None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode

@@ -14,11 +14,11 @@ from cohorts.errors import InputError
 from cohorts.problems import quoted
 from cohorts.seen import Seen
 from cohorts.splits import Fold, choose_fold, read_splits, training_fold
-from cscc_tf.commands.drafting.gathering import BAG, find_slides
 from cscc_tf.commands.common.leaks import check_reference
-from cscc_tf.core.run import digest, file_hash
+from cscc_tf.commands.drafting.gathering import BAG, find_slides
+from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.weights import backbone_identity, backbone_seen
+from cscc_tf.networks.weights import backbone_identity, pretraining_seen
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.tiles import TileSpec
@@ -118,8 +118,8 @@ def training_patients(
 
 def seen_in_training(cohort: pd.DataFrame, fingerprints: Any, settings: Settings) -> Seen:
     """These rows, and whoever shaped the settings or the backbone that they were trained with."""
-    inherited = (backbone_seen(settings.backbone) if settings.pretrained else None) or Seen()
-    return Seen.of(cohort, fingerprints, settings.table.name) | Seen.from_json(settings.tuned_on) | inherited
+    inherited = Seen.from_json(settings.tuned_on) | pretraining_seen(settings)
+    return Seen.of(cohort, fingerprints, settings.table.name) | inherited
 
 
 def _slides_at(path: Path) -> list[Path]:

@@ -8,15 +8,25 @@ from cohorts.errors import InputError
 from cohorts.seen import Fingerprints, Seen, already_seen
 from cohorts.splits import Fold
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.weights import backbone_seen
+from cscc_tf.networks.weights import pretraining_seen
 
 OUTSIDE = "outside"
 
 
 def refuse_leaks(
-    cohort: pd.DataFrame, folds: Sequence[Fold], settings: Settings, fingerprints: Fingerprints
+    cohort: pd.DataFrame,
+    folds: Sequence[Fold],
+    settings: Settings,
+    fingerprints: Fingerprints,
+    bags_seen: Seen | None = None,
 ) -> None:
-    """Check what every fold shares: tuned settings, a pre-trained encoder and the stain reference."""
+    """Check what every fold shares: tuned settings, a pre-trained encoder and the stain reference.
+
+    With ready-made bags `backbone` plays no part, and `bags_seen` is whom their own encoder learnt from.
+    """
+    encoder, encoder_seen = "The encoder of these bags", bags_seen
+    if encoder_seen is None:
+        encoder, encoder_seen = f"The encoder {settings.backbone}", pretraining_seen(settings)
     tested = {patient for fold in folds for patient in fold.test}
     earlier = {
         "The search that chose these settings": (
@@ -24,8 +34,8 @@ def refuse_leaks(
             "Leave out its best.yaml and use --tune N, which searches inside each fold; or test only on a "
             "centre that `cscc tune` left out, with --test-centre.",
         ),
-        f"The encoder {settings.backbone}": (
-            backbone_seen(settings.backbone) if settings.pretrained else Seen(),
+        encoder: (
+            encoder_seen,
             "Pre-train with --test-centre or --splits, and give the same option here.",
         ),
     }

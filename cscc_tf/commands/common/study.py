@@ -23,7 +23,7 @@ from cohorts.splits import (
     training_fold,
 )
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 
 TASKS = ("risk", "grade")

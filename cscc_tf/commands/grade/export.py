@@ -12,6 +12,6 @@ def export_bags(data: GradeData, run: Run) -> None:
         return
     files = [f"bags/{stem}.h5" for stem in file_stems(data.cohort.slide).values()]
     for bag, file, fingerprint in zip(data.bags, files, data.cohort.fingerprint, strict=True):
-        write_bag(run.out / file, bag, data.source.name, fingerprint)
+        write_bag(run.out / file, bag, data.source.name, fingerprint, data.source.seen)
     labels = data.cohort[["patient_id", "tumour_id", "centre", "grade", "thickness_mm"]]
     run.table("bags", labels.assign(features=files, slide_name=data.cohort.slide))

@@ -10,8 +10,8 @@ from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import content_hashes, feature_hashes
 from cscc_tf.commands.common.leaks import refuse_leaks
 from cscc_tf.commands.common.study import Design, plan_folds
+from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.progress import console
-from cscc_tf.core.run import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, has_bags, tile_spec
 from cscc_tf.grading.training import check_trainable
@@ -52,6 +52,6 @@ def planned_study(
 
 
 def refuse_bag_leaks(data: GradeData, folds: Sequence[Fold], settings: Settings) -> None:
-    """Ready-made bags show who they are only once they have been read."""
+    """Ready-made bags show who they are, and whom their encoder saw, only once they have been read."""
     if data.source.encoder is None:
-        refuse_leaks(data.cohort, folds, settings.updated({"pretrained": False}), data.cohort.fingerprint)
+        refuse_leaks(data.cohort, folds, settings, data.cohort.fingerprint, bags_seen=data.source.seen)

@@ -8,7 +8,8 @@ from cohorts.seen import Seen
 from cscc_tf.commands.common.inputs import load_cohort, seen_in_training, training_patients
 from cscc_tf.commands.grade.inputs import checked_fingerprints, training_hashes
 from cscc_tf.core.executor import open_executor
-from cscc_tf.core.run import Result, digest, open_run
+from cscc_tf.core.hashes import digest
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, prepare_training
 from cscc_tf.grading.grader import learn_familiarity
@@ -65,4 +66,5 @@ def _seen(data: GradeData, fingerprints: Mapping[str, str], settings: Settings) 
         return seen_in_training(rows, rows.fingerprint, settings)
     # `backbone` played no part in ready-made bags. A later table may name those bags, or their slides.
     of_bags = seen_in_training(rows, rows.fingerprint, settings.updated({"pretrained": False}))
-    return of_bags | Seen.of(rows[rows.slide.isin(fingerprints)], fingerprints, settings.table.name)
+    of_slides = Seen.of(rows[rows.slide.isin(fingerprints)], fingerprints, settings.table.name)
+    return of_bags | of_slides | data.source.seen

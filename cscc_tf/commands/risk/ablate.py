@@ -21,7 +21,8 @@ from cscc_tf.commands.risk.folds import (
     study_inputs,
 )
 from cscc_tf.core.executor import open_executor
-from cscc_tf.core.run import Result, digest, open_run
+from cscc_tf.core.hashes import digest
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.risk_study.ablation import ablation_report
 from cscc_tf.risk.aggregate import call_tumours

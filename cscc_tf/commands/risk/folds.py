@@ -13,7 +13,7 @@ from cohorts.splits import Fold
 from cscc_tf.commands.common.inputs import content_hashes
 from cscc_tf.commands.common.study import Design
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.risk.aggregate import note_lost_slides
 from cscc_tf.risk.data import RiskData, eligible_outcomes, prepare

@@ -14,8 +14,9 @@ from cscc_tf.commands.common.inputs import (
     training_patients,
 )
 from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.progress import console
-from cscc_tf.core.run import Result, Run, digest, open_run
+from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.risk.training import training_report, write_risk_card
 from cscc_tf.risk import export

@@ -33,7 +33,7 @@ from cscc_tf.reports.risk_study.report import risk_report
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.risk.confounding import centre_from_features, mean_features
 from cscc_tf.risk.data import RiskData, tile_spec
-from cscc_tf.risk.inference import ScoredSlide
+from cscc_tf.risk.scored import ScoredSlide
 from cscc_tf.risk.training import Fitted, fit
 from cscc_tf.slides.tiles import TileGrid
 
@@ -182,7 +182,7 @@ def _scored_slides(data: RiskData, tiles: pd.DataFrame) -> list[ScoredSlide]:
         grid, xy = slide.survey.grid, own[["x", "y"]].to_numpy(int)
         if extent != grid.extent:
             grid = TileGrid(xy, extent, np.rint(xy / extent).astype(int), {})
-        scored.append(ScoredSlide(name, slide.tumour_id, slide.survey.source, grid, ""))
+        scored.append(ScoredSlide(name, slide.tumour_id, slide.survey.source, grid))
     return scored
 
 

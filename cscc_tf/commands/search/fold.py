@@ -14,7 +14,7 @@ from cscc_tf.commands.search.memo import forget
 from cscc_tf.commands.search.risk_trial import RiskTrials
 from cscc_tf.commands.search.space import Setup, set_up, tiling
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import prepare_training
 from cscc_tf.risk.data import prepare

@@ -15,7 +15,7 @@ from cscc_tf.commands.search.memo import remember
 from cscc_tf.commands.search.scores import auc_within_folds, log_loss, scores_at
 from cscc_tf.commands.search.space import Setup, tiling
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.run import digest
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.risk.aggregate import selected_scores, tumour_score
 from cscc_tf.risk.cutoffs import fit_cutoffs, fit_roi_cutoff, given_cutoffs, is_fitted

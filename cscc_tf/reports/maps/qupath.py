@@ -14,8 +14,8 @@ from PIL import ImageColor
 from cohorts.files import write_text
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.names import file_stems
-from cscc_tf.reports.risk.scored import ScoredSlide, is_selected, statuses
 from cscc_tf.risk.aggregate import Cutoffs
+from cscc_tf.risk.scored import ScoredSlide, is_selected, statuses
 from cscc_tf.slides.reader import open_slide
 
 FOLDER = "qupath"

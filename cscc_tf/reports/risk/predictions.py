@@ -13,9 +13,9 @@ from cscc_tf.core.executor import available_threads
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.progress import track
 from cscc_tf.reports.names import file_stems
-from cscc_tf.reports.risk.scored import ScoredSlide
 from cscc_tf.reports.risk.tumour import CALLS, TOP_TILE_COLUMNS, TumourView, add_tumour, is_set, view_tumour
 from cscc_tf.risk.aggregate import FEW_INFORMATIVE, HIGH_TILE, Cutoffs
+from cscc_tf.risk.scored import ScoredSlide
 
 FOLDER = "tumours"
 _FLAGS = {

@@ -17,8 +17,8 @@ from cohorts.files import atomic
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.maps.heatmaps import Mark, backdrop, heatmap, rejected_marks
 from cscc_tf.reports.risk.histogram import score_histogram
-from cscc_tf.reports.risk.scored import ScoredSlide, is_selected, statuses
 from cscc_tf.risk.aggregate import Cutoffs
+from cscc_tf.risk.scored import ScoredSlide, is_selected, statuses
 from cscc_tf.slides.reader import Slide, SlideError, open_slide
 from cscc_tf.slides.tiles import REASONS
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from cohorts.splits import Fold
 from cscc_tf.core.settings import Settings
-from cscc_tf.reports.risk.scored import ScoredSlide
 from cscc_tf.risk.aggregate import Cutoffs
 from cscc_tf.risk.local_cutoff import LocalCutoff
 from cscc_tf.risk.model import Record
+from cscc_tf.risk.scored import ScoredSlide
 from cscc_tf.slides.tiles import TileSpec
 
 

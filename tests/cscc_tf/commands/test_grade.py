@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -11,11 +12,15 @@ from sklearn.metrics import f1_score
 
 import cscc_tf
 from benchmarks.support.bags import planted_slide, write_cohort
+from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
 from cohorts.schema import GRADES
+from cohorts.seen import Seen
 from cscc_tf.grading import training
 from cscc_tf.grading.bags import PROBABILITIES
 from cscc_tf.grading.variants import VARIANTS
+from cscc_tf.networks.weights import record_seen
+from cscc_tf.slides.fingerprint import fingerprint
 from tests.support.grading import SMALL
 
 QUICK = {f"grade.{key}": value for key, value in SMALL.items()}
@@ -239,3 +244,20 @@ def test_from_slides_to_maps_and_exported_bags(small_cohort, quick, tmp_path):
     with h5py.File(bag, "r+") as file:
         file["features"].attrs["encoder"] = "uni_v1"
     assert "made by uni_v1" in cscc_tf.predict(model, bag, out=tmp_path / "c").excluded.reason.item()
+
+
+def test_exported_bags_remember_whom_their_encoder_saw(small_cohort, quick, tiny_backbone, tmp_path):
+    cohort, encoder = read_cohort(small_cohort), Path(shutil.copy(tiny_backbone, tmp_path))
+    early = cohort[cohort.centre == "A"]
+    record_seen(encoder, Seen.of(early, [fingerprint(path) for path in early.path]))
+    chosen = quick.updated(QUICK | {"backbone": str(encoder), "report.inline_tumours": 0})
+    cscc_tf.train("grade", small_cohort, out=tmp_path / "model", settings=chosen)
+    exporting = chosen.updated({"grade.export_bags": True})
+    cscc_tf.predict(tmp_path / "model", small_cohort, out=tmp_path / "p", settings=exporting)
+
+    bags, plain = tmp_path / "p" / "bags.csv", quick.updated(QUICK)
+    with pytest.raises(InputError, match="The encoder of these bags has already seen"):
+        cscc_tf.validate("grade", bags, out=tmp_path / "v", test_centres=["A"], settings=plain)
+    cscc_tf.train("grade", bags, out=tmp_path / "later", test_centres=["A"], settings=plain)
+    with pytest.raises(InputError, match="The model has already seen"):
+        cscc_tf.validate("grade", bags, out=tmp_path / "w", model=tmp_path / "later", test_centres=["A"])

@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
+from cohorts.seen import Seen
 from cscc_tf.grading.bags import Stored
 from cscc_tf.grading.h5 import read_bag, write_bag
 from cscc_tf.slides.reader import SlideError
@@ -38,7 +39,7 @@ def test_the_three_layouts_give_one_bag(tmp_path):
 
 def test_an_exported_bag_reads_back_and_a_changed_file_is_read_anew(tmp_path):
     bag = read_bag("a", write(tmp_path / "a.h5", features=FEATURES, coords=CELLS * 300), tmp_path).bag
-    write_bag(tmp_path / "b.h5", bag, "ours", "abc")
+    write_bag(tmp_path / "b.h5", bag, "ours", "abc", Seen())
     again = read_bag("b", tmp_path / "b.h5", tmp_path)
     assert (again.bag.key, again.encoder, again.fingerprint) == (bag.key, "ours", "abc")
     assert (

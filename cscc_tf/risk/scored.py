@@ -1,6 +1,6 @@
-"""What the risk reports need to know about scored slides and tiles."""
+"""Scored slides and their table of tiles, as prediction and validation hand them to the reports."""
 
-from typing import Protocol
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,16 @@ from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TileGrid
 
 
-class ScoredSlide(Protocol):
+@dataclass(frozen=True, eq=False)
+class ScoredSlide:
     """A slide whose tiles are in the tiles table under `name`."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def tumour_id(self) -> str: ...
-    @property
-    def source(self) -> SlideSource: ...
-    @property
-    def grid(self) -> TileGrid: ...
+    name: str
+    tumour_id: str
+    source: SlideSource
+    grid: TileGrid
+    unfamiliar: str = ""
+    """Why the slide is unlike the training slides, or ""."""
 
 
 def is_selected(tiles: pd.DataFrame, cutoffs: Cutoffs) -> NDArray[np.bool_]:
