@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 from scipy.linalg import lapack
 
 from analysis.design import NotEstimable, maximise
@@ -26,7 +25,8 @@ class Firth:
     @property
     def covariance(self) -> np.ndarray:
         """As R's logistf: the penalty counts as pseudo-observations, each weighing its row's leverage."""
-        _, weight, _, whitened = _state(self.x, self.beta)
+        _, weight, _ = _bernoulli(self.x @ self.beta)
+        _, whitened = _whitened(self.x, weight)
         leverage = weight * np.square(whitened).sum(axis=1)
         return np.linalg.inv((self.x.T * (weight * (1 + leverage))) @ self.x)
 
@@ -65,21 +65,29 @@ class Firth:
         raise NotEstimable("Firth's profile limits did not converge: the data are too sparse for this model.")
 
 
-def _state(x: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
-    """The linear predictor, the weights, the penalty, and ``x`` in units where the information is 1."""
-    eta = x @ beta
-    weight = special.expit(eta) * special.expit(-eta)
+def _bernoulli(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """p, p(1 - p) and -log(1 - p), from one exponential that cannot overflow."""
+    odds = np.exp(-np.abs(eta))
+    likelier = 1 / (1 + odds)
+    rarer = odds * likelier
+    return 0.5 + np.copysign(0.5 - rarer, eta), likelier * rarer, np.maximum(eta, 0) + np.log1p(odds)
+
+
+def _whitened(x: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
+    """The penalty, and ``x`` in units where the information is 1."""
     root = np.linalg.cholesky((x.T * weight) @ x)
-    return eta, weight, float(np.log(root.diagonal()).sum()), (lapack.dtrtri(root, lower=1)[0] @ x.T).T
+    return float(np.log(root.diagonal()).sum()), (lapack.dtrtri(root, lower=1)[0] @ x.T).T
 
 
 def _penalised(x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    eta = x @ beta
+    p, weight, normaliser = _bernoulli(eta)
     try:
-        eta, weight, penalty, whitened = _state(x, beta)
+        penalty, whitened = _whitened(x, weight)
     except np.linalg.LinAlgError:
         return -math.inf, np.zeros(len(beta)), np.zeros((len(beta), len(beta)))
-    p, leverage = special.expit(eta), weight * np.square(whitened).sum(axis=1)
-    value = float(y @ eta - np.logaddexp(0, eta).sum()) + penalty
+    leverage = weight * np.square(whitened).sum(axis=1)
+    value = float(y @ eta - normaliser.sum()) + penalty
     gradient = (y - p + leverage * (0.5 - p)) @ x
     if x.size * x.shape[1] <= _EXACT_CURVATURE:
         # Under separation the penalty does much of the bending, and steps that ignore that crawl.
@@ -92,5 +100,6 @@ def _penalised(x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> tuple[float, n
 
 
 def fit_firth(x: np.ndarray, y: np.ndarray) -> Firth:
+    x = np.asfortranarray(x)  # every product runs along the columns
     beta, value, *_ = maximise(lambda beta: _penalised(x, y, beta), np.zeros(x.shape[1]))
     return Firth(x, y, beta, value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -160,16 +161,17 @@ def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarr
     fit = fit_firth(design.x, y)
     covariance = fit.covariance
     influence = _influence(design.x, y, fit.beta, covariance)
+    ratio = cache(lambda *columns: fit.likelihood_ratio(list(columns)))  # most terms are one column
     coefficients, tests = [], []
     for column in shown:
         inflation = design_effect(influence[:, [column]], patient)
         low, high = (fit.limit(column, side, inflation) / design.scale[column] for side in (-1, 1))
-        p = special.chdtrc(1, max(fit.likelihood_ratio([column]), 0) / inflation)
+        p = special.chdtrc(1, max(ratio(column), 0) / inflation)
         row = design.coefficient(column, fit.beta, covariance * inflation)
         coefficients.append(row | {"low": low, "high": high, "p": p})
     for term, own in design.terms.items():
         inflation = design_effect(influence[:, own], patient)
-        test = design.test(term, fit.beta, covariance * inflation, fit.likelihood_ratio(own) / inflation)
+        test = design.test(term, fit.beta, covariance * inflation, ratio(*own) / inflation)
         tests.append(test | {"p": test["p_likelihood_ratio"]})
     # The penalty depends on the columns' units, so undo their scaling.
     value = fit.value + float(np.log(design.scale).sum())
