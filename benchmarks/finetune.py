@@ -13,7 +13,7 @@ from cscc_tf.slides.synthetic import make_cohort
 
 def against_keras(work: Path) -> list[Row]:
     """ResNet50 on 512-px tiles at batch 8. Each process times its second epoch, after tracing."""
-    slide, rows = mosaic("slide", work / "slide.svs", "--side", 6), {}
+    slide, rows = mosaic("slide", work / "s17.svs", "--side", 17), {}
     for way in ("keras", "ours"):
         whole = process(way, sys.executable, "-m", training.__name__, way, slide)
         rows |= {name: Row(name, seconds, whole.peak_mb) for name, seconds in json.loads(whole.note).items()}

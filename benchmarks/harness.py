@@ -1,5 +1,6 @@
 """Measuring a whole process or a Python call."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -66,6 +67,7 @@ def cli(name: str, *words: object, env: dict[str, str] | None = None) -> Row:
 
 def call(name: str, function: Callable[[], object]) -> Row:
     """Wall time of a call in this process."""
+    gc.collect()  # or it may pay for the garbage of earlier calls
     start = time.perf_counter()
     function()
     return Row(name, time.perf_counter() - start)

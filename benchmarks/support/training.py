@@ -15,7 +15,10 @@ from cscc_tf.networks.tile_stream import SlideTiles, open_stream
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import StainSpec, TileSpec, open_tiles
 
-BATCH, UPDATES = 8, 2
+BATCH = 8
+# Keras's epoch is its updates and no more. Ours ends with a pass over a quarter of the tiles and a
+# checkpoint, so it needs enough tiles for that quarter to reach its lower bound.
+KERAS_UPDATES, UPDATES = 8, 32
 SPEC = TileSpec(size=512, stain=StainSpec(scope="tile"))
 ORDER = np.arange(BATCH * UPDATES)
 
@@ -37,7 +40,7 @@ def plain_keras(tiles: list[SlideTiles]) -> dict[str, float]:
     import keras
 
     with open_stream(tiles, SPEC, SPEC.size) as stream:
-        (batch,) = stream.batches(ORDER, len(ORDER))
+        (batch,) = stream.batches(ORDER[: BATCH * KERAS_UPDATES], BATCH * KERAS_UPDATES)
     base = keras.applications.ResNet50(
         include_top=False, weights=None, input_shape=(512, 512, 3), pooling="avg"
     )
@@ -46,7 +49,7 @@ def plain_keras(tiles: list[SlideTiles]) -> dict[str, float]:
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
     model.fit(np.float32(batch.tiles) / 255, batch.labels, BATCH, epochs=2, verbose=0, callbacks=[clock])
-    return {"Keras float32 fit, per batch": (ends[1] - ends[0]) / UPDATES}
+    return {"Keras float32 fit, per batch": (ends[1] - ends[0]) / KERAS_UPDATES}
 
 
 def paper_recipe(tiles: list[SlideTiles]) -> dict[str, float]:
