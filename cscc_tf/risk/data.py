@@ -61,6 +61,17 @@ def eligible_outcomes(cohort: pd.DataFrame) -> pd.Series:
     return outcomes[outcomes.index.isin(cohort.tumour_id[cohort.eligible.fillna(True)])]
 
 
+def without_slides(cohort: pd.DataFrame, slides: Collection[str]) -> pd.DataFrame:
+    """The other rows. They take over a tumour's outcome only if none of them states it.
+
+    Any other empty outcome stays empty, since it is what lets a row's outline say "no ROI here".
+    """
+    rest = cohort[~cohort.slide.isin(slides)]
+    stated = rest.tumour_id.isin(rest.tumour_id[rest.metastasis.notna()])
+    outcomes = rest.tumour_id.map(cohort.groupby("tumour_id").metastasis.first())
+    return rest.assign(metastasis=rest.metastasis.where(stated, outcomes))
+
+
 def tile_spec(settings: Settings) -> TileSpec:
     return TileSpec.of(settings, scope="tile" if settings.recipe == "paper" else "slide")
 
@@ -94,9 +105,7 @@ def prepare(cohort: pd.DataFrame, settings: Settings, executor: Executor) -> Ris
         raise InputError(
             f"None of the {len(cohort)} slides can be used. `cscc check` lists them all.\n{reasons}"
         )
-    # The only row that gives a tumour's outcome may be that of an unusable slide.
-    cohort = cohort.assign(metastasis=cohort.groupby("tumour_id").metastasis.transform("first"))
-    usable = cohort[~cohort.slide.isin(excluded)].assign(fingerprint=[s.survey.fingerprint for s in slides])
+    usable = without_slides(cohort, excluded).assign(fingerprint=[s.survey.fingerprint for s in slides])
     return RiskData(usable, slides, excluded, spec, store, features)
 
 

@@ -32,7 +32,7 @@ from cscc_tf.reports.risk_study.findings import RiskFindings, Training
 from cscc_tf.reports.risk_study.report import risk_report
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.risk.confounding import centre_from_features, mean_features
-from cscc_tf.risk.data import RiskData, tile_spec
+from cscc_tf.risk.data import RiskData, tile_spec, without_slides
 from cscc_tf.risk.scored import ScoredSlide
 from cscc_tf.risk.training import Fitted, fit
 from cscc_tf.slides.tiles import TileGrid
@@ -131,7 +131,7 @@ def _tuned(
     # The search may have picked another encoder, with a past of its own.
     refuse_leaks(data.table, [fold], tuned, dict(zip(usable.slide, usable.fingerprint, strict=True)))
     if not same_tiles(settings, tuned):
-        data = prepare_study(data.table[data.table.slide.isin(usable.slide)], [fold], tuned, Executor())
+        data = prepare_study(without_slides(data.table, data.testing.excluded), [fold], tuned, Executor())
         lost = [(slide, f"With the tiles of fold {fold.name}: {why}") for slide, why in data.excluded.items()]
         tables["excluded"] = pd.DataFrame(lost, columns=["slide", "reason"])
     return tuned, data, tables

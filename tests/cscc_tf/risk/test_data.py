@@ -29,3 +29,18 @@ def test_an_outcome_outlives_the_unusable_slide_on_whose_row_it_stands(small_coh
     data = prepare(rows, quick.updated({"recipe": "paper"}), Executor())
     assert list(data.excluded) == [rows.slide.iloc[0]] and data.slides[0].eligible
     assert data.outcomes(["p"]).to_dict() == {"t": 1}
+
+
+def test_a_slide_without_roi_stays_usable_when_its_tumour_is_prepared_again(small_cohort, quick, tmp_path):
+    """A search prepares the usable rows again for each tiling. An empty outline needs an empty outcome."""
+    rows = load_cohort(small_cohort, quick).dropna(subset=["metastasis", "annotation_path"]).head(2)
+    (tmp_path / "empty.geojson").write_text('{"type": "FeatureCollection", "features": []}')
+    rows = rows.assign(
+        patient_id="p",
+        tumour_id="t",
+        annotation_path=[rows.annotation_path.iloc[0], tmp_path / "empty.geojson"],
+        metastasis=pd.array([1, None], "Int64"),
+    )
+    settings = quick.updated({"recipe": "paper"})
+    again = prepare(prepare(rows, settings, Executor()).cohort, settings, Executor())
+    assert len(again.slides) == 2
