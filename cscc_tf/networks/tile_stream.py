@@ -124,7 +124,7 @@ def count_tiles(tiles: TileSet) -> int:
     return sum(len(indices) for _, _, indices, _ in tiles)
 
 
-def tiles_identity(tiles: TileSet, cache: Path | None = None) -> list[str]:
+def tiles_identity(tiles: TileSet, cache: Path) -> list[str]:
     """Digests that change with any pixel, position or label."""
     return [
         digest(

@@ -68,9 +68,14 @@ def score_interval(scores: np.ndarray, cutoffs: Cutoffs) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def is_selected(tiles: pd.DataFrame, roi_cutoff: float) -> np.ndarray:
+    """The tiles that enter a tumour's score."""
+    return ((tiles.roi_score >= roi_cutoff) & tiles.risk_score.notna()).to_numpy()
+
+
 def selected_scores(tiles: pd.DataFrame, roi_cutoff: float) -> dict[Any, np.ndarray]:
     """The risk scores of each tumour's selected tiles, over all its slides."""
-    selected = tiles[(tiles.roi_score >= roi_cutoff) & tiles.risk_score.notna()]
+    selected = tiles[is_selected(tiles, roi_cutoff)]
     return {key: group.to_numpy(float) for key, group in selected.groupby("tumour_id").risk_score}
 
 

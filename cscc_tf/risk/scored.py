@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cscc_tf.risk.aggregate import Cutoffs
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TileGrid
 
@@ -21,11 +20,6 @@ class ScoredSlide:
     grid: TileGrid
     unfamiliar: str = ""
     """Why the slide is unlike the training slides, or ""."""
-
-
-def is_selected(tiles: pd.DataFrame, cutoffs: Cutoffs) -> NDArray[np.bool_]:
-    """The tiles that enter a tumour's score."""
-    return ((tiles.roi_score >= cutoffs.roi) & tiles.risk_score.notna()).to_numpy()
 
 
 def statuses(tiles: pd.DataFrame) -> NDArray[np.str_]:

@@ -14,8 +14,8 @@ from PIL import ImageColor
 from cohorts.files import write_text
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.names import file_stems
-from cscc_tf.risk.aggregate import Cutoffs
-from cscc_tf.risk.scored import ScoredSlide, is_selected, statuses
+from cscc_tf.risk.aggregate import Cutoffs, is_selected
+from cscc_tf.risk.scored import ScoredSlide, statuses
 from cscc_tf.slides.reader import open_slide
 
 FOLDER = "qupath"
@@ -46,7 +46,7 @@ def write_geojson(
         with open_slide(slide.source) as opened:
             offset = opened.offset if options.qupath_origin == "bounds" else (0, 0)
         xy, scores = own[["x", "y"]].to_numpy(), {name: own[name] for name in ("roi_score", "risk_score")}
-        classes, selected = _risk_classes(own, cutoffs), is_selected(own, cutoffs)
+        classes, selected = _risk_classes(own, cutoffs), is_selected(own, cutoffs.roi)
         write_tiles(paths[slide.name], xy, slide.grid.extent, offset, scores, classes, _CLASSES, roi=selected)
     return paths
 
@@ -56,7 +56,7 @@ def _risk_classes(tiles: pd.DataFrame, cutoffs: Cutoffs) -> list[str]:
     cases = {
         "Lost": status == "lost",
         "Skipped by the screen": status == "screened",
-        "Not selected": ~is_selected(tiles, cutoffs),
+        "Not selected": ~is_selected(tiles, cutoffs.roi),
         "Borderline": cutoffs.borderline(risk),
         "Higher risk": risk > cutoffs.risk,
     }

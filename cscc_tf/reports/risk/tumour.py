@@ -17,8 +17,8 @@ from cohorts.files import atomic
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.maps.heatmaps import Mark, backdrop, heatmap, rejected_marks
 from cscc_tf.reports.risk.histogram import score_histogram
-from cscc_tf.risk.aggregate import Cutoffs
-from cscc_tf.risk.scored import ScoredSlide, is_selected, statuses
+from cscc_tf.risk.aggregate import Cutoffs, is_selected
+from cscc_tf.risk.scored import ScoredSlide, statuses
 from cscc_tf.slides.reader import Slide, SlideError, open_slide
 from cscc_tf.slides.tiles import REASONS
 
@@ -56,7 +56,7 @@ def view_tumour(
     """
     tiles = tiles[tiles.tumour_id == tumour["tumour_id"]]
     slides = [slide for slide in slides if slide.tumour_id == tumour["tumour_id"]]
-    selected = tiles[is_selected(tiles, cutoffs)]
+    selected = tiles[is_selected(tiles, cutoffs.roi)]
     top = extreme_tiles(selected, options.top_tiles).assign(file="")
     cautions, maps, shown = cautions_of(tumour), {}, {}
     for slide in slides:
@@ -140,7 +140,7 @@ def _headline(tumour: pd.Series, cutoffs: Cutoffs) -> str:
 
 
 def _counts(tiles: pd.DataFrame, slides: Sequence[ScoredSlide], cutoffs: Cutoffs) -> str:
-    selected, status = is_selected(tiles, cutoffs), statuses(tiles)
+    selected, status = is_selected(tiles, cutoffs.roi), statuses(tiles)
     informative = selected & ~cutoffs.borderline(tiles.risk_score.to_numpy(float))
     words = (
         f"Of {text.count(len(tiles), 'tissue tile')}, the area model selected {selected.sum():,}, "
@@ -178,7 +178,7 @@ def _heatmaps(
     outline = shapely.union_all(shapely.box(*outlined.T, *(outlined + extent + 1).T))
     shared: dict[str, Any] = {"options": options, "outline": outline}
     roi = np.where(status == "scored", tiles.roi_score, np.nan)
-    risk = np.where(is_selected(tiles, cutoffs), tiles.risk_score, np.nan)
+    risk = np.where(is_selected(tiles, cutoffs.roi), tiles.risk_score, np.nan)
     band = cutoffs.band or (Cutoffs().band if options.heatmap == "extremes" else None)
     hidden = band if options.heatmap == "extremes" else None
     area_map = heatmap(
