@@ -21,7 +21,7 @@ from cscc_tf.commands.checking.cohort import (
 from cscc_tf.commands.checking.estimate import estimate_study, matrix_flops
 from cscc_tf.commands.checking.files import in_threads, rows_of
 from cscc_tf.commands.checking.slide import BAG, Inspection, inspect_slide
-from cscc_tf.core.executor import open_executor
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import RECORD, Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.check import ERROR, EXCLUDED, WARNING, check_report, headline

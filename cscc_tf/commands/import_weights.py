@@ -8,8 +8,8 @@ import pandas as pd
 from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cscc_tf.commands.common.inputs import fingerprints_of, prediction_inputs
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.encoder import Encoder

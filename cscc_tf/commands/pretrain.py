@@ -10,7 +10,7 @@ from cohorts.errors import InputError
 from cohorts.files import atomic
 from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import content_hashes, load_cohort, seen_in_training, training_patients
-from cscc_tf.core.executor import open_executor
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import tile_spec

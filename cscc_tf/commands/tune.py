@@ -11,8 +11,8 @@ from cscc_tf.commands.checking.preflight import preflight
 from cscc_tf.commands.common.inputs import content_hashes, load_cohort, training_patients
 from cscc_tf.commands.search.fold import Prepared, prepare_search
 from cscc_tf.commands.search.space import set_up
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_identity

@@ -1,4 +1,4 @@
-"""Dask distributed behind the executor."""
+"""An executor that runs tasks on a Dask cluster."""
 
 import pickle
 import signal
@@ -41,7 +41,7 @@ DASK_CONFIG = {
 
 
 class WorkerLost(InputError):
-    """One task ended every worker that took it."""
+    """Every worker that tried a task died while running it."""
 
 
 class ClusterExecutor(ParallelExecutor):
@@ -73,12 +73,12 @@ class ClusterExecutor(ParallelExecutor):
         return future
 
     def close(self) -> None:
-        """Stop watching first, so that no job is submitted to a cluster that is closing."""
+        """Stop the watcher thread, so that it submits no job while the cluster closes."""
         self._closed.set()
         self._watcher.join(CONNECT_SECONDS)
 
     def _release(self, future: Future[Any]) -> None:
-        """Let the scheduler forget a task that has been delivered or is no longer wanted."""
+        """Free a finished or cancelled task on the scheduler."""
         self._pending.pop(future).release()
 
     def _deliver(self, future: Future[Any], remote: distributed.Future) -> None:
@@ -95,7 +95,7 @@ class ClusterExecutor(ParallelExecutor):
                 future.set_exception(_lost("The scheduler dropped a task") if lost else error)
 
     def _watch(self) -> None:
-        """Count the workers, replace ended jobs, and give up rather than wait for ever."""
+        """Count the workers, replace ended jobs, and fail pending tasks if no worker comes in time."""
         last_seen, announced = time.monotonic(), False
         while not self._closed.wait(CHECK_SECONDS):
             if self._failure is None:
@@ -128,9 +128,8 @@ def open_cluster(settings: Settings) -> Iterator[ClusterExecutor]:
         stack.enter_context(_exit_on_sigterm())
         stack.enter_context(dask.config.set(DASK_CONFIG))
         if is_address(named):
-            executor = ClusterExecutor(
-                stack.enter_context(_connect(named)), ADDRESS_WAIT_MINUTES, lambda: None
-            )
+            client = stack.enter_context(_connect(named))
+            executor = ClusterExecutor(client, ADDRESS_WAIT_MINUTES, lambda: None)
         else:
             jobs = read_jobs(named)
             start = (
@@ -155,7 +154,7 @@ def _connect(address: str) -> distributed.Client:
 
 @contextmanager
 def _exit_on_sigterm() -> Iterator[None]:
-    """Leave through the `with` blocks, so that the jobs are cancelled with the run."""
+    """Turn SIGTERM into SystemExit, so that cleanup runs and cancels the jobs."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

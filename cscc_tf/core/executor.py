@@ -1,18 +1,13 @@
-"""Where slides, folds and trials run: this process by default, or the Dask cluster in `settings.cluster`."""
-
-from __future__ import annotations
+"""The interface for running tasks, and the default executor, which runs them in this process."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from cscc_tf.core.progress import progress
-
-if TYPE_CHECKING:
-    from cscc_tf.core.settings import Settings
+from cscc_tf.core.progress import progress, track
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -22,7 +17,7 @@ ALLOCATION_VARIABLES = ("CSCC_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS"
 
 
 def available_threads() -> int:
-    """The cores one task may use: the job's allocation, and never more than this process may run on."""
+    """The number of cores for one task: the lower of the job's allocation and the process's CPU affinity."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     allocations = (os.environ.get(name, "") for name in ALLOCATION_VARIABLES)
     return max(1, min([usable, *(int(text) for text in allocations if text.isdigit())]))
@@ -40,7 +35,7 @@ class Executor:
         return 1
 
     def submit(self, function: Callable[[Item], Value], item: Item) -> Future[Value]:
-        """Start `function(item)`. What it returns or raises is in the future."""
+        """Start `function(item)` and return a future with its result or exception."""
         future: Future[Value] = Future()
         try:
             future.set_result(function(item))
@@ -51,14 +46,9 @@ class Executor:
     def map(
         self, function: Callable[[Item], Value], items: Iterable[Item], label: str = "Working"
     ) -> list[Value]:
-        """`function` of each item, in the items' order. The first exception ends the work and is raised."""
+        """Return `function(item)` for each item, in order. The first exception stops the work."""
         items = list(items)
-        values = []
-        with progress(label, len(items)) as advance:
-            for item in items:
-                values.append(function(item))
-                advance()
-        return values
+        return [function(item) for item in track(items, label, len(items))]
 
 
 class ParallelExecutor(Executor):
@@ -79,31 +69,14 @@ class ParallelExecutor(Executor):
         return [future.result() for future in futures]
 
 
-_current: ContextVar[Executor | None] = ContextVar("executor", default=None)
+current_executor: ContextVar[Executor | None] = ContextVar("executor", default=None)
 
 
 @contextmanager
 def using(executor: Executor) -> Iterator[Executor]:
-    """Make every `open_executor` inside the block give `executor`."""
-    token = _current.set(executor)
+    """Make `open_executor` return `executor` inside the block."""
+    token = current_executor.set(executor)
     try:
         yield executor
     finally:
-        _current.reset(token)
-
-
-@contextmanager
-def open_executor(settings: Settings) -> Iterator[Executor]:
-    """The executor that `settings.cluster` names.
-
-    A nested call shares the outer one, so a command starts one cluster. Inside a worker's task it is local.
-    """
-    if (current := _current.get()) is not None:
-        yield current
-    elif not settings.cluster:
-        yield Executor()
-    else:
-        from cscc_tf.core.cluster import open_cluster
-
-        with open_cluster(settings) as executor, using(executor):
-            yield executor
+        current_executor.reset(token)

@@ -1,4 +1,4 @@
-"""A task on its way to a worker process, and how it runs there."""
+"""Pickling a task, and running it in a worker process."""
 
 import contextlib
 import io
@@ -23,7 +23,7 @@ _one_at_a_time = threading.Lock()
 
 
 class ClusterError(InputError, ConnectionError):
-    """The cluster cannot run tasks. No slide or trial is to blame, so nothing is recorded as failed."""
+    """The cluster cannot run tasks. This is never recorded as the failure of a slide or trial."""
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -46,7 +46,7 @@ def pack(value: Any) -> bytes:
 
 @dataclass(frozen=True)
 class Task:
-    """A packed function and item, with the driver's working folder and version."""
+    """A pickled function and its argument, with the driver's working folder and cscc-tf version."""
 
     call: bytes
     folder: Path
@@ -54,7 +54,7 @@ class Task:
 
 
 def run_task(task: Task) -> bytes:
-    """Run `task` as the driver would have, on this job's cores, and pack the result."""
+    """Run `task` in the driver's working folder on this job's cores, and return the pickled result."""
     if (here := version("cscc-tf")) != task.version:
         raise ClusterError(f"A worker has cscc-tf {here}, not {task.version}. Start it from the same set-up.")
     if not task.folder.is_dir():

@@ -12,7 +12,8 @@ from cscc_tf.commands.common.inputs import load_cohort
 from cscc_tf.commands.common.study import Design, choose_variants, gather, run_folds
 from cscc_tf.commands.grade.fold import in_table_order, train_and_predict
 from cscc_tf.commands.grade.inputs import planned_study, refuse_bag_leaks
-from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, prepare_training

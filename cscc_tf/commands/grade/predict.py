@@ -9,8 +9,8 @@ from cscc_tf.commands.common.inputs import fingerprints_of, overridden_scales, p
 from cscc_tf.commands.common.overruled import overruled_settings
 from cscc_tf.commands.grade.export import export_bags
 from cscc_tf.commands.grade.inputs import slide_hashes
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.grading.data import prepare

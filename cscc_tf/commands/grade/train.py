@@ -7,8 +7,8 @@ from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cscc_tf.commands.common.inputs import load_cohort, seen_in_training, training_patients
 from cscc_tf.commands.grade.inputs import checked_fingerprints, training_hashes
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import GradeData, prepare_training

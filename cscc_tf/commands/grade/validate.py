@@ -14,8 +14,8 @@ from cscc_tf.commands.grade.export import export_bags
 from cscc_tf.commands.grade.fold import in_table_order, tested, train_and_test
 from cscc_tf.commands.grade.inputs import checked_fingerprints, planned_study, refuse_bag_leaks, slide_hashes
 from cscc_tf.commands.grade.predict import ignored_settings
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.grading.data import (

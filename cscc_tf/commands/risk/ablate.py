@@ -20,8 +20,8 @@ from cscc_tf.commands.risk.folds import (
     prepare_study,
     study_inputs,
 )
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.risk_study.ablation import ablation_report

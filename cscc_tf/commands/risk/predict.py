@@ -13,8 +13,8 @@ from cscc_tf.commands.common.inputs import (
     prediction_inputs,
 )
 from cscc_tf.commands.common.overruled import overruled_settings
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.maps.qupath import write_geojson

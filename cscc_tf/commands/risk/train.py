@@ -13,8 +13,9 @@ from cscc_tf.commands.common.inputs import (
     seen_in_training,
     training_patients,
 )
-from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.progress import console
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings

@@ -24,7 +24,8 @@ from cscc_tf.commands.risk.folds import (
     with_clinical,
 )
 from cscc_tf.commands.search.fold import check_search, same_tiles, tune_in_fold
-from cscc_tf.core.executor import Executor, open_executor
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.progress import console
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings, flatten

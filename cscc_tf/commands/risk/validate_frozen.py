@@ -15,8 +15,8 @@ from cscc_tf.commands.risk.comparison import check_comparison
 from cscc_tf.commands.risk.folds import check_testable, in_study, outcomes_of, study_inputs, with_clinical
 from cscc_tf.commands.risk.predict import ignored_settings
 from cscc_tf.commands.risk.validate import conclude_study
-from cscc_tf.core.executor import open_executor
 from cscc_tf.core.models import RECORD
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.risk_study.findings import Frozen, RiskFindings

@@ -14,7 +14,8 @@ import pytest
 from cohorts.errors import InputError
 from cscc_tf.core.cluster_jobs import queue_arguments
 from cscc_tf.core.cluster_spec import read_jobs
-from cscc_tf.core.executor import Executor, available_threads, open_executor
+from cscc_tf.core.executor import Executor, available_threads
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.settings import Settings
 from cscc_tf.core.worker import ClusterError, Task, pack, run_task
 from tests.support.clusters import dask_scheduler, stand_in_slurm, wait_until
@@ -122,7 +123,8 @@ def test_slurm_jobs_use_tls_and_are_cancelled_on_sigterm(tmp_path):
     queue, marker = tmp_path / "queue", tmp_path / "worker"
     driver = f"""
 import os, pathlib, time
-from cscc_tf.core.executor import available_threads, open_executor
+from cscc_tf.core.executor import available_threads
+from cscc_tf.core.placement import open_executor
 from cscc_tf.core.settings import Settings
 
 def work(_):
