@@ -83,7 +83,7 @@ class _Stratum:
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _Ranked:
     """The complete rows, and those folds of them that hold both outcomes."""
 
     scores: list[np.ndarray]
@@ -98,7 +98,7 @@ class _Sample:
         return len(rows) if self.cluster is None else int((np.bincount(self.cluster[rows]) > 0).sum())
 
 
-def _sample(outcome: Column, scores: list[Column], cluster: Column | None, fold: Column | None) -> _Sample:
+def _sample(outcome: Column, scores: list[Column], cluster: Column | None, fold: Column | None) -> _Ranked:
     y, columns = binary(outcome), [floats(score) for score in scores]
     keep = present(y, *columns)
     event = y[keep] == 1
@@ -111,7 +111,7 @@ def _sample(outcome: Column, scores: list[Column], cluster: Column | None, fold:
     note = _why_undefined(event) if not strata else ""
     if n < len(event):
         note = f"Leaves out {text.count(len(event) - n, 'row')} in folds with one outcome only."
-    return _Sample([column[keep] for column in columns], clusters(cluster, keep), strata, n, events, note)
+    return _Ranked([column[keep] for column in columns], clusters(cluster, keep), strata, n, events, note)
 
 
 def _why_undefined(event: np.ndarray) -> str:
@@ -137,16 +137,16 @@ def placements(event: np.ndarray, score: np.ndarray) -> np.ndarray:
     return np.where(event, of_event[rank], of_other[rank])
 
 
-def _placements(sample: _Sample, which: int) -> list[np.ndarray]:
+def _placements(sample: _Ranked, which: int) -> list[np.ndarray]:
     return [placements(part.event, sample.scores[which][part.rows]) for part in sample.strata]
 
 
-def _mean(sample: _Sample, values: list[np.ndarray]) -> float:
+def _mean(sample: _Ranked, values: list[np.ndarray]) -> float:
     means = [own[part.event].mean() for part, own in zip(sample.strata, values, strict=True)]
     return float(np.average(means, weights=[part.weight for part in sample.strata]))
 
 
-def _variance(sample: _Sample, values: list[np.ndarray]) -> float:
+def _variance(sample: _Ranked, values: list[np.ndarray]) -> float:
     """Of the weighted mean of placements, or of their differences. NaN with under two of either class."""
     overall = _mean(sample, values)
     size = len(sample.scores[0])
@@ -173,7 +173,7 @@ def _variance(sample: _Sample, values: list[np.ndarray]) -> float:
     return variance if variance > _ROUNDING**2 else 0.0
 
 
-def _newcombe_limit(sample: _Sample) -> float:
+def _newcombe_limit(sample: _Ranked) -> float:
     """The lowest AUC that is compatible with a perfect ranking (Newcombe, Stat Med 2006, method 5)."""
     from scipy.optimize import brentq
 
@@ -208,7 +208,7 @@ def auc(outcome: Column, score: Column, *, cluster: Column | None = None, fold: 
     return Auc(*counts, area, variance, *delong, low, high, low, high, sample.note)
 
 
-def _without_spread(sample: _Sample, area: float) -> Auc:
+def _without_spread(sample: _Ranked, area: float) -> Auc:
     if not _perfect(area):
         low, high, why = NAN, NAN, "No interval: the predictor does not vary between or within the outcomes."
     else:

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from analysis.auc import Auc
-from analysis.design import is_factor
-from analysis.study import Plan, Study, left_out, prepare
+from analysis.regression import is_factor
+from analysis.sample import Plan, Sample, left_out, prepare
 from analysis.tables import breakdown, calls, discrimination, models
 from analysis.tables.follow_up import FollowUp, follow_up
 
@@ -29,7 +29,7 @@ class Comparison:
 
     headline: Auc
     tables: dict[str, pd.DataFrame] = field(repr=False)
-    study: Study = field(repr=False)
+    sample: Sample = field(repr=False)
     follow_up: FollowUp | None = field(repr=False)
 
     def __str__(self) -> str:
@@ -42,62 +42,62 @@ class Comparison:
 
 
 def compare_table(frame: pd.DataFrame, plan: Plan) -> Comparison:
-    study = prepare(frame, plan)
-    aucs = discrimination.auc_table(study)
+    sample = prepare(frame, plan)
+    aucs = discrimination.auc_table(sample)
     tables = {
         "auc": aucs,
-        "delong": discrimination.delong_table(study),
-        "performance": calls.performance_table(study, aucs),
-        "mcnemar": calls.mcnemar_table(study),
-        "predictive_values": calls.predictive_value_table(study),
-        "regression": models.logistic_table(study),
-        **calls.calibration_tables(study),
-        "net_benefit": calls.net_benefit_table(study),
-        **_breakdowns(study),
-        "dropped": _dropped(study),
+        "delong": discrimination.delong_table(sample),
+        "performance": calls.performance_table(sample, aucs),
+        "mcnemar": calls.mcnemar_table(sample),
+        "predictive_values": calls.predictive_value_table(sample),
+        "regression": models.logistic_table(sample),
+        **calls.calibration_tables(sample),
+        "net_benefit": calls.net_benefit_table(sample),
+        **_breakdowns(sample),
+        "dropped": _dropped(sample),
     }
-    if len(study.scored) < len(study.rows):
-        tables["unscored"] = discrimination.unscored_table(study)
-        tables["unscored_bounds"] = discrimination.bounds_table(study)
-    timed = follow_up(study) if plan.time else None
+    if len(sample.scored) < len(sample.rows):
+        tables["unscored"] = discrimination.unscored_table(sample)
+        tables["unscored_bounds"] = discrimination.bounds_table(sample)
+    timed = follow_up(sample) if plan.time else None
     tables |= timed.tables if timed else {}
     kept = {name: table for name, table in tables.items() if len(table) or name in ALWAYS}
-    return Comparison(discrimination.area(study, study.rows, plan.score), kept, study, timed)
+    return Comparison(discrimination.area(sample, sample.rows, plan.score), kept, sample, timed)
 
 
-def _breakdowns(study: Study) -> dict[str, pd.DataFrame]:
-    plan = study.plan
-    stages = [p.name for p in study.comparators if is_factor(study.rows[p.name])]
-    ranked = [(plan.score, p.name) for p in study.primaries if p.name in stages]
+def _breakdowns(sample: Sample) -> dict[str, pd.DataFrame]:
+    plan = sample.plan
+    stages = [p.name for p in sample.comparators if is_factor(sample.rows[p.name])]
+    ranked = [(plan.score, p.name) for p in sample.primaries if p.name in stages]
     tables = {
-        "baseline": breakdown.baseline_table(study),
-        "within_stage": breakdown.breakdown_table(study, stages),
-        "subgroups": breakdown.breakdown_table(study, plan.subgroups),
-        "subgroup_tests": breakdown.subgroup_tests(study),
-        "correlation": breakdown.correlation_table(study),
-        "rank_tests": breakdown.rank_test_table(study, [*ranked, *plan.across]),
+        "baseline": breakdown.baseline_table(sample),
+        "within_stage": breakdown.breakdown_table(sample, stages),
+        "subgroups": breakdown.breakdown_table(sample, plan.subgroups),
+        "subgroup_tests": breakdown.subgroup_tests(sample),
+        "correlation": breakdown.correlation_table(sample),
+        "rank_tests": breakdown.rank_test_table(sample, [*ranked, *plan.across]),
     }
     if plan.centre:
-        tables["by_centre"] = breakdown.breakdown_table(study, [plan.centre], with_comparators=True)
-        tables["random_effects"] = breakdown.pooled_table(study)
-    if plan.fold and not study.folds_are_centres:
-        tables["by_fold"] = breakdown.breakdown_table(study, [plan.fold], with_comparators=True)
+        tables["by_centre"] = breakdown.breakdown_table(sample, [plan.centre], with_comparators=True)
+        tables["random_effects"] = breakdown.pooled_table(sample)
+    if plan.fold and not sample.folds_are_centres:
+        tables["by_fold"] = breakdown.breakdown_table(sample, [plan.fold], with_comparators=True)
     return tables
 
 
-def _dropped(study: Study) -> pd.DataFrame:
+def _dropped(sample: Sample) -> pd.DataFrame:
     """Every row that some analysis lacks, once for each thing that it lacks."""
-    plan, rows = study.plan, study.rows
+    plan, rows = sample.plan, sample.rows
     gaps = [(rows[plan.score].isna(), "the score's results", "no score")]
-    if study.call:
-        gaps.append((rows[study.call].isna() & rows[plan.score].notna(), "the call's results", "no call"))
+    if sample.call:
+        gaps.append((rows[sample.call].isna() & rows[plan.score].notna(), "the call's results", "no call"))
     for comparator in plan.against:
-        name, label = comparator.column, study.label(comparator.column)
+        name, label = comparator.column, sample.label(comparator.column)
         ranged = rows[name].isna() & (rows[comparator.ends[0]].notna() if comparator.ends else False)
         gaps.append((ranged, f"the main results for {label}", "known only as a range: analysed at both ends"))
         gaps.append((rows[name].isna() & ~ranged, f"results for {label}", "unknown, or outside its scope"))
     for name in dict.fromkeys([*plan.adjust, *plan.covariates]):
-        gaps.append((rows[name].isna(), f"results that use {study.label(name)}", "unknown"))
+        gaps.append((rows[name].isna(), f"results that use {sample.label(name)}", "unknown"))
     if plan.time:
         gaps.append((rows[plan.time].isna(), "time to event", "no time"))
     for group, scope in ((plan.centre, "logistic regressions"), (plan.fold, "within-fold results")):
@@ -105,4 +105,4 @@ def _dropped(study: Study) -> pd.DataFrame:
             alike = rows.groupby(group, observed=True)[plan.outcome].transform("nunique") < 2
             gaps.append((alike, scope, f"its {group} has one outcome only"))
     parts = [left_out(rows[which], plan, scope, reason) for which, scope, reason in gaps if which.any()]
-    return pd.concat([study.dropped, *parts] if len(study.dropped) or not parts else parts, ignore_index=True)
+    return pd.concat([sample.dropped] * bool(len(sample.dropped) or not parts) + parts, ignore_index=True)

@@ -10,7 +10,7 @@ from scipy import special
 
 from analysis import text
 from analysis.cox import TOLERANCE, hazard_design, head_sums, invert, tail_sums, unbounded_note
-from analysis.design import (
+from analysis.regression import (
     NotEstimable,
     Regression,
     maximise,

@@ -15,9 +15,9 @@ import pandas as pd
 from scipy import special
 
 from analysis import text
-from analysis.design import (
+from analysis.regression import (
     UNBOUNDED_SE,
-    Design,
+    ModelMatrix,
     NotEstimable,
     Regression,
     build_design,
@@ -120,7 +120,7 @@ def _time_scale(time: np.ndarray, event: np.ndarray, transform: Transform) -> np
 
 
 def _proportional_hazards(
-    strata: list[_RiskSets], design: Design, beta: np.ndarray, scale: np.ndarray, bounded: np.ndarray
+    strata: list[_RiskSets], design: ModelMatrix, beta: np.ndarray, scale: np.ndarray, bounded: np.ndarray
 ) -> pd.DataFrame:
     """The score test for adding each term's product with time."""
     (_, _, plain), (_, score, mixed), (_, _, squared) = (
@@ -138,7 +138,7 @@ def _proportional_hazards(
 
 def hazard_design(
     rows: pd.DataFrame, event: np.ndarray, terms: Sequence[str], strata: Sequence[str]
-) -> Design:
+) -> ModelMatrix:
     """The terms' columns alone, centred: a baseline hazard stands in for every intercept."""
     if not event.any():
         raise NotEstimable("The complete rows hold no event.")
@@ -147,7 +147,7 @@ def hazard_design(
     x = full.x[:, start:]
     own = {term: [column - start for column in columns] for term, columns in full.terms.items()}
     labels = {column - start: label for column, label in full.labels.items() if column}
-    return Design(x - x.mean(axis=0), full.scale[start:], own, labels)
+    return ModelMatrix(x - x.mean(axis=0), full.scale[start:], own, labels)
 
 
 def invert(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -158,7 +158,7 @@ def invert(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return covariance, covariance.diagonal() < UNBOUNDED_SE**2
 
 
-def unbounded_note(design: Design, bounded: np.ndarray) -> str:
+def unbounded_note(design: ModelMatrix, bounded: np.ndarray) -> str:
     names = [term for term, own in design.terms.items() if not bounded[own].all()]
     return (
         f"No finite ratio for {', '.join(names)}: a level has no events, or all come first." if names else ""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from analysis.design import NotEstimable, maximise
+from analysis.regression import NotEstimable, maximise
 from analysis.rows import Z
 
 _MAX_STEPS = 80

@@ -14,8 +14,9 @@ from scipy import optimize, special
 from statsmodels.discrete.discrete_model import Logit
 
 from analysis import text
-from analysis.design import (
-    Design,
+from analysis.firth import fit_firth
+from analysis.regression import (
+    ModelMatrix,
     NotEstimable,
     Regression,
     build_design,
@@ -26,7 +27,6 @@ from analysis.design import (
     shortfall,
     sparse_note,
 )
-from analysis.firth import fit_firth
 from analysis.rows import binary
 
 # A fit that converges with no linear predictor beyond this cannot be on its way to infinity.
@@ -137,7 +137,7 @@ def clustered_covariance(influence: np.ndarray, patient: np.ndarray) -> np.ndarr
 
 
 def _by_likelihood(
-    design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any
+    design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any
 ) -> Regression:
     x, beta, covariance = design.x, fit.params, fit.cov_params()
     value, influence = _log_likelihood(x, y, beta), _influence(x, y, beta, covariance)
@@ -156,7 +156,7 @@ def _by_likelihood(
     return Regression(len(y), int(y.sum()), "logistic", coefficients, pd.DataFrame(tests), value, note)
 
 
-def _by_firth(design: Design, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> Regression:
+def _by_firth(design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> Regression:
     """Wald's test fails near separation, so limits and p-values come from the penalised likelihood."""
     fit = fit_firth(design.x, y)
     covariance = fit.covariance

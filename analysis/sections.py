@@ -18,7 +18,7 @@ def add_comparison(report: Report, comparison: Comparison) -> None:
     models.add_regression(report.section("What the score adds"), comparison)
     population.add_groups(report.section("Centres, stages and subgroups"), comparison)
     ranking.add_usefulness(report.section("Calibration and net benefit"), comparison)
-    if comparison.study.plan.time:
+    if comparison.sample.plan.time:
         models.add_follow_up(report.section("Time to the event"), comparison)
     population.add_population(report.section("Who was analysed"), comparison)
     report.section("Statistical methods").bullets(methods(comparison))

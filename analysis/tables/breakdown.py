@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from analysis.auc import unpaired_difference
-from analysis.design import as_factor, is_factor
 from analysis.groups import fisher, holm, kruskal_dunn, mann_whitney, pearson
 from analysis.pooling import pool_aucs
-from analysis.study import UNKNOWN, Study
+from analysis.regression import as_factor, is_factor
+from analysis.sample import UNKNOWN, Sample
 from analysis.tables.calls import counts
 from analysis.tables.discrimination import area
 
@@ -43,44 +43,44 @@ def groups_of(column: pd.Series) -> pd.Series:
     return groups
 
 
-def _group_row(study: Study, rows: pd.DataFrame, with_comparators: bool) -> dict[str, Any]:
-    own = area(study, rows, study.plan.score)
+def _group_row(sample: Sample, rows: pd.DataFrame, with_comparators: bool) -> dict[str, Any]:
+    own = area(sample, rows, sample.plan.score)
     row: dict[str, Any] = {
         "n": len(rows),
-        "events": int(rows[study.plan.outcome].sum()),
+        "events": int(rows[sample.plan.outcome].sum()),
         "auc_n": own.n,
         "auc_events": own.events,
     }
     row |= {"auc": own.auc, "low": own.low, "high": own.high}
-    if study.call:
-        called = counts(study, rows, study.call).row()
+    if sample.call:
+        called = counts(sample, rows, sample.call).row()
         row |= {name: value for name, value in called.items() if name not in ("n", "events")}
-    for other in study.primaries if with_comparators else ():
-        theirs = area(study, rows, other.name)
+    for other in sample.primaries if with_comparators else ():
+        theirs = area(sample, rows, other.name)
         row |= {f"{other.name}_auc": theirs.auc, f"{other.name}_n": theirs.n}
     return row | {"note": own.note}
 
 
-def breakdown_table(study: Study, names: Sequence[str], *, with_comparators: bool = False) -> pd.DataFrame:
+def breakdown_table(sample: Sample, names: Sequence[str], *, with_comparators: bool = False) -> pd.DataFrame:
     """The scored rows of each level of each column."""
-    rows = study.scored
+    rows = sample.scored
     return pd.DataFrame(
-        {"variable": name, "level": level} | _group_row(study, part, with_comparators)
+        {"variable": name, "level": level} | _group_row(sample, part, with_comparators)
         for name in names
         for level, part in rows.groupby(groups_of(rows[name]), observed=True)
     )
 
 
-def subgroup_tests(study: Study) -> pd.DataFrame:
+def subgroup_tests(sample: Sample) -> pd.DataFrame:
     """The unpaired test of each level against the other known levels; one test if there are two."""
-    rows, table = study.scored, []
-    for name in study.plan.subgroups:
+    rows, table = sample.scored, []
+    for name in sample.plan.subgroups:
         groups = groups_of(rows[name])
         levels = [level for level in groups.cat.remove_unused_categories().cat.categories if level != UNKNOWN]
         for level in levels if len(levels) > 2 else levels[1:]:
             own, rest = rows[groups == level], rows[(groups != level) & (groups != UNKNOWN)]
-            test = asdict(unpaired_difference(*(area(study, part, study.plan.score) for part in (own, rest))))
-            if study.plan.patient and own[study.plan.patient].isin(rest[study.plan.patient]).any():
+            test = asdict(unpaired_difference(*(area(sample, x, sample.plan.score) for x in (own, rest))))
+            if sample.plan.patient and own[sample.plan.patient].isin(rest[sample.plan.patient]).any():
                 test["note"] = f"Approximate: some patients are on both sides. {test['note']}".strip()
             known = {
                 "variable": name,
@@ -92,11 +92,11 @@ def subgroup_tests(study: Study) -> pd.DataFrame:
     return pd.DataFrame(table).assign(p_holm=holm([row["p"] for row in table]))
 
 
-def pooled_table(study: Study) -> pd.DataFrame:
-    centres = [part for _, part in study.scored.groupby(study.plan.centre, observed=True)]
+def pooled_table(sample: Sample) -> pd.DataFrame:
+    centres = [part for _, part in sample.scored.groupby(sample.plan.centre, observed=True)]
     return pd.DataFrame(
-        {"predictor": name} | asdict(pool_aucs(area(study, part, name) for part in centres))
-        for name in [study.plan.score, *(p.name for p in study.primaries)]
+        {"predictor": name} | asdict(pool_aucs(area(sample, part, name) for part in centres))
+        for name in [sample.plan.score, *(p.name for p in sample.primaries)]
     )
 
 
@@ -118,10 +118,10 @@ def _described(name: str, column: pd.Series, event: pd.Series) -> list[dict[str,
     return [head | {"p": test.p, "test": test.method}, *levels]
 
 
-def baseline_table(study: Study) -> pd.DataFrame:
+def baseline_table(sample: Sample) -> pd.DataFrame:
     """By outcome. A variable's first row has no level, and holds its totals and its test."""
-    plan, rows = study.plan, study.rows
-    names = [plan.centre, *plan.covariates, *plan.terms, *(p.name for p in study.comparators)]
+    plan, rows = sample.plan, sample.rows
+    names = [plan.centre, *plan.covariates, *plan.terms, *(p.name for p in sample.comparators)]
     described = dict.fromkeys(filter(None, [*names, plan.tiles, plan.score]))
     table = [row for name in described for row in _described(name, rows[name], rows[plan.outcome] == 1)]
     quartiles = [f"{side}_{part}" for side in ("events", "others") for part in ("median", "q1", "q3")]
@@ -129,8 +129,8 @@ def baseline_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(table, columns=columns).astype({"missing": "Int64"})
 
 
-def correlation_table(study: Study) -> pd.DataFrame:
-    plan, rows = study.plan, study.scored
+def correlation_table(sample: Sample) -> pd.DataFrame:
+    plan, rows = sample.plan, sample.scored
     return pd.DataFrame(
         {
             "predictor": plan.score,
@@ -138,18 +138,18 @@ def correlation_table(study: Study) -> pd.DataFrame:
             "events": int(rows[plan.outcome][rows[name].notna()].sum()),
         }
         | asdict(pearson(rows[plan.score], rows[name]))
-        for name in [*(p.name for p in study.comparators), *filter(None, [study.size])]
+        for name in [*(p.name for p in sample.comparators), *filter(None, [sample.size])]
         if not is_factor(rows[name])
     )
 
 
-def rank_test_table(study: Study, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+def rank_test_table(sample: Sample, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     """Each measurement across the levels of a factor: Kruskal-Wallis first, then Dunn's pairs."""
     table = []
     for value, by in pairs:
-        rows = study.rows.dropna(subset=[value, by])
+        rows = sample.rows.dropna(subset=[value, by])
         result = kruskal_dunn(rows[value], rows[by])
-        sizes = rows.groupby(by, observed=True)[study.plan.outcome].agg(["size", "sum"]).astype(int)
+        sizes = rows.groupby(by, observed=True)[sample.plan.outcome].agg(["size", "sum"]).astype(int)
         medians = result.groups.set_index("group")["median"]
         table.append(
             (value, by, "Kruskal-Wallis", "", "", *sizes.sum(), np.nan, np.nan, result.h, result.p, np.nan)

@@ -12,7 +12,7 @@ import pandas as pd
 from analysis.competing import cumulative_incidence, fine_gray, gray
 from analysis.concordance import concordance, concordance_difference
 from analysis.cox import cox
-from analysis.study import Study
+from analysis.sample import Sample
 from analysis.survival import Curve, durations, kaplan_meier, log_rank
 from analysis.tables.breakdown import groups_of
 from analysis.tables.models import model_name, regression_table
@@ -29,17 +29,17 @@ class FollowUp:
     deaths: int
 
 
-def _groupings(study: Study, rows: pd.DataFrame) -> dict[str, pd.Series]:
-    plan = study.plan
-    if study.call:
-        own = pd.Categorical(rows[study.call].map({0: "low risk", 1: "high risk"}), ["low risk", "high risk"])
+def _groupings(sample: Sample, rows: pd.DataFrame) -> dict[str, pd.Series]:
+    plan = sample.plan
+    if sample.call:
+        own = pd.cut(rows[sample.call], [-1, 0, 1], labels=["low risk", "high risk"])
     else:
         # Thirds are taken within each fold, because each has its own scale.
         fold = rows[plan.fold] if plan.fold else np.zeros(len(rows))
         share = rows[plan.score].groupby(fold, observed=True).rank(pct=True)
         own = pd.cut(share, [0, 1 / 3, 2 / 3, 1], labels=["lowest third", "middle third", "highest third"])
-    found = {study.call or plan.score: pd.Series(own, rows.index)}
-    known = [p.name for p in study.primaries if p.name not in study.regional and rows[p.name].notna().any()]
+    found = {sample.call or plan.score: pd.Series(own, rows.index)}
+    known = [p.name for p in sample.primaries if p.name not in sample.regional and rows[p.name].notna().any()]
     return found | {name: groups_of(rows[name].dropna()).reindex(rows.index) for name in known}
 
 
@@ -55,25 +55,25 @@ def _estimates(free: Curve, incidence: Curve, horizons: list[float]) -> list[dic
     return table.to_dict("records")
 
 
-def _concordance_table(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
-    plan, design = study.plan, study.design(rows)
+def _concordance_table(sample: Sample, rows: pd.DataFrame) -> pd.DataFrame:
+    plan, design = sample.plan, sample.grouping(rows)
     response, table = (rows[plan.time], rows[plan.outcome]), []
-    for name in [plan.score, *(p.name for p in study.comparators)]:
+    for name in [plan.score, *(p.name for p in sample.comparators)]:
         table.append(
             {"predictor": name, "against": ""} | asdict(concordance(*response, rows[name], **design))
         )
-    for other in (p for p in study.predictors if p.kind == "comparator"):
+    for other in (p for p in sample.predictors if p.kind == "comparator"):
         change = concordance_difference(*response, rows[plan.score], rows[other.name], **design)
         table.append({"predictor": plan.score, "against": other.name} | asdict(change))
     return pd.DataFrame(table)
 
 
-def _model_tables(study: Study, rows: pd.DataFrame, competing: bool) -> dict[str, pd.DataFrame]:
-    plan, time = study.plan, str(study.plan.time)
-    lists = [(plan.score,), (study.call or plan.score,), *((plan.score, p.name) for p in study.primaries)]
+def _model_tables(sample: Sample, rows: pd.DataFrame, competing: bool) -> dict[str, pd.DataFrame]:
+    plan, time = sample.plan, str(sample.plan.time)
+    lists = [(plan.score,), (sample.call or plan.score,), *((plan.score, p.name) for p in sample.primaries)]
     hazards, shares, checks = [], [], []
     for terms in dict.fromkeys([*lists, (plan.score, *plan.adjust)]):
-        name, strata = model_name(terms), study.strata_beside(terms)
+        name, strata = model_name(terms), sample.strata_beside(terms)
         fit = cox(rows, time, plan.outcome, terms, strata=strata, cluster=plan.patient)
         hazards.append((name, terms, strata, fit))
         tests = fit.proportional_hazards.head(len(terms) + (len(terms) > 1)).to_dict("records")
@@ -88,18 +88,18 @@ def _model_tables(study: Study, rows: pd.DataFrame, competing: bool) -> dict[str
     }
 
 
-def follow_up(study: Study) -> FollowUp | None:
+def follow_up(sample: Sample) -> FollowUp | None:
     """None if no scored row with a time has the event."""
-    plan = study.plan
-    rows = study.rows.assign(**{str(plan.time): durations(study.rows[plan.time])}).dropna(subset=[plan.time])
-    if not rows[plan.outcome][rows[study.call or plan.score].notna()].any():
+    plan = sample.plan
+    rows = sample.rows.assign(**{str(plan.time): durations(sample.rows[plan.time])}).dropna(subset=plan.time)
+    if not rows[plan.outcome][rows[sample.call or plan.score].notna()].any():
         return None
     died = rows[plan.death].isin([1]).to_numpy(bool) if plan.death else False
     rows[_CAUSE] = np.where(rows[plan.outcome] == 1, 1, 2 * died)
     time, deaths = rows[plan.time], int((rows[_CAUSE] == 2).sum())
     horizons, estimates, tests = _horizons(time, plan.horizons), [], []
     curves: dict[str, dict[str, Curve]] = {}
-    for name, groups in _groupings(study, rows).items():
+    for name, groups in _groupings(sample, rows).items():
         for level, part in rows.groupby(groups, observed=True):
             free = kaplan_meier(part[plan.time], part[plan.outcome])
             incidence = cumulative_incidence(part[plan.time], part[_CAUSE]) if deaths else free.complement()
@@ -114,5 +114,5 @@ def follow_up(study: Study) -> FollowUp | None:
         "survival": pd.DataFrame(estimates),
         "survival_tests": pd.DataFrame(tests).rename(columns={"name": "test"}),
     }
-    tables |= {"concordance": _concordance_table(study, rows)} | _model_tables(study, rows, deaths > 0)
+    tables |= {"concordance": _concordance_table(sample, rows)} | _model_tables(sample, rows, deaths > 0)
     return FollowUp(tables, curves, deaths)

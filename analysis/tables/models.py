@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.design import Regression, is_factor, ratios
 from analysis.logistic import logistic
-from analysis.study import Study
+from analysis.regression import Regression, is_factor, ratios
+from analysis.sample import Sample
 
 UNIVARIATE = "univariate"
 _COLUMNS = (
@@ -69,16 +69,16 @@ def _level_row(row: dict[str, Any], ratio: str) -> dict[str, Any]:
     )
 
 
-def _term_lists(study: Study) -> list[tuple[str, ...]]:
-    plan, size = study.plan, (study.size,) if study.size else ()
-    single = [*(p.name for p in study.predictors if not p.end), *plan.covariates, *plan.adjust]
+def _term_lists(sample: Sample) -> list[tuple[str, ...]]:
+    plan, size = sample.plan, (sample.size,) if sample.size else ()
+    single = [*(p.name for p in sample.predictors if not p.end), *plan.covariates, *plan.adjust]
     lists: list[tuple[str, ...]] = [(name,) for name in single if name not in (plan.centre, plan.fold)]
-    lists += [(plan.score, p.name) for p in study.predictors if p.kind == "comparator"]
+    lists += [(plan.score, p.name) for p in sample.predictors if p.kind == "comparator"]
     if size:
-        stages = [p.name for p in study.predictors if p.kind == "comparator" and p.primary]
+        stages = [p.name for p in sample.predictors if p.kind == "comparator" and p.primary]
         lists += [(plan.score, name, *size) for name in stages] or [(plan.score, *size)]
-    if study.call:
-        lists += [(study.call, p.name) for p in study.predictors if p.primary and p.two_valued and not p.end]
+    if call := sample.call:
+        lists += [(call, p.name) for p in sample.predictors if p.primary and p.two_valued and not p.end]
     return list(dict.fromkeys([*lists, (plan.score, *plan.adjust)]))
 
 
@@ -86,10 +86,10 @@ def model_name(terms: Sequence[str]) -> str:
     return "+".join(terms) if len(terms) > 1 else UNIVARIATE
 
 
-def logistic_table(study: Study) -> pd.DataFrame:
+def logistic_table(sample: Sample) -> pd.DataFrame:
     fits = []
-    for terms in _term_lists(study):
-        strata = study.strata_beside(terms)
-        fit = logistic(study.rows, study.plan.outcome, terms, strata=strata, cluster=study.plan.patient)
+    for terms in _term_lists(sample):
+        strata = sample.strata_beside(terms)
+        fit = logistic(sample.rows, sample.plan.outcome, terms, strata=strata, cluster=sample.plan.patient)
         fits.append((model_name(terms), terms, strata, fit))
-    return regression_table(study.rows, fits, "odds_ratio")
+    return regression_table(sample.rows, fits, "odds_ratio")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Section
-from analysis.study import Study
+from analysis.sample import Sample
 
 Cell = Callable[[Any], object]
 
@@ -76,18 +76,18 @@ def p(name: str = "p") -> Cell:
     return lambda row: text.p_value(getattr(row, name))
 
 
-def labelled(study: Study, name: str = "predictor") -> Cell:
-    return lambda row: study.label(getattr(row, name))
+def labelled(sample: Sample, name: str = "predictor") -> Cell:
+    return lambda row: sample.label(getattr(row, name))
 
 
 def level(value: object) -> str:
     return str(value).replace("very_high", "very high")
 
 
-def within_folds(study: Study) -> str:
-    return " within folds" if study.plan.fold else ""
+def within_folds(sample: Sample) -> str:
+    return " within folds" if sample.plan.fold else ""
 
 
-def adjustment(study: Study) -> str:
+def adjustment(sample: Sample) -> str:
     """``, adjusted for centre`` or nothing."""
-    return f", adjusted for {text.listing(study.strata)}" if study.strata else ""
+    return f", adjusted for {text.listing(sample.strata)}" if sample.strata else ""

@@ -10,7 +10,7 @@ from analysis.writeup import cells
 
 
 def methods(comparison: Comparison) -> Iterator[str]:
-    study, plan = comparison.study, comparison.study.plan
+    sample, plan = comparison.sample, comparison.sample.plan
     yield (
         "A higher value was always taken to mean a higher risk. Tests are two-sided, and intervals are 95%. "
         "Each analysis uses the rows that have its values; nothing is imputed."
@@ -27,7 +27,7 @@ def methods(comparison: Comparison) -> Iterator[str]:
             f"Rows that share a {plan.patient} form a cluster: Obuchowski's variance for AUCs, effective "
             "sample sizes for proportions, and sandwich variances and Rao-Scott corrections in regressions."
         )
-    if primaries := text.listing(study.label(p.name) for p in study.primaries):
+    if primaries := text.listing(sample.label(p.name) for p in sample.primaries):
         yield (
             f"The primary tests are the paired DeLong tests of the score against {primaries}, with Holm's "
             "adjustment. All other tests are exploratory."
@@ -37,7 +37,7 @@ def methods(comparison: Comparison) -> Iterator[str]:
     if len(comparison.tables["performance"]):
         yield "Proportions have Clopper-Pearson intervals. Predictive values at a prevalence have Mercaldo's."
     yield (
-        f"Regressions are logistic{cells.adjustment(study)}, with the lowest stage as the reference. Where "
+        f"Regressions are logistic{cells.adjustment(sample)}, with the lowest stage as the reference. Where "
         "the outcomes were separated, Firth's method was used, with profile-likelihood intervals."
     )
     if plan.centre:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from analysis import plots, text
 from analysis.comparison import Comparison
-from analysis.design import ratios
+from analysis.regression import ratios
 from analysis.report import Section
 from analysis.rows import ALPHA
-from analysis.study import Study
+from analysis.sample import Sample
 from analysis.tables.follow_up import FollowUp
 from analysis.tables.models import UNIVARIATE
 from analysis.writeup import cells
@@ -29,31 +29,31 @@ def _ratio(row: Any) -> str:
     return "" if joint_test else text.ratio_interval(*_stepped(row))
 
 
-def _term(study: Study, row: Any) -> str:
-    label = study.label(row.variable)
+def _term(sample: Sample, row: Any) -> str:
+    label = sample.label(row.variable)
     if row.level:
         return f"{label}: {cells.level(row.level)} against {cells.level(row.reference)}"
-    if row.variable == study.size:
+    if row.variable == sample.size:
         return "Tile count, per doubling" if row.step == 1 else f"{label}, per {row.step:g}"
-    graded = pd.notna(row.log_ratio) and not study.rows[row.variable].dropna().isin([0, 1]).all()
+    graded = pd.notna(row.log_ratio) and not sample.rows[row.variable].dropna().isin([0, 1]).all()
     return f"{label}, per {row.step:g}" if graded else label
 
 
-def _model_labels(study: Study, table: pd.DataFrame) -> dict[str, str]:
+def _model_labels(sample: Sample, table: pd.DataFrame) -> dict[str, str]:
     terms = table.groupby("model", sort=False)["variable"].unique()
-    return {name: " + ".join(map(study.label, own)) for name, own in terms.items()} | {UNIVARIATE: "Alone"}
+    return {name: " + ".join(map(sample.label, own)) for name, own in terms.items()} | {UNIVARIATE: "Alone"}
 
 
 def _regression(
-    section: Section, study: Study, table: pd.DataFrame, ratio: str, caption: str, name: str
+    section: Section, sample: Sample, table: pd.DataFrame, ratio: str, caption: str, name: str
 ) -> None:
     """A level's row gives its own counts, and a model's name and notes stand on its first row."""
-    models, is_level = _model_labels(study, table), table["term"] != table["variable"]
+    models, is_level = _model_labels(sample, table), table["term"] != table["variable"]
     first = (table["model"] != table["model"].shift()) | ((table["model"] == UNIVARIATE) & ~is_level)
     table = table.assign(first=first, is_level=is_level, note=table["note"].where(first, ""))
     columns: dict[str, cells.Cell] = {
         "Model": lambda row: models[row.model] if row.first else "",
-        "Term": lambda row: "\N{EM SPACE}" * row.is_level + _term(study, row),
+        "Term": lambda row: "\N{EM SPACE}" * row.is_level + _term(sample, row),
         "Events/n": lambda row: (
             cells.counted(row.level_events, row.level_n) if row.is_level else cells.counts(row)
         ),
@@ -68,8 +68,8 @@ def _regression(
     cells.show(section, table, columns, caption, name)
 
 
-def _forest(section: Section, study: Study, table: pd.DataFrame) -> None:
-    models, own = _model_labels(study, table), table[table["term"] == study.plan.score]
+def _forest(section: Section, sample: Sample, table: pd.DataFrame) -> None:
+    models, own = _model_labels(sample, table), table[table["term"] == sample.plan.score]
     if own["log_ratio"].isna().all():
         return
     rows = [
@@ -81,8 +81,8 @@ def _forest(section: Section, study: Study, table: pd.DataFrame) -> None:
         )
         for row in own.itertuples()
     ]
-    term = _term(study, next(own.dropna(subset="log_ratio").itertuples()))
-    caption = f"The score's odds ratio alone and beside other predictors{cells.adjustment(study)}."
+    term = _term(sample, next(own.dropna(subset="log_ratio").itertuples()))
+    caption = f"The score's odds ratio alone and beside other predictors{cells.adjustment(sample)}."
     if own["method"].str.startswith("firth").any():
         caption += " * Firth's method."
     figure = plots.forest_plot(rows, "Odds ratio", 1, axis=f"Odds ratio ({term})", log=True)
@@ -90,35 +90,35 @@ def _forest(section: Section, study: Study, table: pd.DataFrame) -> None:
 
 
 def add_regression(section: Section, comparison: Comparison) -> None:
-    study, table = comparison.study, comparison.tables["regression"]
-    ends = [p.name for p in study.predictors if p.end]
+    sample, table = comparison.sample, comparison.tables["regression"]
+    ends = [p.name for p in sample.predictors if p.end]
     at_end = table["model"].isin(table["model"][table["variable"].isin(ends)])
     alone = table["model"] == UNIVARIATE
     tests = (
         "p is Wald's test, or under Firth's method the penalised likelihood-ratio test; p (LR) compares the "
         "model with and without the term. Neither is adjusted for the number of tests."
     )
-    _forest(section, study, table[~at_end])
+    _forest(section, sample, table[~at_end])
     if not alone.all():
         main = table[~alone & ~at_end]
-        caption = f"The score beside other predictors{cells.adjustment(study)}. {tests}"
+        caption = f"The score beside other predictors{cells.adjustment(sample)}. {tests}"
         _regression(
-            section, study, main[main["term"] == main["variable"]], "Odds ratio", caption, "regression"
+            section, sample, main[main["term"] == main["variable"]], "Odds ratio", caption, "regression"
         )
         if (main["term"] != main["variable"]).any():
             inner = section.details("The same models, with each level's odds ratio")
-            _regression(inner, study, main, "Odds ratio", "All terms and levels.", "regression")
+            _regression(inner, sample, main, "Odds ratio", "All terms and levels.", "regression")
     if at_end.any():
         inner, own = section.details("At the ends of the stage ranges"), table[at_end]
         _regression(
-            inner, study, own[own["term"] == own["variable"]], "Odds ratio", "At the ends.", "regression"
+            inner, sample, own[own["term"] == own["variable"]], "Odds ratio", "At the ends.", "regression"
         )
-    caption = f"Each predictor alone{cells.adjustment(study)}." + (f" {tests}" if alone.all() else "")
-    _regression(section, study, table[alone], "Odds ratio", caption, "regression")
+    caption = f"Each predictor alone{cells.adjustment(sample)}." + (f" {tests}" if alone.all() else "")
+    _regression(section, sample, table[alone], "Odds ratio", caption, "regression")
 
 
-def _curves(section: Section, study: Study, timed: FollowUp) -> None:
-    tests, time = timed.tables["survival_tests"], study.label(str(study.plan.time))
+def _curves(section: Section, sample: Sample, timed: FollowUp) -> None:
+    tests, time = timed.tables["survival_tests"], sample.label(str(sample.plan.time))
     method = (
         "Aalen-Johansen estimates, with death as a competing event"
         if timed.deaths
@@ -137,19 +137,19 @@ def _curves(section: Section, study: Study, timed: FollowUp) -> None:
         )
         named = {cells.level(level): curve for level, curve in curves.items()}
         figure = plots.incidence_plot(
-            named, study.label(name), time, study.plan.outcome, months=time == "Months", top=top
+            named, sample.label(name), time, sample.plan.outcome, months=time == "Months", top=top
         )
         caption = f"{method}{', with 95% bands' * (len(curves) <= 2)}. {found}."
         # The model's own curves and one comparator's are enough to show; the others fold away.
-        where = section if index < 2 else section.details(f"By {study.label(name)}")
+        where = section if index < 2 else section.details(f"By {sample.label(name)}")
         where.figure(figure, f"incidence_{index + 1}", caption)
 
 
-def _estimates(section: Section, study: Study, timed: FollowUp) -> None:
+def _estimates(section: Section, sample: Sample, timed: FollowUp) -> None:
     columns: dict[str, cells.Cell] = {
-        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}",
+        "Group": lambda row: f"{sample.label(row.variable)}: {cells.level(row.level)}",
         "Events/n": cells.counts,
-        study.label(str(study.plan.time)): lambda row: f"{row.time:g}",
+        sample.label(str(sample.plan.time)): lambda row: f"{row.time:g}",
         "At risk": lambda row: row.n_risk,
         "Free of the event, Kaplan-Meier": cells.rate("survival"),
         "Cumulative incidence": cells.rate("incidence"),
@@ -160,18 +160,18 @@ def _estimates(section: Section, study: Study, timed: FollowUp) -> None:
     )
 
 
-def _hazard_check(section: Section, study: Study, timed: FollowUp) -> None:
-    table, models = timed.tables["proportional_hazards"], _model_labels(study, timed.tables["cox"])
+def _hazard_check(section: Section, sample: Sample, timed: FollowUp) -> None:
+    table, models = timed.tables["proportional_hazards"], _model_labels(sample, timed.tables["cox"])
     if table.empty:
         return
     if doubtful := list(dict.fromkeys(table["term"][(table["p"] < ALPHA) & (table["term"] != "(all)")])):
         section.warning(
-            f"The hazards may not be proportional for {text.listing(map(study.label, doubtful))}: "
+            f"The hazards may not be proportional for {text.listing(map(sample.label, doubtful))}: "
             "read such a ratio as an average over follow-up."
         )
     columns: dict[str, cells.Cell] = {
         "Model": lambda row: models[row.model],
-        "Term": cells.labelled(study, "term"),
+        "Term": cells.labelled(sample, "term"),
         "Events/n": cells.counts,
         "Chi-squared": lambda row: text.number(row.chi_squared),
         "df": lambda row: row.df,
@@ -181,12 +181,12 @@ def _hazard_check(section: Section, study: Study, timed: FollowUp) -> None:
     cells.show(section.details("Proportional hazards"), table, columns, caption, "proportional_hazards")
 
 
-def _who_was_followed(section: Section, study: Study) -> None:
-    rows, plan = study.rows, study.plan
+def _who_was_followed(section: Section, sample: Sample) -> None:
+    rows, plan = sample.rows, sample.plan
     clear = rows.loc[rows[plan.outcome] == 0, plan.time].dropna()
     if len(clear):
         low, middle, high = (text.significant(value) for value in clear.quantile([0.25, 0.5, 0.75]))
-        unit = " months" if study.label(str(plan.time)) == "Months" else ""
+        unit = " months" if sample.label(str(plan.time)) == "Months" else ""
         section.paragraph(
             f"The median follow-up without an event was {middle}{unit} (quartiles {low} and {high}). "
             "If the study is enriched for events, the curves overstate the risk."
@@ -201,32 +201,32 @@ def _who_was_followed(section: Section, study: Study) -> None:
 
 
 def add_follow_up(section: Section, comparison: Comparison) -> None:
-    study, timed = comparison.study, comparison.follow_up
+    sample, timed = comparison.sample, comparison.follow_up
     if timed is None:
         section.note("There is no analysis of time: no scored row with the event has a time.")
         return
-    _who_was_followed(section, study)
-    _curves(section, study, timed)
-    _estimates(section, study, timed)
-    stratified = f", stratified by {text.listing(study.strata)}" if study.strata else ""
+    _who_was_followed(section, sample)
+    _curves(section, sample, timed)
+    _estimates(section, sample, timed)
+    stratified = f", stratified by {text.listing(sample.strata)}" if sample.strata else ""
     caption = f"Cox regression{stratified}." + " Death without the event is censored." * bool(timed.deaths)
     table = timed.tables["cox"]
-    _regression(section, study, table[table["term"] == table["variable"]], "Hazard ratio", caption, "cox")
-    _hazard_check(section, study, timed)
+    _regression(section, sample, table[table["term"] == table["variable"]], "Hazard ratio", caption, "cox")
+    _hazard_check(section, sample, timed)
     if timed.deaths:
         deaths = text.count(timed.deaths, "competing death")
-        caption = f"Fine-Gray regression{cells.adjustment(study)}, with {deaths}."
+        caption = f"Fine-Gray regression{cells.adjustment(sample)}, with {deaths}."
         inner = section.details("Regression of the cumulative incidence")
-        _regression(inner, study, timed.tables["fine_gray"], "Subhazard ratio", caption, "fine_gray")
-    _concordance(section, study, timed)
+        _regression(inner, sample, timed.tables["fine_gray"], "Subhazard ratio", caption, "fine_gray")
+    _concordance(section, sample, timed)
 
 
-def _concordance(section: Section, study: Study, timed: FollowUp) -> None:
+def _concordance(section: Section, sample: Sample, timed: FollowUp) -> None:
     columns: dict[str, cells.Cell] = {
-        "Predictor": lambda row: " minus ".join(map(study.label, filter(None, (row.predictor, row.against)))),
+        "Predictor": lambda r: " minus ".join(map(sample.label, filter(None, (r.predictor, r.against)))),
         "Events/n": cells.counts,
         "C-index (95% CI)": cells.estimate,
         "p": lambda row: text.p_value(row.p) if row.against else "",
     }
-    caption = f"Harrell's C-index{cells.within_folds(study)}, and paired differences."
+    caption = f"Harrell's C-index{cells.within_folds(sample)}, and paired differences."
     cells.show(section, timed.tables["concordance"], columns, caption, "concordance")

@@ -10,16 +10,16 @@ import pandas as pd
 from analysis import plots, text
 from analysis.comparison import Comparison
 from analysis.report import Section
-from analysis.study import UNKNOWN, Study
+from analysis.sample import UNKNOWN, Sample
 from analysis.writeup import cells
 
 _MOST_FOREST_ROWS = 60
 
 
-def _forest_rows(study: Study, table: pd.DataFrame) -> list[plots.ForestRow]:
+def _forest_rows(sample: Sample, table: pd.DataFrame) -> list[plots.ForestRow]:
     rows = []
     for variable, part in table.groupby("variable", sort=False):
-        rows.append(plots.ForestRow(study.label(variable)))
+        rows.append(plots.ForestRow(sample.label(variable)))
         for row in part.itertuples():
             shown = cells.level(row.level), cells.counted(row.auc_events, row.auc_n), cells.area(row)
             rows.append(plots.ForestRow(*shown, row.auc, row.low, row.high))
@@ -32,14 +32,14 @@ def _forest(
     own = comparison.headline
     if not rows or math.isnan(own.auc):
         return
-    caption = f"The score's AUC{cells.within_folds(comparison.study)} in each {what}."
+    caption = f"The score's AUC{cells.within_folds(comparison.sample)} in each {what}."
     caption += " The tables hold the rows that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
     overall = plots.ForestRow("All", cells.counts(own), cells.area(own), own.auc, own.low, own.high, True)
     section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], "AUC", 0.5), name, caption)
 
 
 def _centres(section: Section, comparison: Comparison) -> None:
-    rows = _forest_rows(comparison.study, comparison.tables["by_centre"])
+    rows = _forest_rows(comparison.sample, comparison.tables["by_centre"])
     if not math.isnan((pooled := comparison.tables["random_effects"].iloc[0])["auc"]):
         value, low, high = pooled[["auc", "ci_low", "ci_high"]]
         shown = cells.counts(pooled), text.interval(value, low, high)
@@ -50,27 +50,27 @@ def _centres(section: Section, comparison: Comparison) -> None:
 
 
 def _stages_and_subgroups(section: Section, comparison: Comparison) -> None:
-    study, rows = comparison.study, []
-    drawn = [*(p.name for p in study.primaries if p.name not in study.regional), *study.plan.subgroups]
+    sample, rows = comparison.sample, []
+    drawn = [*(p.name for p in sample.primaries if p.name not in sample.regional), *sample.plan.subgroups]
     for name in ("within_stage", "subgroups"):
         if (table := comparison.tables.get(name)) is not None:
-            rows += _forest_rows(study, table[table["variable"].isin(drawn) & (table["level"] != UNKNOWN)])
+            rows += _forest_rows(sample, table[table["variable"].isin(drawn) & (table["level"] != UNKNOWN)])
     _forest(section, comparison, rows, "auc_by_group", "group")
 
 
 def _groups(section: Section, comparison: Comparison, name: str, caption: str) -> None:
-    study, table = comparison.study, comparison.tables[name]
+    sample, table = comparison.sample, comparison.tables[name]
     columns: dict[str, cells.Cell] = {
-        "Group": lambda row: f"{study.label(row.variable)}: {cells.level(row.level)}",
+        "Group": lambda row: f"{sample.label(row.variable)}: {cells.level(row.level)}",
         "Events/n": cells.counts,
         "AUC (95% CI)": cells.area,
     }
-    for other in (p.name for p in study.primaries if f"{p.name}_auc" in table):
-        columns[f"AUC of {study.label(other)}"] = cells.number(table.columns.get_loc(f"{other}_auc"))
-    if study.call and name == "within_stage":
+    for other in (p.name for p in sample.primaries if f"{p.name}_auc" in table):
+        columns[f"AUC of {sample.label(other)}"] = cells.number(table.columns.get_loc(f"{other}_auc"))
+    if sample.call and name == "within_stage":
         columns["Events/n if called high"] = lambda row: cells.counted(row.tp, row.tp + row.fp)
         columns["Events/n if called low"] = lambda row: cells.counted(row.fn, row.fn + row.tn)
-    elif study.call:
+    elif sample.call:
         columns |= {"Sensitivity": cells.rate("sensitivity"), "Specificity": cells.rate("specificity")}
     cells.show(section, table, columns, caption, name)
 
@@ -84,7 +84,7 @@ def _random_effects(section: Section, comparison: Comparison) -> None:
         )
 
     columns: dict[str, cells.Cell] = {
-        "Predictor": cells.labelled(comparison.study),
+        "Predictor": cells.labelled(comparison.sample),
         "Centres": lambda row: row.k,
         "Events/n": cells.counts,
         "AUC (95% CI)": lambda row: text.interval(row.auc, row.ci_low, row.ci_high),
@@ -97,7 +97,7 @@ def _random_effects(section: Section, comparison: Comparison) -> None:
 
 
 def add_groups(section: Section, comparison: Comparison) -> None:
-    study, tables = comparison.study, comparison.tables
+    sample, tables = comparison.sample, comparison.tables
     if "by_centre" in tables:
         _centres(section, comparison)
     if "by_fold" in tables:
@@ -110,7 +110,7 @@ def add_groups(section: Section, comparison: Comparison) -> None:
         _groups(section, comparison, "subgroups", "By subgroup.")
     if "subgroup_tests" in tables:
         columns: dict[str, cells.Cell] = {
-            "Group": lambda row: f"{study.label(row.variable)}: {row.level} against {row.against}",
+            "Group": lambda row: f"{sample.label(row.variable)}: {row.level} against {row.against}",
             "Events/n": cells.counts,
             "Difference in AUC (95% CI)": cells.difference,
             "p": cells.p(),
@@ -120,7 +120,7 @@ def add_groups(section: Section, comparison: Comparison) -> None:
         cells.show(section, tables["subgroup_tests"], columns, caption, "subgroup_tests")
 
 
-def _baseline(section: Section, study: Study, table: pd.DataFrame) -> None:
+def _baseline(section: Section, sample: Sample, table: pd.DataFrame) -> None:
     heads = table[table["level"] == ""].set_index("variable")
 
     def side(name: str) -> cells.Cell:
@@ -134,35 +134,35 @@ def _baseline(section: Section, study: Study, table: pd.DataFrame) -> None:
 
         return shown
 
-    events = int(study.rows[study.plan.outcome].sum())
+    events = int(sample.rows[sample.plan.outcome].sum())
     columns: dict[str, cells.Cell] = {
         "Variable": lambda row: (
-            f"\N{EM SPACE}{cells.level(row.level)}" if row.level else study.label(row.variable)
+            f"\N{EM SPACE}{cells.level(row.level)}" if row.level else sample.label(row.variable)
         ),
         f"With the event (n = {events:,})": side("events"),
-        f"Without (n = {len(study.rows) - events:,})": side("others"),
+        f"Without (n = {len(sample.rows) - events:,})": side("others"),
         "Unknown": lambda row: "" if row.level else row.missing,
         "p": lambda row: "" if row.level else text.p_value(row.p),
     }
     caption = (
         "By outcome: count (share), with Fisher's test; or median (quartiles), with the Mann-Whitney test."
     )
-    caption += " These tests take rows to be independent." * bool(study.plan.patient)
+    caption += " These tests take rows to be independent." * bool(sample.plan.patient)
     cells.show(section, table, columns, caption, "baseline")
 
 
 def _associations(section: Section, comparison: Comparison) -> None:
-    study, tables = comparison.study, comparison.tables
+    sample, tables = comparison.sample, comparison.tables
     if "correlation" in tables:
-        columns = {"Against": cells.labelled(study, "against"), "Events/n": cells.counts}
+        columns = {"Against": cells.labelled(sample, "against"), "Events/n": cells.counts}
         columns |= {"r (95% CI)": lambda row: text.interval(row.r, row.ci_low, row.ci_high), "p": cells.p()}
         cells.show(
             section, tables["correlation"], columns, "Pearson's correlation with the score.", "correlation"
         )
     if "rank_tests" in tables:
         columns = {
-            "Value": cells.labelled(study, "value"),
-            "By": cells.labelled(study, "by"),
+            "Value": cells.labelled(sample, "value"),
+            "By": cells.labelled(sample, "by"),
             "Levels": lambda row: f"{row.first} against {row.second}" if row.test == "Dunn" else "all",
             "Events/n": cells.counts,
             "H or z": lambda row: text.number(row.statistic),
@@ -175,8 +175,8 @@ def _associations(section: Section, comparison: Comparison) -> None:
 
 
 def _unscored(section: Section, comparison: Comparison) -> None:
-    study, tables = comparison.study, comparison.tables
-    section.heading(f"{study.plan.unit.capitalize()}s without a score")
+    sample, tables = comparison.sample, comparison.tables
+    section.heading(f"{sample.plan.unit.capitalize()}s without a score")
     columns: dict[str, cells.Cell] = {
         "Centre": lambda row: row.centre,
         "Events/n": cells.counts,
@@ -187,7 +187,7 @@ def _unscored(section: Section, comparison: Comparison) -> None:
     names = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
     columns = {
         "Case": lambda row: row.case,
-        "Measure": lambda row: names.get(row.measure) or f"AUC minus that of {study.label(row.against)}",
+        "Measure": lambda row: names.get(row.measure) or f"AUC minus that of {sample.label(row.against)}",
         "Events/n": cells.counts,
         "Estimate (95% CI)": cells.estimate,
     }
@@ -197,7 +197,7 @@ def _unscored(section: Section, comparison: Comparison) -> None:
 
 def add_population(section: Section, comparison: Comparison) -> None:
     tables = comparison.tables
-    _baseline(section, comparison.study, tables["baseline"])
+    _baseline(section, comparison.sample, tables["baseline"])
     _associations(section, comparison)
     if "unscored" in tables:
         _unscored(section, comparison)

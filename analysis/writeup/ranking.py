@@ -28,19 +28,19 @@ _RATES = {
 
 
 def _roc(section: Section, comparison: Comparison) -> None:
-    study, table = comparison.study, comparison.tables["auc"]
-    y, fold, curves, point = study.rows[study.plan.outcome], study.rows.get(study.plan.fold), {}, None
+    sample, table = comparison.sample, comparison.tables["auc"]
+    y, fold, curves, point = sample.rows[sample.plan.outcome], sample.rows.get(sample.plan.fold), {}, None
     drawn = table[table["kind"].isin(["score", "comparator"]) & (table["end"] == "")].dropna(subset="auc")
     for row in drawn.head(_MOST_CURVES).itertuples():
-        label = f"{shorten(study.label(row.predictor), 20)}: {cells.area(row)}, n = {row.n:,}"
-        curves[label] = roc_points(y, study.rows[row.predictor], fold=fold)
+        label = f"{shorten(sample.label(row.predictor), 20)}: {cells.area(row)}, n = {row.n:,}"
+        curves[label] = roc_points(y, sample.rows[row.predictor], fold=fold)
     if not curves:
         return
     performance = comparison.tables["performance"]
-    for call in performance[performance["predictor"] == study.call].dropna(subset="auc").itertuples():
+    for call in performance[performance["predictor"] == sample.call].dropna(subset="auc").itertuples():
         point = ("High-risk call", 1 - call.specificity, call.sensitivity)
     caption = "ROC curves, each with its AUC and 95% interval."
-    if study.plan.fold:
+    if sample.plan.fold:
         caption += " Each is the weighted average of the folds' curves, so its area is the within-fold AUC."
         if point:
             caption += " The call's point counts all folds together, so it need not lie on the curve."
@@ -48,10 +48,10 @@ def _roc(section: Section, comparison: Comparison) -> None:
 
 
 def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
-    study, first = comparison.study, comparison.tables["auc"].iloc[0]
-    columns = {"Predictor": cells.labelled(study), "Events/n": cells.counts}
-    columns["AUC within folds (95% CI)" if study.plan.fold else "AUC (95% CI)"] = cells.area
-    if study.plan.fold:
+    sample, first = comparison.sample, comparison.tables["auc"].iloc[0]
+    columns = {"Predictor": cells.labelled(sample), "Events/n": cells.counts}
+    columns["AUC within folds (95% CI)" if sample.plan.fold else "AUC (95% CI)"] = cells.area
+    if sample.plan.fold:
         columns["AUC pooled over folds"] = partial(cells.area, prefix="pooled_")
     else:
         columns["With DeLong's plain limits"] = lambda row: text.interval(row.auc, row.ci_low, row.ci_high)
@@ -59,23 +59,23 @@ def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption
         columns["AUC on complete cases"] = partial(cells.area, prefix="complete_")
         caption += f" Complete cases have the score and every comparator: {first['complete_n']:,}, with "
         caption += f"{text.count(first['complete_events'], 'event')}."
-        for row in table[table["predictor"].isin(study.regional)].itertuples():
-            caption += f" {study.label(row.predictor)} applies to {row.complete_n:,} of them."
+        for row in table[table["predictor"].isin(sample.regional)].itertuples():
+            caption += f" {sample.label(row.predictor)} applies to {row.complete_n:,} of them."
     cells.show(section, table, columns, caption, "auc")
 
 
 def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
-    study = comparison.study
+    sample = comparison.sample
     columns: dict[str, cells.Cell] = {
-        "Predictor": cells.labelled(study),
-        "Against": cells.labelled(study, "against"),
+        "Predictor": cells.labelled(sample),
+        "Against": cells.labelled(sample, "against"),
         "Family": lambda row: row.family,
         "Events/n": cells.counts,
         "Difference (95% CI)": cells.difference,
         "p": cells.p(),
         "p (Holm)": cells.p("p_holm"),
     }
-    if study.plan.fold:
+    if sample.plan.fold:
         columns["Pooled difference"] = lambda row: text.number(row.pooled_difference, 3, signed=True)
     cells.show(section, table.sort_values("family", kind="stable"), columns, caption, "delong")
 
@@ -83,7 +83,7 @@ def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, 
 def add_discrimination(section: Section, comparison: Comparison) -> None:
     aucs, tests = comparison.tables["auc"], comparison.tables["delong"]
     section.paragraph(
-        f"The AUC is the chance that a {comparison.study.plan.unit} with the event ranks above one "
+        f"The AUC is the chance that a {comparison.sample.plan.unit} with the event ranks above one "
         "without it: 0.5 is a coin toss, and 1 is perfect."
     )
     _roc(section, comparison)
@@ -110,7 +110,7 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
 
 
 def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
-    columns = {"Call": cells.labelled(comparison.study), "Events/n": cells.counts}
+    columns = {"Call": cells.labelled(comparison.sample), "Events/n": cells.counts}
     columns["TP/FP/TN/FN"] = lambda row: f"{row.tp}/{row.fp}/{row.tn}/{row.fn}"
     for header, name in _RATES.items():
         columns[f"{header}, %"] = partial(_short_rate, name=name)
@@ -123,9 +123,9 @@ def _short_rate(row: Any, name: str) -> str:
 
 
 def add_calls(section: Section, comparison: Comparison) -> None:
-    study, tables = comparison.study, comparison.tables
+    sample, tables = comparison.sample, comparison.tables
     table = tables["performance"]
-    if not study.call:
+    if not sample.call:
         section.note(
             "The score has no cut-off, and none is fitted here: one chosen on these rows would flatter it."
         )
@@ -138,7 +138,7 @@ def add_calls(section: Section, comparison: Comparison) -> None:
         _performance(ends, comparison, table[table["end"] != ""], "Calls at the ends of the ranges.")
     if "mcnemar" in tables:
         columns: dict[str, cells.Cell] = {
-            "Against": cells.labelled(study, "against"),
+            "Against": cells.labelled(sample, "against"),
             "Measure": lambda row: row.measure,
             "Rows": lambda row: row.n,
             "The call's": lambda row: text.percent(row.rate),
@@ -153,7 +153,7 @@ def add_calls(section: Section, comparison: Comparison) -> None:
         cells.show(section, tables["mcnemar"][tables["mcnemar"]["end"] == ""], columns, caption, "mcnemar")
     if "predictive_values" in tables:
         columns = {
-            "Call": cells.labelled(study),
+            "Call": cells.labelled(sample),
             "Prevalence": lambda row: f"{100 * row.prevalence:g}%",
             "Events/n": cells.counts,
             "PPV (95% CI)": cells.rate("ppv", 1),
@@ -168,8 +168,8 @@ def add_calls(section: Section, comparison: Comparison) -> None:
 
 
 def _calibration(section: Section, comparison: Comparison) -> None:
-    study, table = comparison.study, comparison.tables["calibration"]
-    score, event = study.scored[study.plan.score], study.scored[study.plan.outcome] == 1
+    sample, table = comparison.sample, comparison.tables["calibration"]
+    score, event = sample.scored[sample.plan.score], sample.scored[sample.plan.outcome] == 1
     section.paragraph(
         "This reads the score as a probability. A score can rank well and still be far from one, and a study "
         "enriched for events says little about calibration in a clinic."
@@ -208,4 +208,4 @@ def add_usefulness(section: Section, comparison: Comparison) -> None:
             f"Decision curves on the rows that every rule covers ({first['n']:,}, with "
             f"{text.count(first['events'], 'event')}). The highest line is the best rule at that risk."
         )
-        section.figure(plots.decision_plot(benefit, comparison.study.labels, titles), "decision", caption)
+        section.figure(plots.decision_plot(benefit, comparison.sample.labels, titles), "decision", caption)

@@ -42,44 +42,44 @@ _ADDING = {
 
 
 def _clauses(comparison: Comparison, verdicts: dict[str, str], phrases: dict[str, str]) -> str:
-    study, clauses = comparison.study, []
+    sample, clauses = comparison.sample, []
     for kind, phrase in phrases.items():
-        if names := [study.label(name) for name, own in verdicts.items() if own == kind]:
+        if names := [sample.label(name) for name, own in verdicts.items() if own == kind]:
             joined = text.listing(names, "and" if kind in ("up", "down") else "or")
-            clauses.append(phrase.format(units=f"{study.plan.unit}s", names=joined))
+            clauses.append(phrase.format(units=f"{sample.plan.unit}s", names=joined))
     return "; it ".join(clauses)
 
 
 def _subject(comparison: Comparison) -> str:
-    score = comparison.study.plan.score
-    return "the score" if score == "score" else comparison.study.label(score)
+    score = comparison.sample.plan.score
+    return "the score" if score == "score" else comparison.sample.label(score)
 
 
 def _auc_sentence(comparison: Comparison) -> str:
-    study, own = comparison.study, comparison.headline
-    sample = f"{text.count(own.n, study.plan.unit)} with {text.count(own.events, 'event')}"
-    opening = f"The AUC of {_subject(comparison)} for {study.label(study.plan.outcome)}"
+    sample, own = comparison.sample, comparison.headline
+    size = f"{text.count(own.n, sample.plan.unit)} with {text.count(own.events, 'event')}"
+    opening = f"The AUC of {_subject(comparison)} for {sample.label(sample.plan.outcome)}"
     if math.isnan(own.auc):
-        sentence = f"{opening} is undefined in {sample}: {own.note.removeprefix('Undefined: ')}"
+        sentence = f"{opening} is undefined in {size}: {own.note.removeprefix('Undefined: ')}"
     else:
         limits = text.limits(own.low, own.high)
-        basis = ", compared within folds" if study.plan.fold else ""
-        sentence = f"{opening} is {own.auc:.2f} ({limits}) in {sample}{basis}. {own.note}".strip()
+        basis = ", compared within folds" if sample.plan.fold else ""
+        sentence = f"{opening} is {own.auc:.2f} ({limits}) in {size}{basis}. {own.note}".strip()
     row = comparison.tables["auc"].iloc[0]
-    if study.plan.fold and not math.isnan(row["pooled_auc"]):
+    if sample.plan.fold and not math.isnan(row["pooled_auc"]):
         pooled = text.interval(row["pooled_auc"], row["pooled_low"], row["pooled_high"])
         sentence += f" Pooled over the folds, whose models are not on one scale, it is {pooled}."
     return sentence
 
 
 def _adding_sentence(comparison: Comparison) -> str:
-    study = comparison.study
-    verdicts = {p.name: adding_verdict(comparison, p.name) for p in study.primaries}
-    sentence = f"In logistic regression{cells.adjustment(study)}, {_subject(comparison)} "
+    sample = comparison.sample
+    verdicts = {p.name: adding_verdict(comparison, p.name) for p in sample.primaries}
+    sentence = f"In logistic regression{cells.adjustment(sample)}, {_subject(comparison)} "
     sentence += f"{_clauses(comparison, verdicts, _ADDING)}."
     added = [name for name, own in verdicts.items() if own == "up"]
-    if study.size and added:
-        lost = [study.label(name) for name in added if adding_verdict(comparison, name, study.size) != "up"]
+    if sample.size and added:
+        lost = [sample.label(name) for name in added if adding_verdict(comparison, name, sample.size) != "up"]
         sentence += (
             f" With the tile count in the model too, that was no longer shown for {text.listing(lost)}."
             if lost
@@ -90,11 +90,11 @@ def _adding_sentence(comparison: Comparison) -> str:
 
 def _call(comparison: Comparison) -> Any:
     table = comparison.tables["performance"]
-    return next(table[table["predictor"] == comparison.study.call].itertuples())
+    return next(table[table["predictor"] == comparison.sample.call].itertuples())
 
 
 def _call_sentence(comparison: Comparison) -> str:
-    call, unit = _call(comparison), comparison.study.plan.unit
+    call, unit = _call(comparison), comparison.sample.plan.unit
     sentence = (
         f"The high-risk call caught {call.tp:,} of {text.count(call.events, 'event')} and wrongly flagged "
         f"{call.fp:,} of {text.count(call.n - call.events, f'other {unit}')}."
@@ -128,40 +128,40 @@ def _centre_sentence(comparison: Comparison) -> str | None:
 
 
 def _ranking(comparison: Comparison, *, primary: bool) -> str:
-    names = [p.name for p in comparison.study.comparators if p.primary == primary]
+    names = [p.name for p in comparison.sample.comparators if p.primary == primary]
     clauses = _clauses(comparison, {name: ranking_verdict(comparison, name) for name in names}, _RANKING)
     return clauses and f"{_subject(comparison)} {clauses}."
 
 
 def _adjusted_sentence(comparison: Comparison) -> str:
-    fit = beside(comparison, *comparison.study.plan.adjust)
-    finding = _ADDING[fit_finding(comparison, fit)].format(names=text.listing(comparison.study.plan.adjust))
+    fit = beside(comparison, *comparison.sample.plan.adjust)
+    finding = _ADDING[fit_finding(comparison, fit)].format(names=text.listing(comparison.sample.plan.adjust))
     detail = f". {fit.note}" if fit.method == "not fitted" else f" ({text.p_phrase(fit.p_likelihood_ratio)})."
     return f"In one model with all the named columns, {_subject(comparison)} {finding}{detail}"
 
 
 def answers(comparison: Comparison) -> list[str]:
     """The headline first."""
-    study, sentences = comparison.study, [_auc_sentence(comparison)]
+    sample, sentences = comparison.sample, [_auc_sentence(comparison)]
     if not math.isnan(comparison.headline.auc):
         if primary := _ranking(comparison, primary=True):
-            sentences = [f"For {study.label(study.plan.outcome)}, {primary}", *sentences]
+            sentences = [f"For {sample.label(sample.plan.outcome)}, {primary}", *sentences]
             sentences.append(_adding_sentence(comparison))
         if secondary := _ranking(comparison, primary=False):
             sentences.append(f"In secondary tests, {secondary}")
-    if study.plan.adjust:
+    if sample.plan.adjust:
         sentences.append(_adjusted_sentence(comparison))
-    if study.call and 0 < _call(comparison).events < _call(comparison).n:
+    if sample.call and 0 < _call(comparison).events < _call(comparison).n:
         sentences.append(_call_sentence(comparison))
     return [*sentences, *filter(None, [_centre_sentence(comparison)])]
 
 
 def _unscored_warning(comparison: Comparison) -> str:
-    study, bounds = comparison.study, comparison.tables["unscored_bounds"]
+    sample, bounds = comparison.sample, comparison.tables["unscored_bounds"]
     total = comparison.tables["unscored"].iloc[-1]
     worst, best = bounds[bounds["measure"] == "auc"].itertuples()
     words = (
-        f"{total['unscored']:,} of {text.count(total['n'], study.plan.unit)} had no score, "
+        f"{total['unscored']:,} of {text.count(total['n'], sample.plan.unit)} had no score, "
         f"{total['unscored_events']:,} of them with the event."
     )
     if math.isnan(worst.estimate):
@@ -170,20 +170,20 @@ def _unscored_warning(comparison: Comparison) -> str:
     words += f" and {best.estimate:.2f} (all rightly)."
     tests = bounds[(bounds["case"] == "worst") & (bounds["measure"] == "difference")]
     shaky = tests["against"][~(tests["ci_low"] > 0)]
-    if lost := [study.label(name) for name in shaky if ranking_verdict(comparison, name) == "up"]:
+    if lost := [sample.label(name) for name in shaky if ranking_verdict(comparison, name) == "up"]:
         words += f" In the worst case the lead over {text.listing(lost)} is no longer shown."
     return words
 
 
 def _sample_warnings(comparison: Comparison) -> Iterator[str]:
-    study, own = comparison.study, comparison.headline
-    if len(study.dropped):
-        tally = study.dropped["reason"].value_counts()
+    sample, own = comparison.sample, comparison.headline
+    if len(sample.dropped):
+        tally = sample.dropped["reason"].value_counts()
         reasons = text.listing(f"{reason} ({n:,})" for reason, n in tally.items())
-        yield f"Left out of everything: {text.count(tally.sum(), study.plan.unit)}. Reasons: {reasons}."
+        yield f"Left out of everything: {text.count(tally.sum(), sample.plan.unit)}. Reasons: {reasons}."
     if "unscored" in comparison.tables:
         yield _unscored_warning(comparison)
-    with_event, without = study.patients_by_outcome
+    with_event, without = sample.patients_by_outcome
     # Several slides of one patient are one event, however many rows they fill.
     fewest, which = min(
         (own.events, text.count(own.events, "event")),
@@ -197,7 +197,7 @@ def _sample_warnings(comparison: Comparison) -> Iterator[str]:
 
 
 def _fold_warnings(comparison: Comparison) -> Iterator[str]:
-    plan, scored, used = comparison.study.plan, comparison.study.scored, comparison.headline.n
+    plan, scored, used = comparison.sample.plan, comparison.sample.scored, comparison.headline.n
     if plan.fold and 2 * used < len(scored):
         yield (
             f"Most folds hold one outcome only, so the within-fold results rest on {used:,} of the "
@@ -215,42 +215,42 @@ def _fold_warnings(comparison: Comparison) -> Iterator[str]:
 def _direction_warnings(comparison: Comparison) -> Iterator[str]:
     if comparison.headline.high < 0.5:
         yield "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
-    if names := [p.name for p in comparison.study.comparators if points_down(comparison, p.name)]:
+    if names := [p.name for p in comparison.sample.comparators if points_down(comparison, p.name)]:
         yield (
-            f"Higher values of {text.listing(map(comparison.study.label, names))} went with fewer events. "
+            f"Higher values of {text.listing(map(comparison.sample.label, names))} went with fewer events. "
             "A comparator is never flipped: give it so that higher means higher risk."
         )
 
 
 def warnings(comparison: Comparison) -> list[str]:
     kinds = (_sample_warnings, _fold_warnings, _direction_warnings)
-    return [*(words for kind in kinds for words in kind(comparison)), *comparison.study.plan.warnings]
+    return [*(words for kind in kinds for words in kind(comparison)), *comparison.sample.plan.warnings]
 
 
 def _facts(report: Report, comparison: Comparison) -> None:
-    study, own = comparison.study, comparison.headline
-    report.fact(f"AUC{cells.within_folds(study)}", text.number(own.auc), text.limits(own.low, own.high))
-    for name in ("sensitivity", "specificity") if study.call else ():
+    sample, own = comparison.sample, comparison.headline
+    report.fact(f"AUC{cells.within_folds(sample)}", text.number(own.auc), text.limits(own.low, own.high))
+    for name in ("sensitivity", "specificity") if sample.call else ():
         value, low, high = (getattr(_call(comparison), name + part) for part in ("", "_low", "_high"))
         report.fact(name.capitalize(), text.percent(value), text.limits(low, high, text.percent, 0))
-    scored, events = study.scored, text.count(int(study.scored[study.plan.outcome].sum()), "event")
+    scored, events = sample.scored, text.count(int(sample.scored[sample.plan.outcome].sum()), "event")
     patients = (
-        f"; {text.count(scored[study.plan.patient].nunique(), 'patient')}" if study.plan.patient else ""
+        f"; {text.count(scored[sample.plan.patient].nunique(), 'patient')}" if sample.plan.patient else ""
     )
-    report.fact(f"{study.plan.unit.capitalize()}s scored", f"{len(scored):,}", events + patients)
+    report.fact(f"{sample.plan.unit.capitalize()}s scored", f"{len(scored):,}", events + patients)
 
 
 def add_summary(report: Report, comparison: Comparison) -> None:
-    study = comparison.study
+    sample = comparison.sample
     for sentence in answers(comparison):
         report.answer(sentence)
     for warning in warnings(comparison):
         report.warning(warning)
     _facts(report, comparison)
-    if study.primaries:
+    if sample.primaries:
         table = comparison.tables["delong"]
         columns: dict[str, cells.Cell] = {
-            "Against": cells.labelled(study, "against"),
+            "Against": cells.labelled(sample, "against"),
             "Events/n": cells.counts,
             "Its AUC": lambda row: text.number(row.auc_against),
             "Score's AUC": lambda row: text.number(row.auc),
@@ -261,6 +261,6 @@ def add_summary(report: Report, comparison: Comparison) -> None:
             ),
         }
         main = table[(table["family"] == "primary") & (table["end"] == "")]
-        caption = f"The primary comparisons, each on the {study.plan.unit}s that have both values."
-        caption += "".join(f" {study.label(name)} does not apply to them all." for name in study.regional)
+        caption = f"The primary comparisons, each on the {sample.plan.unit}s that have both values."
+        caption += "".join(f" {sample.label(name)} does not apply to them all." for name in sample.regional)
         cells.show(report.summary, main, columns, caption, "delong")

@@ -17,7 +17,7 @@ FEWEST_FOR_A_CLAIM = 5
 def _finding(comparison: Comparison, row: Any, effect: float, p: float) -> str:
     if math.isnan(p):
         return "untested"
-    if min(row.events, row.n - row.events, *comparison.study.patients_by_outcome) < FEWEST_FOR_A_CLAIM:
+    if min(row.events, row.n - row.events, *comparison.sample.patients_by_outcome) < FEWEST_FOR_A_CLAIM:
         return "few"
     return "unclear" if p >= ALPHA else "up" if effect > 0 else "down"
 
@@ -31,7 +31,7 @@ def _verdict(comparison: Comparison, source: str, finding: Callable[[str], str])
 
     The ends are no bounds: true stages can rank better than either. So most stages must be determined.
     """
-    rows, versions = comparison.study.scored, _versions(comparison, source)
+    rows, versions = comparison.sample.scored, _versions(comparison, source)
     if 2 * rows[source].count() < rows[versions[-1]].count():
         return "open"
     main = finding(source)
@@ -42,19 +42,19 @@ def _verdict(comparison: Comparison, source: str, finding: Callable[[str], str])
 
 def _versions(comparison: Comparison, source: str) -> list[str]:
     """A comparator, then the ends of its ranges."""
-    return [p.name for p in comparison.study.predictors if p.kind == "comparator" and p.source == source]
+    return [p.name for p in comparison.sample.predictors if p.kind == "comparator" and p.source == source]
 
 
 def contrast(comparison: Comparison, name: str) -> Any:
     table = comparison.tables["delong"]
     return next(
-        table[(table["predictor"] == comparison.study.plan.score) & (table["against"] == name)].itertuples()
+        table[(table["predictor"] == comparison.sample.plan.score) & (table["against"] == name)].itertuples()
     )
 
 
 def beside(comparison: Comparison, *others: str) -> Any:
     """The score's row in its regression with these columns."""
-    table, score = comparison.tables["regression"], comparison.study.plan.score
+    table, score = comparison.tables["regression"], comparison.sample.plan.score
     return next(
         table[(table["model"] == model_name([score, *others])) & (table["term"] == score)].itertuples()
     )

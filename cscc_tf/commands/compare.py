@@ -2,17 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from analysis.comparison import compare_table
+from analysis.planning.joining import Table, read_joined
+from analysis.planning.roles import Question, plan_comparison
 from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
-from cscc_tf.commands.clinical.comparing import Roles, plan_comparison
-from cscc_tf.commands.clinical.joining import Table, read_joined
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 
@@ -56,15 +56,17 @@ def compare(
     )
     if isinstance(against, str):
         against = [name.strip() for name in against.split(",") if name.strip()]
-    roles = Roles(outcome, score, against, call, cutoff, patient, centre, fold, tiles, time, death)
+    roles: dict[str, Any] = {"outcome": outcome, "score": score, "against": against, "call": call}
+    roles |= {"cutoff": cutoff, "patient": patient, "centre": centre, "fold": fold, "tiles": tiles}
+    roles |= {"time": time, "death": death}
     expect = (outcome, score, *(against or ()))
     if clinical is None and on is None:
         frame = read_clinical(table, expect=expect, **settings.layout)
     else:
-        frame = read_joined(table, clinical, on, expect, settings)
-    frame, plan = plan_comparison(frame, roles, settings)
+        frame = read_joined(table, clinical, on, expect, settings.layout)
+    frame, plan = plan_comparison(frame, Question(**roles, **settings.comparison))
     comparison = compare_table(frame, plan)
-    inputs = {"table": _identity(table), "clinical": _identity(clinical), "on": on} | asdict(roles)
+    inputs = {"table": _identity(table), "clinical": _identity(clinical), "on": on} | roles
     with open_run(Path(out), "compare", settings, inputs, overwrite=overwrite) as run:
         source = "" if isinstance(table, pd.DataFrame) else f"{Path(table).name}: "
         subtitle = f"{source}{plan.score} as a predictor of {plan.outcome}"

@@ -74,6 +74,11 @@ class Settings(Options):
         return self.table.model_dump(exclude={"name"}) | self.model_dump(include={"columns"})
 
     @property
+    def comparison(self) -> dict[str, Any]:
+        """The keywords of a comparison with staging: `analyse(table, **settings.comparison)`."""
+        return self.statistics.model_dump(exclude={"png", "xlsx"}) | {"variants": self.staging.variants}
+
+    @property
     def cache_folder(self) -> Path:
         folder = self.cache or os.environ.get("CSCC_CACHE") or user_cache_path("cscc-tf")
         return Path(folder).expanduser().absolute()

@@ -5,13 +5,13 @@ from contextlib import suppress
 import pandas as pd
 
 from analysis.comparison import Comparison
-from analysis.design import MAX_LEVELS
+from analysis.planning.roles import Question, analyse, plan_comparison
+from analysis.regression import MAX_LEVELS
 from cohorts.clinical import reread_clinical
 from cohorts.cohort import covariates
 from cohorts.errors import InputError
 from cohorts.staging import stage_table, usable_systems
 from cohorts.values import parse_covariate
-from cscc_tf.commands.clinical.comparing import Roles, analyse, plan_comparison
 from cscc_tf.commands.risk.folds import with_clinical
 from cscc_tf.core.settings import Settings
 from cscc_tf.risk.aggregate import Cutoffs, call_tumours
@@ -19,9 +19,8 @@ from cscc_tf.risk.data import eligible_outcomes
 
 
 def compare_predictions(predictions: pd.DataFrame, cohort: pd.DataFrame, settings: Settings) -> Comparison:
-    return analyse(
-        predictions, _with_covariates(predictions, cohort, settings), against=_against(predictions, settings)
-    )
+    options = _with_covariates(predictions, cohort, settings).comparison
+    return analyse(predictions, against=_against(predictions, settings), **options)
 
 
 def check_comparison(cohort: pd.DataFrame, settings: Settings) -> None:
@@ -29,7 +28,8 @@ def check_comparison(cohort: pd.DataFrame, settings: Settings) -> None:
     no_tiles = pd.DataFrame(columns=["tumour_id", "roi_score", "risk_score"])
     calls = call_tumours(no_tiles, Cutoffs(), eligible_outcomes(cohort).index).assign(fold="none")
     unscored = with_clinical([calls], cohort)
-    plan_comparison(reread_clinical(unscored), Roles(against=_against(unscored, settings)), settings)
+    question = Question(against=_against(unscored, settings), **settings.comparison)
+    plan_comparison(reread_clinical(unscored), question)
 
 
 def with_stages(predictions: pd.DataFrame, settings: Settings) -> pd.DataFrame:

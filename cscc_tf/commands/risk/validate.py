@@ -101,7 +101,7 @@ def conclude_study(run: Run, findings: RiskFindings) -> Result:
         f"{predictions.score.notna().sum():,} of {text.count(len(predictions), 'test tumour')} got a score."
     )
     # With stages the headline is the verdict on them, and the AUC comes second.
-    headline = " ".join(report.answers[: 2 if comparison.study.primaries else 1])
+    headline = " ".join(report.answers[: 2 if comparison.sample.primaries else 1])
     return run.finish(f"{headline}\n{scored}")
 
 

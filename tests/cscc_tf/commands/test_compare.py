@@ -8,13 +8,13 @@ from sklearn.metrics import roc_auc_score
 
 from analysis.auc import auc
 from analysis.groups import holm
+from analysis.planning.joining import read_joined
+from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.sections import add_comparison
 from analysis.writeup.summary import answers, warnings
 from benchmarks.support.predictions import predictions
 from cscc_tf import InputError, compare, load_settings
-from cscc_tf.commands.clinical.comparing import analyse
-from cscc_tf.commands.clinical.joining import read_joined
 
 BARE = ["tumour_id", "patient_id", "metastasis", "score"]
 STAGES = np.array(["T1", "T2a", "T2b", "T3"])
@@ -244,8 +244,9 @@ def test_calls_belong_to_their_own_score(table):
 
 
 def test_a_measurement_is_compared_between_outcomes_and_correlated(table):
-    settings = load_settings(None, {"statistics.covariates": "cd3"})
-    tables = analyse(table[BARE].assign(cd3=table.age, gep=table.n_roi), settings, against=["gep"]).tables
+    tables = analyse(
+        table[BARE].assign(cd3=table.age, g=table.n_roi), covariates=["cd3"], against=["g"]
+    ).tables
     row = tables["baseline"].set_index("variable").loc["cd3"]
     assert (row.test, row.events_median) == ("Mann-Whitney", table.age[table.metastasis == 1].median())
     assert tables["correlation"].r[0] == pytest.approx(table.score.corr(table.n_roi))
@@ -298,7 +299,7 @@ def test_a_join_never_picks_between_values_that_disagree(staged):
         (staged.assign(tumour_id="x" + staged.tumour_id), "No tumour_id"),
     ):
         with pytest.raises(InputError, match=said):
-            read_joined(staged, clinical, None, (), settings)
+            read_joined(staged, clinical, None, (), settings.layout)
 
 
 @pytest.mark.parametrize(

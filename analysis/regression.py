@@ -60,7 +60,7 @@ def ratios(coefficients: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelMatrix:
     """``x`` has each column divided by ``scale``. Columns outside ``terms`` are only adjusted for."""
 
     x: np.ndarray
@@ -140,7 +140,7 @@ def _independent(columns: list[np.ndarray]) -> list[bool]:
 
 def build_design(
     rows: pd.DataFrame, event: np.ndarray, terms: Sequence[str], strata: Sequence[str]
-) -> Design:
+) -> ModelMatrix:
     """An intercept, the indicators of ``strata`` that are not redundant, then the terms."""
     base = [np.ones(len(rows)), *(column for name in strata for column in _indicators(as_factor(rows[name])))]
     named = [pair for name in terms for pair in _term_columns(rows[name], event)]
@@ -155,14 +155,14 @@ def build_design(
     scale = np.r_[1, x[:, 1:].std(axis=0)]
     labels = dict(enumerate((label for _, label in named), start=x.shape[1] - len(named)))
     own = {name: [index for index, label in labels.items() if label["term"] == name] for name in terms}
-    return Design(x / scale, scale, own, {0: _label("(Intercept)", event)} | labels)
+    return ModelMatrix(x / scale, scale, own, {0: _label("(Intercept)", event)} | labels)
 
 
 def patients_of(rows: pd.DataFrame, cluster: str | None) -> np.ndarray | None:
     return clusters(rows[cluster], np.ones(len(rows), bool)) if cluster else None
 
 
-def require_patients(patient: np.ndarray | None, design: Design) -> None:
+def require_patients(patient: np.ndarray | None, design: ModelMatrix) -> None:
     """A variance over clusters needs more of them than there are coefficients."""
     if patient is not None and patient.max() < design.x.shape[1]:
         raise NotEstimable("There are no more patients than parameters.")
@@ -183,7 +183,7 @@ def sandwich(influence: np.ndarray, patient: np.ndarray | None) -> np.ndarray:
     return influence.T @ influence
 
 
-def shortfall(design: Design, influence: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, str]:
+def shortfall(design: ModelMatrix, influence: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, str]:
     """What to add to a sandwich where it has collapsed, and a note.
 
     A level of a few rows fits them almost exactly, so its sandwich variance is near 0 and its p-value tiny.

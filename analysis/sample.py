@@ -1,4 +1,4 @@
-"""What to compare (`Plan`), and the rows and predictors that follow from it (`Study`)."""
+"""What to compare (`Plan`), and the rows and predictors that follow from it (`Sample`)."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from analysis import text
-from analysis.design import MAX_LEVELS, is_factor
+from analysis.regression import MAX_LEVELS, is_factor
 from analysis.rows import binary, floats
 from cohorts.errors import InputError
 
@@ -99,7 +99,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A column of `Study.rows`. ``source`` is the comparator it comes from; ``end`` is low, high or empty."""
+    """A column of `Sample.rows`. ``source`` is its comparator; ``end`` is low, high or empty."""
 
     name: str
     kind: Literal["score", "call", "comparator", "cut", "size"]
@@ -110,7 +110,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Study:
+class Sample:
     """``rows`` all have an outcome. ``call`` is the model's 0/1 column, which may be the score itself."""
 
     plan: Plan
@@ -162,7 +162,7 @@ class Study:
     def strata_beside(self, terms: Sequence[str]) -> list[str]:
         return [name for name in self.strata if name not in terms]
 
-    def design(self, rows: pd.DataFrame, *, pooled: bool = False) -> dict[str, pd.Series | None]:
+    def grouping(self, rows: pd.DataFrame, *, pooled: bool = False) -> dict[str, pd.Series | None]:
         """The ``cluster`` and ``fold`` arguments of a statistic on these rows."""
         return {"cluster": self.patients(rows), "fold": None if pooled else rows.get(self.plan.fold)}
 
@@ -180,7 +180,7 @@ def left_out(rows: pd.DataFrame, plan: Plan, scope: str, reason: str | pd.Series
     return pd.DataFrame(columns | {"left_out_of": scope, "reason": reason}, index=rows.index)
 
 
-def prepare(frame: pd.DataFrame, plan: Plan) -> Study:
+def prepare(frame: pd.DataFrame, plan: Plan) -> Sample:
     _check(frame, plan)
     frame = frame[[plan.outcome, *plan.inputs]]
     frame.attrs = {}  # pandas would copy them deeply at each of thousands of steps
@@ -203,7 +203,7 @@ def prepare(frame: pd.DataFrame, plan: Plan) -> Study:
         predictors += _add_comparator(rows, comparator, labels)
     size = _add_size(rows, plan, labels)
     predictors += [Predictor(size, "size")] if size else []
-    return Study(plan, rows, dropped, tuple(predictors), labels, call, size)
+    return Sample(plan, rows, dropped, tuple(predictors), labels, call, size)
 
 
 def _check(frame: pd.DataFrame, plan: Plan) -> None:

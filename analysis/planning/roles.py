@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.comparison import Comparison, compare_table
-from analysis.design import MAX_LEVELS
-from analysis.study import Plan
+from analysis.planning.comparators import choose_comparators, clinical_column, covariate, named_column
+from analysis.regression import MAX_LEVELS
+from analysis.sample import Plan
 from cohorts.clinical import reread_clinical
 from cohorts.cohort import disagreements
 from cohorts.errors import InputError
@@ -17,6 +19,7 @@ from cohorts.headers import find_column, header_key
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import COLUMNS, YES_NO
 from cohorts.stages import SYSTEMS
+from cohorts.staging import Variants
 from cohorts.values import (
     as_text,
     parse_choices,
@@ -27,8 +30,6 @@ from cohorts.values import (
     read_choices,
     read_numbers,
 )
-from cscc_tf.commands.clinical.comparators import choose_comparators, clinical_column, covariate, named_column
-from cscc_tf.core.settings import Settings
 
 NONE = "none"
 # The cSCCNet paper's univariate predictors, and immune status.
@@ -67,8 +68,8 @@ TIME, EXCLUDE = "(months)", "(excluded)"
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The columns that a user may name. None means the usual column, if any; "none" means no column."""
+class Question:
+    """What the user asks. Of a column, None means the usual one, if any, and "none" means no column."""
 
     outcome: str = "metastasis"
     score: str = "score"
@@ -81,39 +82,37 @@ class Roles:
     tiles: str | None = None
     time: str | None = None
     death: str | None = None
+    adjust: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    subgroups: tuple[str, ...] = ()
+    prevalence: tuple[float, ...] = ()
+    horizons: tuple[float, ...] = ()
+    variants: Variants = Variants()
 
 
-def analyse(table: pd.DataFrame, settings: Settings | None = None, **roles: object) -> Comparison:
-    """Compare a score with the stages in a table that has a row per tumour, scored or not.
-
-    The keywords are the fields of `Roles`.
-    """
-    settings = settings or Settings()
+def analyse(table: pd.DataFrame, **question: Any) -> Comparison:
+    """Compare a score with the stages in a table of tumours. The keywords are the fields of `Question`."""
     # The table's own headers and units were dealt with when it was read.
-    frame = reread_clinical(table)
-    return compare_table(*plan_comparison(frame, Roles(**roles), settings))  # type: ignore[arg-type]
+    return compare_table(*plan_comparison(reread_clinical(table), Question(**question)))
 
 
-def plan_comparison(frame: pd.DataFrame, roles: Roles, settings: Settings) -> tuple[pd.DataFrame, Plan]:
+def plan_comparison(frame: pd.DataFrame, asked: Question) -> tuple[pd.DataFrame, Plan]:
     """A table from `read_clinical` with the columns in use typed, and the part that each plays."""
     frame = frame.copy()
-    outcome = find_column(frame, roles.outcome)
+    outcome = find_column(frame, asked.outcome)
     # A stage may itself be the score, and may be still to work out.
-    score = roles.score.lower() if roles.score.lower() in SYSTEMS else find_column(frame, roles.score)
+    score = asked.score.lower() if asked.score.lower() in SYSTEMS else find_column(frame, asked.score)
     if outcome == score:
         raise InputError(f"{outcome!r} is both the outcome and the score. Name two columns.")
     frame[outcome] = parse_yes_no(frame[outcome])
-    options = settings.statistics
-    plan = Plan(
-        outcome, score, cutoff=roles.cutoff, prevalences=options.prevalence, horizons=options.horizons
-    )
-    if outcome == "metastasis" and not options.prevalence:
+    plan = Plan(outcome, score, cutoff=asked.cutoff, prevalences=asked.prevalence, horizons=asked.horizons)
+    if outcome == "metastasis" and not asked.prevalence:
         plan = replace(plan, prevalences=METASTASIS_PREVALENCES)
     plan = replace(plan, warnings=tuple(frame.attrs.get("warnings", ())))
-    plan = _with_exclusions(frame, _with_groups(frame, plan, roles))
-    plan = choose_comparators(frame, plan, roles.against, settings)
-    plan = _with_follow_up(frame, _with_score(frame, plan, roles), roles)
-    plan = _with_covariates(frame, plan, settings)
+    plan = _with_exclusions(frame, _with_groups(frame, plan, asked))
+    plan = choose_comparators(frame, plan, asked.against, asked.variants)
+    plan = _with_follow_up(frame, _with_score(frame, plan, asked), asked)
+    plan = _with_covariates(frame, plan, asked)
     return frame, replace(
         plan, labels={name: LABELS[name] for name in LABELS if name in frame} | dict(plan.labels)
     )
@@ -127,10 +126,10 @@ def _column(frame: pd.DataFrame, named: str | None, *usual: str) -> str | None:
     return next((name for name in found if name and frame[name].notna().any()), None)
 
 
-def _with_groups(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
+def _with_groups(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:
     # Without patients, rows of one tumour or one slide are still not independent.
-    patient = _column(frame, roles.patient, "patient_id", "tumour_id", "slide")
-    centre, fold = _column(frame, roles.centre, "centre"), _column(frame, roles.fold, "fold")
+    patient = _column(frame, asked.patient, "patient_id", "tumour_id", "slide")
+    centre, fold = _column(frame, asked.centre, "centre"), _column(frame, asked.fold, "fold")
     if patient:
         frame[patient] = as_text(frame[patient]).replace({"": None})
     for name in filter(None, (centre, fold)):
@@ -163,15 +162,15 @@ def _with_exclusions(frame: pd.DataFrame, plan: Plan) -> Plan:
     return replace(plan, exclude=EXCLUDE)
 
 
-def _with_score(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
+def _with_score(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:
     """`call` and the tile counts go with the column `score`. Beside another score they must be named."""
     ours = plan.score == "score"
-    if roles.cutoff is not None and not math.isfinite(roles.cutoff):
-        raise InputError(f"The cut-off must be a number, not {roles.cutoff}.")
-    if roles.cutoff is not None and roles.call not in (None, NONE):
+    if asked.cutoff is not None and not math.isfinite(asked.cutoff):
+        raise InputError(f"The cut-off must be a number, not {asked.cutoff}.")
+    if asked.cutoff is not None and asked.call not in (None, NONE):
         raise InputError("Give a cut-off or a column of calls, not both.")
-    call = _column(frame, roles.call, *["call"] * (ours and roles.cutoff is None))
-    tiles = _column(frame, roles.tiles, *["n_roi", "n_tissue"] * ours)
+    call = _column(frame, asked.call, *["call"] * (ours and asked.cutoff is None))
+    tiles = _column(frame, asked.tiles, *["n_roi", "n_tissue"] * ours)
     frame[plan.score] = _score(frame, named_column(frame, plan.score))
     if call and call != plan.score:
         calls = parse_choices(frame[call], CALLS)
@@ -182,9 +181,9 @@ def _with_score(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
     known = frame[plan.score].dropna()
     if known.empty and not (call and frame[call].isna().all()):
         raise InputError(f"The score {plan.score!r} is empty in every row. Name the column that holds it.")
-    if roles.cutoff is not None and not known.min() <= roles.cutoff < known.max():
+    if asked.cutoff is not None and not known.min() <= asked.cutoff < known.max():
         spread = f"{known.min():g} to {known.max():g}"
-        warning = f"Every score is on one side of the cut-off {roles.cutoff:g}: they run from {spread}."
+        warning = f"Every score is on one side of the cut-off {asked.cutoff:g}: they run from {spread}."
         plan = replace(plan, warnings=(*plan.warnings, warning))
     return replace(plan, call=call, tiles=tiles)
 
@@ -203,13 +202,13 @@ def _score(frame: pd.DataFrame, name: str) -> pd.Series:
     return column.cat.codes.astype(float).where(column.notna())
 
 
-def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
-    time, metastasis = _column(frame, roles.time), plan.outcome == "metastasis"
+def _with_follow_up(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:
+    time, metastasis = _column(frame, asked.time), plan.outcome == "metastasis"
     onset, contact = (_column(frame, None, name) for name in ("months_to_metastasis", "followup_months"))
     event = frame[plan.outcome].isin([1]).to_numpy(bool)
     if contact and not _covers_the_censored(frame[contact], event):
         contact = None
-    if metastasis and onset and contact and (roles.time is None or time in (onset, contact)):
+    if metastasis and onset and contact and (asked.time is None or time in (onset, contact)):
         # Neither column will do alone: one lacks the censored rows, and the other overshoots the events.
         frame[TIME], time = frame[onset].where(event, frame[contact]), TIME
         plan = replace(plan, labels={**plan.labels, TIME: "Months"}, horizons=plan.horizons or MONTHS)
@@ -224,10 +223,10 @@ def _with_follow_up(frame: pd.DataFrame, plan: Plan, roles: Roles) -> Plan:
             raise InputError(
                 f"{time!r} is empty wherever there is no event. Those rows need their follow-up time."
             )
-    elif metastasis and onset and roles.time is None:
+    elif metastasis and onset and asked.time is None:
         note = "Time to metastasis was not analysed: that also takes followup_months where there was none."
         plan = replace(plan, notes=(*plan.notes, note))
-    death = _column(frame, roles.death, *["died"] * (metastasis and time is not None))
+    death = _column(frame, asked.death, *["died"] * (metastasis and time is not None))
     if death and not time:
         raise InputError("A competing death needs a time. Name its column with --time.")
     if death:
@@ -254,9 +253,7 @@ def _short_follow_up(frame: pd.DataFrame, plan: Plan, contact: str | None) -> tu
     )
 
 
-def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Plan:
-    options = settings.statistics
-
+def _with_covariates(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:
     def usual(names: Sequence[str]) -> list[str]:
         found = filter(None, (_column(frame, None, name) for name in names))
         return [
@@ -266,8 +263,8 @@ def _with_covariates(frame: pd.DataFrame, plan: Plan, settings: Settings) -> Pla
     def named(names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(named_column(frame, name) for name in names))
 
-    adjust, subgroups = named(options.adjust), named(options.subgroups) or usual(["sex"])
-    covariates = list(dict.fromkeys([*usual(USUAL_COVARIATES), *named(options.covariates)]))
+    adjust, subgroups = named(asked.adjust), named(asked.subgroups) or usual(["sex"])
+    covariates = list(dict.fromkeys([*usual(USUAL_COVARIATES), *named(asked.covariates)]))
     typed = {*plan.predictors, plan.outcome, plan.centre, plan.fold, plan.call}
     for name in {*adjust, *covariates, *subgroups} - typed:
         frame[name] = covariate(frame, name)

@@ -7,15 +7,14 @@ from dataclasses import replace
 import pandas as pd
 
 from analysis import text
-from analysis.study import Comparator, Plan
+from analysis.sample import Comparator, Plan
 from cohorts.errors import InputError
 from cohorts.headers import find_column
 from cohorts.problems import quoted
 from cohorts.schema import COLUMNS, STAGING_INPUTS
 from cohorts.stages import OUT_OF_SCOPE, SYSTEMS, stage_ranks
-from cohorts.staging import stage_table, staging_notes
+from cohorts.staging import Variants, stage_table, staging_notes
 from cohorts.values import parse_covariate, read_numbers, value_key
-from cscc_tf.core.settings import Settings
 
 PRIMARY = ("ajcc8", "uicc8", "bwh")
 # Known columns whose values the schema lists from the lowest risk up.
@@ -91,10 +90,10 @@ def _other(frame: pd.DataFrame, name: str) -> Comparator:
 
 
 def choose_comparators(
-    frame: pd.DataFrame, plan: Plan, against: Sequence[str] | None, settings: Settings
+    frame: pd.DataFrame, plan: Plan, against: Sequence[str] | None, variants: Variants
 ) -> Plan:
     """Stage `frame` in place, and type the comparators. By default they are the stages that can be told."""
-    variants, given = settings.staging.variants, frame.copy()
+    given = frame.copy()
     staged = stage_table(given, variants)
     found = [name for name in SYSTEMS if staged[name].notna().any()]
     frame[found] = staged[found]

@@ -12,7 +12,6 @@ from cohorts.headers import as_sources, find_column, find_sources
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import TUMOUR_COLUMNS
 from cohorts.values import as_text, value_key
-from cscc_tf.core.settings import Settings
 
 Table: TypeAlias = Path | str | pd.DataFrame
 # A cohort table has a row per slide, and these may differ between a tumour's slides.
@@ -20,12 +19,12 @@ PER_SLIDE = ("slide", "annotation", "features", "mpp", "grade", "annotation_comp
 
 
 def read_joined(
-    table: Table, clinical: Table | None, on: str | None, expect: tuple[str, ...], settings: Settings
+    table: Table, clinical: Table | None, on: str | None, expect: tuple[str, ...], layout: Any
 ) -> pd.DataFrame:
     """The rows of `table` with the columns of `clinical`. `attrs["warnings"]` names unmatched rows."""
     if clinical is None:
         raise InputError("--on names the column that joins a second table. Name that table with --clinical.")
-    scores, facts = _read_both(table, clinical, expect, settings)
+    scores, facts = _read_both(table, clinical, expect, layout)
     key, theirs = _keys(scores, facts, on)
     ids, facts = as_text(scores[key]), _one_row_each(facts, theirs)
     matched = ids.isin(facts.index)
@@ -62,11 +61,8 @@ def _is_workbook(table: Table) -> bool:
     return isinstance(table, str | Path) and Path(table).suffix.lower().startswith(".xls")
 
 
-def _read_both(
-    table: Table, clinical: Table, expect: tuple[str, ...], settings: Settings
-) -> list[pd.DataFrame]:
+def _read_both(table: Table, clinical: Table, expect: tuple[str, ...], layout: Any) -> list[pd.DataFrame]:
     """Each entry of the column map applies to the tables that have its header."""
-    layout: Any = settings.layout
     # The one `sheet` setting is the clinical table's if that is a workbook, and otherwise the scores'.
     sheets = (None, layout["sheet"]) if _is_workbook(clinical) else (layout["sheet"], None)
     raw = [

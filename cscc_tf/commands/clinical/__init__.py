@@ -1,1 +1,0 @@
-"""From clinical columns to a comparison, for `compare` and `validate risk`."""
