@@ -20,7 +20,7 @@ from __future__ import annotations
 import base64
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -259,11 +259,14 @@ class Report:
             files=list(self._attachments.tables),
         )
 
-    def write(self, folder: Path, *, xlsx: bool = False, filename: str = "report.html") -> Path:
-        """Write the tables, the figures and last the page, whose path is returned."""
+    def write(
+        self, folder: Path, *, xlsx: bool = False, filename: str = "report.html", written: Container[str] = ()
+    ) -> Path:
+        """Write the tables not already `written`, the figures and last the page, whose path is returned."""
         folder = Path(folder)
         for name, frame in self.tables.items():
-            write_csv(frame, folder / f"{name}.csv")
+            if name not in written:
+                write_csv(frame, folder / f"{name}.csv")
         if xlsx and self.tables:
             write_workbook(self.tables, folder / "tables.xlsx")
         for name, content in self._attachments.figures.items():

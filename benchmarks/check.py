@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 import cscc_tf
 from benchmarks.harness import Row, at_two_sizes, call, cli, mosaic
 from cscc_tf.commands.check import check
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
+from cscc_tf.reports.cscc_net.predictions import tumours_report
 from cscc_tf.reports.maps.heatmaps import backdrop, heatmap
 from cscc_tf.reports.maps.qupath import write_geojson
-from cscc_tf.reports.risk.predictions import prediction_report
-from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide
 from cscc_tf.slides.tiles import TileGrid, TileSpec, find_tiles
@@ -118,7 +118,7 @@ def reporting(path: Path, work: Path, count: int) -> list[Row]:
 
     def write() -> None:
         write_geojson(tiles, slides, cutoffs, **where)
-        prediction_report(tumours, tiles, slides, cutoffs, excluded=pd.DataFrame(), **where).write(out)
+        tumours_report(tumours, tiles, slides, cutoffs, excluded=pd.DataFrame(), **where).write(out)
 
     row = call(f"prediction report, {count} x 1,600-tile slide", write)
     return [row.noting(f"report.html is {(out / 'report.html').stat().st_size / 1e6:.1f} MB")]

@@ -14,9 +14,9 @@ from benchmarks.harness import PEER_PYTHON, SHARED, Row, at_two_sizes, call, cli
 from benchmarks.support.bags import lattice, tissue_features, write_cohort
 from benchmarks.support.dense_graph import dense_graph
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
-from cscc_tf.grading import neighbours
-from cscc_tf.grading.bags import make_bag, with_graphs
-from cscc_tf.grading.graph import slide_graph
+from cscc_tf.methods.bags import neighbours
+from cscc_tf.methods.bags.bag import make_bag, with_graphs
+from cscc_tf.methods.bags.graph import slide_graph
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
 from cscc_tf.networks.hardware import feature_precision
@@ -28,7 +28,7 @@ CROP, CROP_CORNERS = 64, (0, 80, 160)
 TIME_A_GRAPH = """
 import sys, time, numpy
 from benchmarks.support.bags import lattice
-from cscc_tf.grading.graph import GraphOptions, slide_graph
+from cscc_tf.methods.bags.graph import GraphOptions, slide_graph
 features = numpy.load(sys.argv[1])
 start = time.perf_counter()
 slide_graph(features, lattice(len(features)), GraphOptions())
@@ -83,12 +83,12 @@ def against_exact_search(features: np.ndarray) -> Row:
 
 
 def epoch(work: Path, slides: int = 16) -> Row:
-    from cscc_tf.grading.engine import engine_for
+    from cscc_tf.methods.mil.runner import runner_for
 
     bags = [
-        make_bag(str(n), tissue_features(2000, RESNET, n), lattice(2000), grade=n % 4) for n in range(slides)
+        make_bag(str(n), tissue_features(2000, RESNET, n), lattice(2000), label=n % 4) for n in range(slides)
     ]
-    bags, engine = with_graphs(bags, GradeOptions(), work / "cache"), engine_for(RESNET, GradeOptions())
+    bags, engine = with_graphs(bags, GradeOptions(), work / "cache"), runner_for(RESNET, 4, GradeOptions())
     engine.restart(np.random.default_rng(0), np.zeros(RESNET), np.ones(RESNET), 0.0)
     engine.step(bags[:1], rate=1e-4)
     name = f"Training epoch, {slides} bags of 2,000 tiles"

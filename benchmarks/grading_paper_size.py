@@ -21,9 +21,9 @@ TIMED_CLI = """
 import time
 import cscc_tf
 from cscc_tf.cli.main import app
-from cscc_tf.grading.engine import Engine
+from cscc_tf.methods.mil.runner import Runner
 
-step, seconds = Engine.step, []
+step, seconds = Runner.step, []
 
 def timed_step(*arguments, **options):
     start = time.perf_counter()
@@ -31,7 +31,7 @@ def timed_step(*arguments, **options):
     seconds.append(time.perf_counter() - start)
     return loss
 
-Engine.step = timed_step
+Runner.step = timed_step
 try:
     app()
 finally:

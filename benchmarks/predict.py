@@ -11,9 +11,9 @@ import pandas as pd
 
 import cscc_tf
 from benchmarks.harness import PEER_PYTHON, SHARED, Row, call, cli, mosaic, process
+from cscc_tf.methods.cscc_net.model import CompiledNetworks
+from cscc_tf.methods.cscc_net.precision import choose_precision
 from cscc_tf.networks.engine import encode
-from cscc_tf.risk.model import RiskModel
-from cscc_tf.risk.precision import choose_precision
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import open_tiles
 
@@ -81,7 +81,7 @@ def beside(peer: Row | None, *rows: Row) -> list[Row]:
 
 def with_weaker_screen(model: Path, slide: Path, rejected: float) -> Path:
     """A copy of the model whose screen skips only this share of the slide's unselected tiles."""
-    loaded = RiskModel.load(model)
+    loaded = CompiledNetworks.load(model)
     screen = loaded.record.screen
     assert screen is not None
     engine = loaded.passes[0][0].engine(screen.size, choose_precision(loaded, "auto"))

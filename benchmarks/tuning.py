@@ -45,14 +45,14 @@ def run(work: Path, share: float = 0.04) -> list[Row]:
 
 def outlined_tiles(cohort: Path) -> list[tuple]:
     """(slide, tile, outcome) of each tile that trains the risk model."""
-    from cscc_tf.commands.common.inputs import load_cohort
     from cscc_tf.core.executor import Executor
     from cscc_tf.core.settings import load_settings
-    from cscc_tf.risk.data import prepare
+    from cscc_tf.intake.inputs import load_cohort
+    from cscc_tf.methods.cscc_net.data import prepare
 
     settings = load_settings(None, {"tile.size": TILE_SIZE})
-    data = prepare(load_cohort(cohort, settings), settings, Executor())
-    outcomes = data.outcomes(data.cohort.patient_id)
+    data = prepare(load_cohort(cohort, settings), (), settings, Executor())
+    outcomes = data.cohort.outcomes.metastasis
     slides = [slide for slide in data.slides if slide.tumour_id in outcomes]
     return [(s.survey, tile, outcomes[s.tumour_id]) for s in slides for tile in (s.labels == 1).nonzero()[0]]
 

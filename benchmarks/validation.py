@@ -17,9 +17,9 @@ import shapely
 import cscc_tf
 from benchmarks.harness import Row, at_two_sizes, call, cli
 from cohorts.files import write_csv, write_json
+from cscc_tf.methods.cscc_net.data import tile_spec
 from cscc_tf.networks.features import FeatureStore, save_array
 from cscc_tf.networks.survey import SurveyedSlide, pack_tiles, tiles_key
-from cscc_tf.risk.data import tile_spec
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.synthetic import write_slide
@@ -119,6 +119,6 @@ def _demo(work: Path) -> Row:
 
 def run(work: Path) -> list[Row]:
     # Or the first call from Python would pay for the imports, and hide how the time grows.
-    import_module("cscc_tf.commands.risk.validate")
-    import_module("cscc_tf.commands.risk.ablate")
+    import_module("cscc_tf.reports.risk.study")
+    import_module("cscc_tf.reports.risk.ablation")
     return [*at_two_sizes(partial(_studies, work), PAPER_SLIDES // 10 + 1, PAPER_SLIDES), _demo(work)]

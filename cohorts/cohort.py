@@ -13,6 +13,7 @@ import pandas as pd
 
 from cohorts.clinical import Layout, inspect_clinical, load, type_column
 from cohorts.headers import Source, guess_columns
+from cohorts.outcome import GRADE
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.schema import COLUMNS, GRADES, OUTCOME_COLUMNS, SLIDE_COLUMNS, TUMOUR_COLUMNS
 from cohorts.staging import contradictions
@@ -47,7 +48,7 @@ def inspect_cohort(path: Path | str, **layout: Unpack[Layout]) -> tuple[pd.DataF
     if len(table) > MOST_SLIDES:
         refuse(path, [Problem(f"A cohort has at most {MOST_SLIDES:,} slides.", "Divide the table.")])
     cohort, problems = inspect_clinical(table, layout)
-    given, attrs = list(cohort.columns), cohort.attrs
+    given = list(cohort.columns)
     cohort.attrs = {}  # pandas copies them at every step
     for name in ALWAYS:
         if name not in cohort:
@@ -60,9 +61,7 @@ def inspect_cohort(path: Path | str, **layout: Unpack[Layout]) -> tuple[pd.DataF
         cohort["centre"].notna(), _first(cohort, "patient_id", "centre")
     )
     others = [name for name in cohort.columns if name not in ALWAYS]
-    cohort = cohort.loc[cohort["slide"].notna(), [*ALWAYS, *others]]
-    cohort.attrs = attrs | {"table": str(Path(path).resolve())}
-    return cohort, problems
+    return cohort.loc[cohort["slide"].notna(), [*ALWAYS, *others]], problems
 
 
 def tumour_table(cohort: pd.DataFrame) -> pd.DataFrame:
@@ -73,8 +72,12 @@ def tumour_table(cohort: pd.DataFrame) -> pd.DataFrame:
     clinical = cohort.drop(columns=[name for name in FILE_COLUMNS if name in cohort])
     tumours = merge_rows(clinical, "tumour_id")
     if "grade" in cohort:
-        worst = grade_ranks(cohort["grade"]).groupby(cohort["tumour_id"], sort=False).max()
-        tumours["grade"] = worst.map(dict(enumerate(GRADES))).astype(object).where(worst.notna(), None)
+        worst = (
+            pd.Series(GRADE.codes(cohort["grade"]), cohort.index)
+            .groupby(cohort["tumour_id"], sort=False)
+            .max()
+        )
+        tumours["grade"] = worst.map(dict(enumerate(GRADES))).astype(object).where(worst >= 0, None)
     tumours["n_slides"] = cohort["tumour_id"].value_counts()
     return tumours.reset_index()
 
@@ -86,11 +89,6 @@ def merge_rows(rows: pd.DataFrame, by: str | np.ndarray) -> pd.DataFrame:
     if "eligible" in rows and rows["eligible"].dtype == "boolean":
         merged["eligible"] = groups["eligible"].any(skipna=False)
     return merged
-
-
-def grade_ranks(grades: pd.Series) -> pd.Series:
-    """0 for normal up to 3 for poor, NaN where unknown."""
-    return grades.map({grade: rank for rank, grade in enumerate(GRADES)}).astype(float)
 
 
 def covariates(cohort: pd.DataFrame) -> list[str]:

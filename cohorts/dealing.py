@@ -9,33 +9,24 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from cohorts.cohort import grade_ranks
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
+from cohorts.outcome import NO_LEVEL
 
-NO_OUTCOME = -1
 # A fold's name, its other patients and its held-out patients.
 Parts = dict[str, tuple[pd.Index, pd.Index]]
 
 
-def patient_table(cohort: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
+def patient_table(cohort: Cohort) -> pd.DataFrame:
     """Each patient's `centre` ("" if unknown) and worst outcome as `label`, indexed by sorted id."""
-    if outcome is None:
-        labels = pd.Series(np.nan, cohort.index)
-    elif outcome == "grade" and not pd.api.types.is_numeric_dtype(cohort[outcome]):
-        labels = grade_ranks(cohort[outcome])
-    else:
-        labels = cohort[outcome].astype(float)
-    if outcome == "metastasis" and "eligible" in cohort:
-        labels = labels.mask(cohort["eligible"].isin([False]))
-    rows = pd.DataFrame({"label": labels, "centre": cohort.get("centre")}).groupby(cohort["patient_id"])
-    centres = rows["centre"].first().astype(object)
-    return pd.DataFrame(
-        {"label": rows["label"].max().fillna(NO_OUTCOME), "centre": centres.where(centres.notna(), "")}
-    )
+    rows = pd.DataFrame({"label": cohort.codes.astype(float), "centre": cohort.rows.get("centre")})
+    patients = rows.groupby(cohort.rows["patient_id"])
+    centres = patients["centre"].first().astype(object)
+    return pd.DataFrame({"label": patients["label"].max(), "centre": centres.where(centres.notna(), "")})
 
 
 def count_labelled(patients: pd.DataFrame) -> int:
-    return int((patients["label"] != NO_OUTCOME).sum()) or len(patients)
+    return int((patients["label"] != NO_LEVEL).sum()) or len(patients)
 
 
 def _draw(seed: int, purpose: str, name: object) -> float:

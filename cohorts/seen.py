@@ -13,16 +13,15 @@ from typing import Any
 
 import pandas as pd
 
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.problems import Problem, quoted
 
 FORMAT = 1
-# By the cohort's `slide` column, or one for each row in order. A slide without one is known by id alone.
-Fingerprints = Mapping[str, str | None] | Iterable[str | None]
 
 
 @dataclass(frozen=True)
-class Record:
+class SeenCohort:
     """What was seen of one cohort. `hashes` stand for its name, its file and its patients."""
 
     salt: str
@@ -39,21 +38,18 @@ class Record:
 class Seen:
     """`Seen()` has seen nobody, and `a | b` has seen whom either has."""
 
-    records: tuple[Record, ...] = ()
+    records: tuple[SeenCohort, ...] = ()
 
     @classmethod
-    def of(cls, cohort: pd.DataFrame, fingerprints: Fingerprints, cohort_name: str | None = None) -> "Seen":
-        """Record these rows of a cohort: pass only the rows that were learned from."""
-        if cohort.empty:
+    def of(cls, cohort: Cohort) -> "Seen":
+        """Record these slides and their patients: pass only the rows that were learnt from."""
+        if not len(cohort):
             return cls()
-        rows = _rows(cohort, fingerprints)
+        rows, (name, file) = _rows(cohort), _origin(cohort)
         slides = frozenset(rows["fingerprint"]) - {""}
         # The salt differs between cohorts, yet a repeated run writes the same file.
-        salt = _hash("salt", _name(cohort_name), *sorted(slides))
-        facts = {("name", _name(cohort_name)), ("file", cohort.attrs.get("table", ""))} - {
-            ("name", ""),
-            ("file", ""),
-        }
+        salt = _hash("salt", name, *sorted(slides))
+        facts = {("name", name), ("file", file)} - {("name", ""), ("file", "")}
         for row in rows.itertuples():
             facts |= {("patient", row.patient), ("patient", row.within_centre), ("place", row.place)}
             facts |= {
@@ -61,7 +57,7 @@ class Seen:
                 ("slide", f"{row.fingerprint}\0{row.within_centre}"),
             }
         hashes = frozenset(_hash(salt, *fact) for fact in facts)
-        return cls((Record(salt, bool(_name(cohort_name)), rows["patient"].nunique(), slides, hashes),))
+        return cls((SeenCohort(salt, bool(name), rows["patient"].nunique(), slides, hashes),))
 
     def __or__(self, other: "Seen") -> "Seen":
         return Seen(tuple(dict.fromkeys(self.records + other.records)))
@@ -73,33 +69,17 @@ class Seen:
     def slides(self) -> frozenset[str]:
         return frozenset().union(*(record.slides for record in self.records))
 
-    def marks(
-        self, cohort: pd.DataFrame, fingerprints: Fingerprints, cohort_name: str | None = None
-    ) -> pd.Series:
+    def marks(self, cohort: Cohort) -> pd.Series:
         """True for every slide of a patient who has been seen, by any of their slides or by their id."""
-        rows = _rows(cohort, fingerprints)
+        rows = _rows(cohort)
         known = rows["fingerprint"].isin(self.slides)
         for record in self.records:
-            known |= _known_ids(record, rows, _name(cohort_name), cohort.attrs.get("table", ""))
+            known |= _known_ids(record, rows, *_origin(cohort))
         return (known | rows["patient"].isin(set(rows.loc[known, "patient"]) - {""})).rename("seen")
 
-    def refuse(
-        self,
-        cohort: pd.DataFrame,
-        fingerprints: Fingerprints,
-        cohort_name: str | None = None,
-        *,
-        what: str = "The model",
-        test: Iterable[str] | None = None,
-        remedy: str = "Test on other patients. If these are other people with the same ids, give both "
-        "cohorts their own names with --set table.name=NAME.",
-    ) -> None:
-        """Raise InputError if a test patient has been seen. `test` picks patients out of the cohort."""
-        if not self:
-            return
-        marked = self.marks(cohort, fingerprints, cohort_name)
-        patients = set(cohort.loc[marked, "patient_id"])
-        if patients := patients if test is None else patients & set(test):
+    def refuse(self, cohort: Cohort, test: Iterable[str], what: str, remedy: str) -> None:
+        """Raise InputError if one of the cohort's `test` patients has been seen by `what`."""
+        if self and (patients := set(cohort.rows.patient_id[self.marks(cohort)]) & set(test)):
             raise already_seen(what, patients, remedy)
 
     def to_json(self) -> dict[str, Any]:
@@ -116,7 +96,7 @@ class Seen:
                 raise ValueError(f"format {content['format']}, not {FORMAT}")
             sets = ("slides", "hashes")
             return cls(
-                tuple(Record(**r | {key: frozenset(r[key]) for key in sets}) for r in content["cohorts"])
+                tuple(SeenCohort(**r | {key: frozenset(r[key]) for key in sets}) for r in content["cohorts"])
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
@@ -136,26 +116,16 @@ def _hash(*parts: str) -> str:
     return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=10).hexdigest()
 
 
-def _name(cohort_name: str | None) -> str:
-    return (cohort_name or "").strip().casefold()
+def _origin(cohort: Cohort) -> tuple[str, str]:
+    """The cohort's name and its file, each "" if it has none."""
+    return (cohort.name or "").strip().casefold(), str(cohort.file.resolve()) if cohort.file else ""
 
 
-def _aligned(cohort: pd.DataFrame, fingerprints: Fingerprints) -> list[str]:
-    if isinstance(fingerprints, Mapping):
-        if fingerprints and len(cohort) and not cohort["slide"].isin(fingerprints).any():
-            raise ValueError("Fingerprints must be keyed by the cohort's slide column.")
-        fingerprints = [fingerprints.get(slide) for slide in cohort["slide"]]
-    found = [value if isinstance(value, str) else "" for value in fingerprints]
-    if len(found) != len(cohort):
-        raise ValueError(f"{len(found)} fingerprints for {len(cohort)} slides.")
-    return found
-
-
-def _rows(cohort: pd.DataFrame, fingerprints: Fingerprints) -> pd.DataFrame:
-    """Each slide's fingerprint, and the ways of naming its patient."""
+def _rows(cohort: Cohort) -> pd.DataFrame:
+    """Each slide's fingerprint (or ""), and the ways of naming its patient."""
 
     def column(name: str) -> list[Any]:
-        return [None if pd.isna(cell) else cell for cell in cohort.get(name, [None] * len(cohort))]
+        return [None if pd.isna(cell) else cell for cell in cohort.rows.get(name, [None] * len(cohort))]
 
     rows = []
     for patient, centre, path, bag in zip(
@@ -168,11 +138,11 @@ def _rows(cohort: pd.DataFrame, fingerprints: Fingerprints) -> pd.DataFrame:
         rows.append(
             (patient or "", within_centre, f"{folder}\0{within_centre}" if folder and patient else "")
         )
-    named = pd.DataFrame(rows, cohort.index, ["patient", "within_centre", "place"])
-    return named.assign(fingerprint=_aligned(cohort, fingerprints))
+    named = pd.DataFrame(rows, cohort.rows.index, ["patient", "within_centre", "place"])
+    return named.assign(fingerprint=[found or "" for found in column("fingerprint")])
 
 
-def _known_ids(record: Record, rows: pd.DataFrame, name: str, file: str) -> pd.Series:
+def _known_ids(record: SeenCohort, rows: pd.DataFrame, name: str, file: str) -> pd.Series:
     shared = rows[rows["fingerprint"].isin(record.slides)]
     both_named = record.named and bool(name)
     same_cohort = record.holds("name", name) if both_named else record.holds("file", file)
@@ -190,9 +160,9 @@ def _known_ids(record: Record, rows: pd.DataFrame, name: str, file: str) -> pd.S
     return held("place", "place") & (not both_named)
 
 
-def duplicate_slides(cohort: pd.DataFrame, fingerprints: Fingerprints) -> list[Problem]:
+def duplicate_slides(slides: pd.DataFrame, contents: Iterable[str | None]) -> list[Problem]:
     """Files with the same content: an error under two patients or tumours, a warning under one."""
-    rows = cohort[["slide", "patient_id", "tumour_id"]].assign(content=_aligned(cohort, fingerprints))
+    rows = slides[["slide", "patient_id", "tumour_id"]].assign(content=[found or "" for found in contents])
     problems = []
     for _, copies in rows[rows["content"].ne("") & rows["content"].duplicated(keep=False)].groupby("content"):
         owners = "patient_id" if copies["patient_id"].nunique() > 1 else "tumour_id"

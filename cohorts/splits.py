@@ -8,18 +8,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from cohorts.cases import Cohort
 from cohorts.clinical import qualified
 from cohorts.cohort import disagreements
-from cohorts.dealing import NO_OUTCOME, Parts, balanced_sample, count_labelled, deal, patient_table
+from cohorts.dealing import Parts, balanced_sample, count_labelled, deal, patient_table
 from cohorts.errors import InputError
 from cohorts.headers import find_column, header_key, known_column
+from cohorts.outcome import GRADE, NO_LEVEL, Outcome
 from cohorts.problems import Problem, quoted, refuse
-from cohorts.schema import GRADES
 from cohorts.tables import read_table
 from cohorts.values import UNKNOWN, read_choices, value_key
 
 ROLES = {"train": "training", "validation": "val, valid, tuning", "test": "testing, holdout, held out"}
-METHODS = ("centre", "kfold", "holdout")
+SPLITS = ("centre", "kfold", "holdout")
 FOLDS = 5
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.2
@@ -47,10 +48,10 @@ class Fold:
 
 
 def make_folds(
-    cohort: pd.DataFrame,
+    cohort: Cohort | pd.DataFrame,
     method: str,
     *,
-    outcome: str | None,
+    outcome: str = "metastasis",
     k: int = FOLDS,
     seed: int = 0,
     test_share: float = TEST_SHARE,
@@ -60,14 +61,16 @@ def make_folds(
 ) -> list[Fold]:
     """Folds by `centre` (one per test centre; default: all), `kfold` or `holdout`.
 
-    `outcome` is `metastasis`, `grade` or None. Patients without one are dealt out like the others.
+    The rows of `read_cohort` need an `outcome`, metastasis or grade. Patients without one are dealt out too.
     A fold whose training patients cannot teach the outcome is refused.
     """
-    if method not in METHODS:
-        raise InputError(f"There is no split {method!r}. Choose from {', '.join(METHODS)}.")
+    if isinstance(cohort, pd.DataFrame):
+        cohort = Cohort(cohort, GRADE if outcome == GRADE.name else Outcome(outcome))
+    if method not in SPLITS:
+        raise InputError(f"There is no split {method!r}. Choose from {', '.join(SPLITS)}.")
     if method != "centre" and (test_centres or train_centres):
         raise InputError(f"Centres can be named only with --split centre, not with --split {method}.")
-    everyone = patient_table(cohort, outcome)
+    everyone = patient_table(cohort)
     if method == "centre":
         parts = _by_centre(everyone, test_centres, train_centres)
     elif method == "kfold":
@@ -78,29 +81,27 @@ def make_folds(
     folds = [
         _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
     ]
-    check_folds(cohort, folds, outcome=outcome)
+    check_folds(cohort, folds)
     return folds
 
 
 def training_fold(
-    cohort: pd.DataFrame,
+    cohort: Cohort,
     *,
-    outcome: str | None,
     seed: int = 0,
     validation_share: float = VALIDATION_SHARE,
     test_centres: Sequence[str] = (),
 ) -> Fold:
     """The one fold of a final model: everyone learns, apart from the centres named."""
-    everyone = patient_table(cohort, outcome)
+    everyone = patient_table(cohort)
     names = _centres(everyone, test_centres) if test_centres else []
     held = everyone["centre"].isin(names)
     return _fold("+".join(names) or "all", everyone[~held], everyone.index[held], validation_share, seed)
 
 
 def inner_folds(
-    cohort: pd.DataFrame,
+    cohort: Cohort,
     *,
-    outcome: str | None,
     k: int = FOLDS,
     seed: int = 0,
     by_centre: bool = False,
@@ -110,7 +111,7 @@ def inner_folds(
 
     There are fewer than `k` folds if fewer patients than that have an outcome.
     """
-    everyone = patient_table(cohort, outcome)
+    everyone = patient_table(cohort)
     k = min(k, max(2, count_labelled(everyone)))
     parts = _by_centre(everyone, (), ()) if by_centre else deal(everyone, k, seed, "inner")
     return [
@@ -154,15 +155,14 @@ def _fold(name: str, learning: pd.DataFrame, test: Iterable[str], share: float, 
     return Fold(name, *(tuple(sorted(part)) for part in parts))
 
 
-def check_folds(cohort: pd.DataFrame, folds: Sequence[Fold], *, outcome: str | None) -> None:
+def check_folds(cohort: Cohort, folds: Sequence[Fold]) -> None:
     """Refuse, before any training, folds with nobody to test or too few patients to learn from."""
-    labels, problems = patient_table(cohort, outcome)["label"], []
+    labels, outcome, problems = patient_table(cohort)["label"], cohort.outcome, []
     for fold in folds:
-        counts = labels.reindex(fold.learning).value_counts().drop(NO_OUTCOME, errors="ignore").sort_index()
-        if outcome and (counts >= FEWEST_PER_CLASS).sum() < 2:
-            names = GRADES if outcome == "grade" else ("no", "yes")
-            found = ", ".join(f"{n} with {outcome} {names[int(label)]}" for label, n in counts.items())
-            found = found or f"none with a known {outcome}"
+        counts = labels.reindex(fold.learning).value_counts().drop(NO_LEVEL, errors="ignore").sort_index()
+        if (counts >= FEWEST_PER_CLASS).sum() < 2:
+            found = ", ".join(f"{n} with {outcome.name} {outcome.levels[int(c)]}" for c, n in counts.items())
+            found = found or f"none with a known {outcome.name}"
             cause = f"The training patients of fold {fold.name!r} include {found}."
             remedy = (
                 f"Learning needs two outcomes with at least {FEWEST_PER_CLASS} patients each. "
@@ -172,7 +172,7 @@ def check_folds(cohort: pd.DataFrame, folds: Sequence[Fold], *, outcome: str | N
         elif not fold.test or not fold.train:
             cause = f"Fold {fold.name!r} has nobody to {'train on' if fold.test else 'test'}."
             problems.append(Problem(cause, "Add patients, or change the split."))
-    refuse(cohort.attrs.get("source", "The cohort"), problems)
+    refuse(str(cohort), problems)
 
 
 def splits_table(folds: Iterable[Fold]) -> pd.DataFrame:
@@ -182,9 +182,8 @@ def splits_table(folds: Iterable[Fold]) -> pd.DataFrame:
 
 def read_splits(
     path: Path | str,
-    cohort: pd.DataFrame,
+    cohort: Cohort,
     *,
-    outcome: str | None = None,
     seed: int = 0,
     validation_share: float = VALIDATION_SHARE,
 ) -> list[Fold]:
@@ -193,8 +192,8 @@ def read_splits(
     Without `role`, each `fold` is a test set. Without `fold`, there is one. A fold that has no
     validation patients gets them from its training patients.
     """
-    rows = _split_rows(Path(path), cohort)
-    everyone, folds = patient_table(cohort, outcome), []
+    rows = _split_rows(Path(path), cohort.rows)
+    everyone, folds = patient_table(cohort), []
     for name, group in rows.groupby("fold", sort=False):
         train, validation, test = (
             sorted(set(group.loc[group["role"] == role, "patient_id"])) for role in ROLES
@@ -206,9 +205,9 @@ def read_splits(
     return folds
 
 
-def read_test_patients(path: Path | str, cohort: pd.DataFrame) -> list[str]:
+def read_test_patients(path: Path | str, cohort: Cohort) -> list[str]:
     """Whom any fold of a split tests. For a frozen model, so nobody needs to train."""
-    rows = _split_rows(Path(path), cohort)
+    rows = _split_rows(Path(path), cohort.rows)
     return sorted(set(rows.loc[rows["role"] == "test", "patient_id"]))
 
 

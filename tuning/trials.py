@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-Method = Literal["bayesian", "hyperband", "random", "grid"]
+OracleName = Literal["bayesian", "hyperband", "random", "grid"]
 Direction = Literal["max", "min"]
 Status = Literal["running", "completed", "failed"]
 
@@ -20,7 +20,7 @@ MAX_TRIALS = 5000
 class Plan:
     """How to search. `trials` caps every method; a Hyperband promotion counts as a trial."""
 
-    method: Method = "bayesian"
+    method: OracleName = "bayesian"
     trials: int = 30
     direction: Direction = "max"
     seed: int = 0

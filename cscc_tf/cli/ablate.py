@@ -10,7 +10,7 @@ from cscc_tf.cli.validate import SplitOption, TrainCentre
 
 def command(
     task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: common.Out,
     split: SplitOption = None,
     test_centre: common.TestCentre = None,

@@ -11,7 +11,7 @@ MOST_PRINTED = 50
 
 
 def command(
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: Annotated[
         Path | None, typer.Option("--out", help="Folder for the report.", show_default="cscc-check")
     ] = None,

@@ -4,7 +4,7 @@ from cscc_tf.cli import common
 
 
 def command(
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: common.Out,
     test_centre: common.TestCentre = None,
     splits: common.Splits = None,

@@ -9,7 +9,7 @@ from cscc_tf.cli import common
 
 def command(
     task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: common.Out,
     test_centre: common.TestCentre = None,
     splits: common.Splits = None,

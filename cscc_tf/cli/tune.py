@@ -28,7 +28,7 @@ class Target(StrEnum):
     grade = "grade"
 
 
-class Method(StrEnum):
+class OracleChoice(StrEnum):
     bayesian = "bayesian"
     hyperband = "hyperband"
     random = "random"
@@ -39,10 +39,12 @@ def command(
     target: Annotated[
         Target, typer.Argument(help="roi: the area model. risk: the risk model. grade: RACR-MIL.")
     ],
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: common.Out,
     trials: Annotated[int, typer.Option("--trials", help="Most trials to run. Raise it to search on.")] = 30,
-    method: Annotated[Method | None, typer.Option("--method", help="The oracle: sets tune.method.")] = None,
+    method: Annotated[
+        OracleChoice | None, typer.Option("--method", help="The oracle: sets tune.method.")
+    ] = None,
     space: Annotated[
         Path | None, typer.Option("--space", help="A YAML search space: sets tune.space.")
     ] = None,

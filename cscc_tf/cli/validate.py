@@ -29,7 +29,7 @@ TrainCentre = Annotated[
 
 def command(
     task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
-    cohort: common.Cohort,
+    cohort: common.CohortFile,
     out: common.Out,
     split: SplitOption = None,
     test_centre: common.TestCentre = None,

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cscc_tf.commands.common.study import Design, check_task
-from cscc_tf.core.run import Result
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.methods.registry import choose_method
+from cscc_tf.reports.choose import ablation_report
+from cscc_tf.reports.publish import publish
+from cscc_tf.study.ablate import Ablation
+from cscc_tf.study.split_plan import SplitPlan
 
 
 def ablate(
@@ -25,17 +30,14 @@ def ablate(
 
     The folds are chosen as in `validate`. `only` names the comparisons to run; the default is all.
     """
-    check_task(task)
-    design = Design.of(split, test_centres, splits, train_centres)
-    if task == "grade":
-        from cscc_tf.commands.grade.ablate import ablate_grade as study
-    else:
-        from cscc_tf.commands.risk.ablate import ablate_risk as study
-    return study(
-        Path(cohort),
-        out=Path(out),
-        settings=settings or Settings(),
-        design=design,
-        only=[only] if isinstance(only, str) else only,
-        overwrite=overwrite,
+    settings, plan = settings or Settings(), SplitPlan.of(split, test_centres, splits, train_centres)
+    table = load_cohort(cohort, settings, task_outcome(task, settings))
+    folds, names = (
+        plan.folds(table, settings.validation, settings.seed),
+        [only] if isinstance(only, str) else only,
     )
+    ablation = Ablation.checked(table, folds, choose_method(table, settings), names)
+    inputs = ablation.dependencies | vars(plan) | {"only": sorted(names)}
+    with open_run(Path(out), f"ablate {task}", settings, inputs, overwrite=overwrite) as run:
+        report = ablation_report(ablation.run(plan.describe(settings.validation), run))
+        return publish(report, run, [*report.answers, *report.warnings], xlsx=settings.statistics.xlsx)

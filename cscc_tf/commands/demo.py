@@ -7,7 +7,7 @@ from analysis.report import Report
 from cscc_tf.commands.validate import validate
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings, flatten
-from cscc_tf.reports.design import new_study_report
+from cscc_tf.reports.design import cohort_report
 from cscc_tf.slides.synthetic import make_cohort
 
 PATIENTS = 64
@@ -52,7 +52,7 @@ def _with_defaults(settings: Settings, defaults: Mapping[str, object]) -> Settin
 
 
 def _front_page(table: Path, results: dict[str, Result], settings: Settings) -> Report:
-    report = new_study_report("cscc-tf demo", table, "holding out one centre at a time", settings)
+    report = cohort_report("cscc-tf demo", table, "holding out one centre at a time", settings)
     report.answer("Two studies were run on a synthetic cohort. Each has a report of its own.")
     for task, result in results.items():
         report.summary.heading(STUDIES[task])

@@ -7,19 +7,20 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.seen import Seen
-from cscc_tf.commands.common.inputs import fingerprints_of, prediction_inputs
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.inputs import prediction_inputs
+from cscc_tf.methods.cscc_net import export
+from cscc_tf.methods.cscc_net.cutoffs import given_cutoffs
+from cscc_tf.methods.cscc_net.heads import Head
+from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.published import TILE_SIZE, PublishedNetwork, build_network, read_arrays
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
-from cscc_tf.reports.risk.imported import imported_report, write_imported_card
-from cscc_tf.risk import export
-from cscc_tf.risk.cutoffs import given_cutoffs
-from cscc_tf.risk.heads import Head
-from cscc_tf.risk.model import RiskModel
+from cscc_tf.reports.cscc_net.imported import imported_report, write_imported_card
+from cscc_tf.reports.publish import publish
 from cscc_tf.slides.tiles import TileSpec
 
 
@@ -40,10 +41,9 @@ def import_weights(
     """
     settings, files = settings or Settings(), {"area": Path(roi), "risk": Path(risk)}
     spec = _published_spec(settings)
-    slides = [slides] if isinstance(slides, Path | str) else slides
-    cohort = prediction_inputs(slides, settings, mpp).dropna(subset="path") if slides else None
+    cohort = prediction_inputs(slides, settings, mpp).rows.dropna(subset="path") if slides else None
     networks = _read_networks(files)
-    calibration = None if cohort is None else digest(fingerprints_of(cohort, settings), cohort.mpp.tolist())
+    calibration = None if cohort is None else digest(list(cohort.fingerprint), list(cohort.mpp))
     inputs = {"roi": files["area"], "risk": files["risk"], "slides": calibration}
     with open_run(Path(out), "import-weights", settings, inputs, overwrite=overwrite) as run:
         with run.timed("compiling"):
@@ -55,8 +55,7 @@ def import_weights(
         hashes = {name: run.record["inputs"][name] for name in ("roi", "risk")}
         write_imported_card(model, hashes)
         report = imported_report(model, hashes, calibrated=cohort is not None)
-        report.write(run.out)
-        return run.finish("\n".join([*report.answers, *report.warnings, f"Model: {out}"]))
+        return publish(report, run, [*report.answers, *report.warnings, f"Model: {out}"])
 
 
 def _published_spec(settings: Settings) -> TileSpec:
@@ -91,7 +90,7 @@ def _read_networks(files: dict[str, Path]) -> dict[str, PublishedNetwork]:
 
 def _assemble(
     networks: dict[str, PublishedNetwork], spec: TileSpec, settings: Settings, run: Run
-) -> RiskModel:
+) -> CompiledNetworks:
     compiled = {
         name: (Encoder.save(encoder, TILE_SIZE, run.work / name), Head(weights, bias))
         for name, (encoder, weights, bias) in networks.items()

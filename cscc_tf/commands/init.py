@@ -12,9 +12,9 @@ from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
 from cohorts.headers import as_sources, find_sources
 from cohorts.problems import Problem, refuse
-from cscc_tf.commands.drafting import gathering
-from cscc_tf.commands.drafting.study_file import study_text
 from cscc_tf.core.settings import Settings, load_settings
+from cscc_tf.intake import gathering
+from cscc_tf.intake.study_file import study_text
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def init(
     gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
     if not own_table:
         if slides or table:
-            gathered = _gather(out, typed, entries, slides, outlines)
+            gathered = gathering.gather(out, typed, entries, slides, outlines)
         # The new table has its paths under their own names, and is UTF-8 with one sheet.
         present = set(gathered.rows.columns)
         entries = [e for e in entries if e.name not in PATHS and (not e.source or e.source.header in present)]
@@ -101,38 +101,3 @@ def _read(source: Path | None, layout: dict, blank_ok: bool) -> pd.DataFrame | N
 def _without(settings: Settings, *table_keys: str) -> Settings:
     values = settings.model_dump(exclude_unset=True, exclude={"table": set(table_keys)})
     return Settings.model_validate(values | ({"cache": settings.cache_folder} if settings.cache else {}))
-
-
-def _gather(
-    out: Path, typed: pd.DataFrame | None, entries: list[Entry], slides: Path | None, outlines: Path | None
-) -> gathering.Gathered:
-    """The new table: its path columns first, then the user's own columns."""
-    used = [] if typed is None else entries
-    headers = {entry.name: entry.source.header for entry in used if entry.source and entry.active}
-    home = out if typed is None else Path(typed.attrs["source"]).parent
-    found = gathering.find_slides(slides) if slides else []
-    if typed is None:
-        gathered = gathering.from_slides(slides or out, found)
-    elif slides:
-        gathered = gathering.join_slides(typed, headers, slides, found)
-    else:
-        gathered = gathering.from_table(typed, headers, home)
-    rows, paths = gathered.rows, {"slide": gathered.files}
-    cells = {name: rows[headers[name]] for name in ("annotation", "features") if headers.get(name) in rows}
-    if outlines:
-        every_slide = [slides / file for file in found] if slides else list(filter(None, gathered.files))
-        paths["annotation"] = gathering.join_outlines(
-            gathered, outlines, every_slide, cells.get("annotation")
-        )
-    if "annotation" in cells:
-        paths.setdefault("annotation", gathering.typed_outlines(cells["annotation"], home))
-        gathering.leave_lost_outlines(gathered, cells["annotation"], paths["annotation"])
-    if found and found[0].suffix.lower() == gathering.BAG:
-        paths["features"] = paths.pop("slide")
-    elif "features" in cells:
-        paths["features"] = gathering.typed_paths(cells["features"], home)
-    rows = rows.drop(columns=[column.name for column in cells.values()]).reset_index(drop=True)
-    rows = rows.rename(columns={name: f"{name} (as typed)" for name in paths})
-    texts = {name: gathering.written(column, out) for name, column in paths.items()}
-    gathered.rows = pd.concat([pd.DataFrame(texts), rows], axis=1)
-    return gathered

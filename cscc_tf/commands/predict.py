@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cscc_tf.core.models import read_record
-from cscc_tf.core.run import Result
+from cscc_tf.core.models import RECORD
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.inputs import content_hashes, overridden_scales, prediction_inputs
+from cscc_tf.methods.registry import load_model
+from cscc_tf.reports.choose import prediction_report
+from cscc_tf.reports.publish import publish
+from cscc_tf.study.predict import predict_cohort
 
 
 def predict(
@@ -22,11 +27,16 @@ def predict(
     Tiles, stain and cut-offs come from the model. `mpp` overrides the scale in the files. A risk model's
     result has the tables "tumours" and "tiles", and a grade model's has "slides".
     """
-    if read_record(Path(model))["kind"] == "grade":
-        from cscc_tf.commands.grade.predict import predict_grade as run
-    else:
-        from cscc_tf.commands.risk.predict import predict_risk as run
-    paths = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
-    return run(
-        Path(model), paths, out=Path(out), mpp=mpp, settings=settings or Settings(), overwrite=overwrite
-    )
+    settings, saved = settings or Settings(), load_model(Path(model))
+    cohort = prediction_inputs(inputs, settings, mpp, saved.outcome)
+    identity = content_hashes(cohort) | {"model": Path(model) / RECORD}
+    with open_run(Path(out), "predict", settings, identity, overwrite=overwrite) as run:
+        prediction = predict_cohort(saved, cohort, settings, run)
+        report = prediction_report(prediction, settings.report, run.out)
+        for warning in (
+            *overridden_scales(cohort.rows, mpp),
+            *saved.overruled(settings),
+            *prediction.inputs.notes,
+        ):
+            report.warning(warning)
+        return publish(report, run, [report.answers[0], *report.warnings])

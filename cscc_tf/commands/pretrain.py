@@ -1,24 +1,29 @@
 """`cscc pretrain`: a NesT encoder from a cohort's own tiles, by DINO."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.files import atomic
-from cscc_tf.commands.checking.preflight import preflight
-from cscc_tf.commands.common.inputs import content_hashes, load_cohort, seen_in_training, training_patients
+from cohorts.seen import Seen
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.grading.data import tile_spec
+from cscc_tf.intake.inputs import content_hashes, load_cohort
+from cscc_tf.intake.preflight import preflight
+from cscc_tf.methods.bags.data import tile_spec
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
 from cscc_tf.networks.tile_stream import SlideTiles
 from cscc_tf.networks.weights import PRETRAINED_NETWORK, record_seen
 from cscc_tf.reports.pretraining import pretraining_report, write_encoder_card
+from cscc_tf.reports.publish import publish
 from cscc_tf.slides.tiles import TileSpec
+from cscc_tf.study.leaks import check_reference
+from cscc_tf.study.split_plan import SplitPlan
 
 
 def pretrain(
@@ -37,19 +42,21 @@ def pretrain(
     patients of one `fold` of `splits`. The encoder records whom it saw.
     """
     settings = settings or Settings()
-    table = load_cohort(cohort, settings).assign(annotation_path=None)
-    chosen = training_patients(
-        table, settings, outcome=None, test_centres=test_centres, splits=splits, fold=fold, validation_share=0
-    )
-    rows, spec = table[table.patient_id.isin(chosen.learning)], tile_spec(settings)
-    if rows.path.isna().any():
+    table = load_cohort(cohort, settings)
+    table = replace(table, rows=table.rows.assign(annotation_path=None))
+    chosen = SplitPlan.of(None, test_centres, splits).final_fold(table, fold, 0, settings.seed)
+    check_reference(table, set(chosen.test), settings)
+    if table.of(chosen.learning).rows.path.isna().any():
         raise InputError(
             f"{cohort}: pre-training needs the slides, not their features. Name the slide files."
         )
-    inputs = content_hashes(rows, preflight(table, settings, task="grade").fingerprints)
+    table = table.with_fingerprints(preflight(table, settings, takes_bags=True).fingerprints).of(
+        chosen.learning
+    )
+    spec, inputs = tile_spec(settings), content_hashes(table)
     with open_run(Path(out), "pretrain", settings, inputs, overwrite=overwrite) as run:
         with run.timed("tiling"):
-            rows, tiles = _usable_tiles(rows, spec, settings, run)
+            table, tiles = _usable_tiles(table, spec, settings, run)
         from cscc_tf.networks.pretraining import pretrain_nest
 
         with run.timed("training"):
@@ -57,19 +64,17 @@ def pretrain(
         with atomic(run.out / PRETRAINED_NETWORK) as partial:
             trained.encoder.save(partial)
             # NesT starts from random weights, so it inherits no patient from the `backbone` setting.
-            record_seen(
-                partial, seen_in_training(rows, rows.fingerprint, settings.updated({"pretrained": False}))
-            )
+            record_seen(partial, Seen.of(table) | Seen.from_json(settings.tuned_on))
         run.table("history", trained.history)
-        write_encoder_card(run.out, rows, trained.history, spec, settings)
-        report = pretraining_report(rows, trained.history, settings, held_out=len(chosen.test))
-        report.write(run.out)
-        return run.finish("\n".join([*report.answers, *report.warnings, f"Encoder: {out}"]))
+        write_encoder_card(run.out, table, trained.history, spec, settings)
+        report = pretraining_report(table.rows, trained.history, settings, held_out=len(chosen.test))
+        return publish(report, run, [*report.answers, *report.warnings, f"Encoder: {out}"])
 
 
 def _usable_tiles(
-    rows: pd.DataFrame, spec: TileSpec, settings: Settings, run: Run
-) -> tuple[pd.DataFrame, list[SlideTiles]]:
+    cohort: Cohort, spec: TileSpec, settings: Settings, run: Run
+) -> tuple[Cohort, list[SlideTiles]]:
+    rows = cohort.rows
     with open_executor(settings) as executor:
         surveys = dict(
             zip(rows.slide, survey_slides(slide_sources(rows), spec, settings, executor), strict=True)
@@ -83,5 +88,4 @@ def _usable_tiles(
         SlideTiles(survey.source, survey.grid, np.arange(len(survey.grid)), np.zeros(len(survey.grid)))
         for survey in sorted(usable.values(), key=lambda survey: survey.fingerprint)
     ]
-    fingerprints = [survey.fingerprint for survey in usable.values()]
-    return rows[rows.slide.isin(usable)].assign(fingerprint=fingerprints), tiles
+    return cohort.without(run.exclusions), tiles

@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cscc_tf.commands.common.study import check_task
-from cscc_tf.core.run import Result
+from cohorts.errors import InputError
+from cscc_tf.core.hashes import digest
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.methods.registry import choose_method
+from cscc_tf.reports.choose import training_report
+from cscc_tf.reports.publish import publish
+from cscc_tf.study.split_plan import SplitPlan
+from cscc_tf.study.study import Study
+from cscc_tf.study.train import train_model
 
 
 def train(
@@ -23,17 +31,19 @@ def train(
 
     Every patient trains, except those of `test_centres` or the test patients of one `fold` of `splits`.
     """
-    check_task(task)
-    if task == "grade":
-        from cscc_tf.commands.grade.train import train_grade as run
-    else:
-        from cscc_tf.commands.risk.train import train_risk as run
-    return run(
-        Path(cohort),
-        out=Path(out),
-        settings=settings or Settings(),
-        test_centres=test_centres,
-        splits=None if splits is None else Path(splits),
-        fold=fold,
-        overwrite=overwrite,
-    )
+    settings, plan = settings or Settings(), SplitPlan.of(None, test_centres, splits)
+    table = load_cohort(cohort, settings, task_outcome(task, settings))
+    method = choose_method(table, settings)
+    if settings.grade.export_bags and method.takes_bags:
+        raise InputError(
+            "A model folder is passed on to others, so grade.export_bags cannot write patients' features "
+            "into it. Use that setting with `cscc predict` or `cscc validate`."
+        )
+    # As published, a final cSCCNet learns from everyone unless a saved split sets some aside.
+    share = settings.validation.validation_share if method.takes_bags else 0
+    chosen = plan.final_fold(table, fold, share, settings.seed)
+    study = Study.checked(table, [chosen], method, tests=False)
+    inputs = study.dependencies | {"split": digest(chosen.train, chosen.validation)}
+    with open_run(Path(out), f"train {task}", settings, inputs, overwrite=overwrite) as run:
+        report = training_report(train_model(study, run), run.out)
+        return publish(report, run, [report.answers[0], *report.warnings, f"Model: {out}"])

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cohorts.errors import InputError
-from cscc_tf.commands.common.study import Design, check_task
-from cscc_tf.core.run import Result
+from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.reports.choose import study_report
+from cscc_tf.reports.publish import publish
+from cscc_tf.study.split_plan import SplitPlan
+from cscc_tf.study.validate import plan_study, validate_study
 
 
 def validate(
@@ -33,7 +35,6 @@ def validate(
 
     The result's tables include "predictions" and "splits".
     """
-    check_task(task)
     if tune < 0:
         raise InputError(f"--tune {tune}: give the number of trials for each fold, or leave it out.")
     if model is not None and (tune or train_centres or split not in (None, "centre")):
@@ -42,18 +43,10 @@ def validate(
             f"--model tests a frozen model and trains nothing, so it cannot go with {option}. "
             "To test part of the cohort, name it with --test-centre or --splits."
         )
-    design = Design.of(split, test_centres, splits, train_centres)
-    table, frozen = Path(cohort), None if model is None else Path(model)
-    shared: dict[str, Any] = {"out": Path(out), "design": design, "overwrite": overwrite}
-    shared["settings"] = settings or Settings()
-    if task == "grade":
-        from cscc_tf.commands.grade.validate import validate_grade
-
-        return validate_grade(table, tune=tune, model=frozen, **shared)
-    if frozen:
-        from cscc_tf.commands.risk.validate_frozen import validate_frozen_risk
-
-        return validate_frozen_risk(table, model=frozen, **shared)
-    from cscc_tf.commands.risk.validate import validate_risk
-
-    return validate_risk(table, tune=tune, **shared)
+    settings, plan = settings or Settings(), SplitPlan.of(split, test_centres, splits, train_centres)
+    study, design, inputs = plan_study(
+        task, Path(cohort), plan, settings, tune, Path(model) if model else None
+    )
+    with open_run(Path(out), f"validate {task}", settings, inputs, overwrite=overwrite) as run:
+        report, summary = study_report(validate_study(study, design, tune, run), run.out)
+        return publish(report, run, summary, xlsx=settings.statistics.xlsx)

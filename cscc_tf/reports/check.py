@@ -11,15 +11,16 @@ from shapely.geometry.base import BaseGeometry
 
 from analysis import text
 from analysis.report import Picture, Report, Section, picture
+from cohorts.cases import Cohort
 from cohorts.cohort import tumour_table
 from cohorts.schema import GRADES
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.checking import ERROR, EXCLUDED, WARNING
 from cscc_tf.reports.maps.heatmaps import backdrop, category_map, rejected_marks
 from cscc_tf.slides.reader import DamagedRegion, Slide
 from cscc_tf.slides.tiles import TileGrid
 
-ERROR, EXCLUDED, WARNING = "error", "excluded", "warning"
 SHEET_SLIDES = 120
 _SHEET_PIXELS, _SAMPLE_PIXELS, _SAMPLES = 420, 112, 8
 _COLOURS = {"tissue": "#0090e0", "ROI": "#ffe000"}
@@ -79,9 +80,7 @@ def headline(problems: pd.DataFrame, n_slides: int) -> str:
 
 
 def check_report(
-    name: str,
-    task: str,
-    cohort: pd.DataFrame,
+    cohort: Cohort,
     tables: Mapping[str, pd.DataFrame],
     views: Mapping[str, SlideView],
     settings: Settings,
@@ -89,13 +88,13 @@ def check_report(
 ) -> Report:
     """The main report, unwritten. Contact sheets after the first are written in `out` as pages."""
     problems, slides = tables["problems"], tables["slides"].fillna({"centre": _NO_CENTRE})
-    report = Report("Cohort check", f"{name}, for {task}")
+    report = Report("Cohort check", f"{Path(str(cohort)).name}, for {cohort.outcome.task}")
     report.answer(headline(problems, len(slides)))
     usable = slides[slides.status == "usable"]
     report.fact(
         "Usable slides",
         f"{len(usable):,} of {len(slides):,}",
-        text.count(cohort.patient_id.nunique(), "patient"),
+        text.count(cohort.rows.patient_id.nunique(), "patient"),
     )
     report.fact("Tissue tiles", f"{usable.n_tissue.sum():,}", f"{usable.n_roi.sum():,} inside outlines")
     first = tables["estimate"].iloc[0]
@@ -104,7 +103,7 @@ def check_report(
     )
     report.fact("Disk for features", _size(first.disk_bytes), "in the cache folder")
     _add_problems(report.section("Problems"), problems)
-    _add_centres(report, cohort.fillna({"centre": _NO_CENTRE}), slides, views)
+    _add_centres(report, cohort.rows.fillna({"centre": _NO_CENTRE}), slides, views)
     if len(tables["classes"]):
         caption = "What was drawn, and how it is read. The setting outlines.classes names the ROI classes."
         report.section("Outline classes").table(tables["classes"].rename(columns=str.capitalize), caption)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cohorts.cases import Cohort
 from cohorts.files import write_text
 from cscc_tf.core.settings import PLACEMENT, flatten
 
@@ -46,19 +47,16 @@ def write_model_card(
     return folder / CARD
 
 
-def describe_cohort(cohort: pd.DataFrame) -> dict[str, object]:
+def describe_cohort(cohort: Cohort) -> dict[str, object]:
     """Counts for a card's data table, from the rows that a model learnt from."""
-    tumours = cohort.drop_duplicates("tumour_id")
-    facts: dict[str, object] = {
-        "Patients": cohort["patient_id"].nunique(),
-        "Tumours": len(tumours),
-        "Slides": len(cohort),
-    }
-    outcomes = tumours["metastasis"].map({1: "metastasised", 0: "did not"})
+    rows, outcome = cohort.rows, cohort.outcome
+    facts: dict[str, object] = {"Patients": rows.patient_id.nunique(), "Tumours": rows.tumour_id.nunique()}
+    facts["Slides"], levels = len(rows), cohort.codes.where(cohort.codes >= 0)
+    if outcome.task == "risk":
+        levels = levels.groupby(rows.tumour_id).max()
     for label, values in {
-        "Patients by centre": cohort.drop_duplicates(["patient_id", "centre"])["centre"],
-        "Tumours by outcome": outcomes,
-        "Slides by grade": cohort["grade"],
+        "Patients by centre": rows.drop_duplicates(["patient_id", "centre"])["centre"],
+        f"{'Tumours' if outcome.task == 'risk' else 'Slides'} by {outcome.name}": levels.map(outcome.labels),
     }.items():
         if values.notna().any():
             counts = values.astype(object).fillna("unknown").value_counts().sort_index()

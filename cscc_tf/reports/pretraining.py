@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from analysis import text
 from analysis.report import Report
 from analysis.style import new_figure, styled
+from cohorts.cases import Cohort
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
 from cscc_tf.slides.tiles import TileSpec
@@ -51,7 +52,7 @@ def pretraining_report(
 
 
 def write_encoder_card(
-    folder: Path, cohort: pd.DataFrame, history: pd.DataFrame, spec: TileSpec, settings: Settings
+    folder: Path, cohort: Cohort, history: pd.DataFrame, spec: TileSpec, settings: Settings
 ) -> None:
     write_model_card(
         folder,

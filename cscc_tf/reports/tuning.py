@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from analysis import style, text
 from analysis.report import Report
-from tuning.effects import effects_table, grouped_objectives
+from tuning.effects import grouped_objectives
 from tuning.search import Search
 from tuning.trials import ranked, value_text
 
@@ -21,7 +21,15 @@ EDGE = 0.03
 PANELS_ACROSS = 3
 
 
-def search_report(found: Search, target: str, measure: str, design: str, *, png: bool = False) -> Report:
+def search_report(
+    found: Search,
+    tables: Mapping[str, pd.DataFrame],
+    target: str,
+    measure: str,
+    design: str,
+    *,
+    png: bool = False,
+) -> Report:
     """`measure` names the objective; `design` says who was scored, as a phrase that follows "on"."""
     report = Report(
         f"Search for {target} settings", f"{METHODS[found.plan.method]} search on {design}", png=png
@@ -35,7 +43,7 @@ def search_report(found: Search, target: str, measure: str, design: str, *, png:
             "progress",
             "Each trial in the order it began, and the best so far.",
         )
-        _add_effects(report, found, measure)
+        _add_effects(report, found, tables["effects"], measure)
     else:
         report.answer("Every trial failed, so there are no best settings.")
     report.fact("Trials", str(len(found.trials)), f"{len(failed)} failed")
@@ -49,7 +57,7 @@ def search_report(found: Search, target: str, measure: str, design: str, *, png:
         report.warning(
             f"Only the first {len(found.trials)} of the grid's {size:,.0f} combinations were tried."
         )
-    table = found.table()
+    table = tables["trials"]
     best_first = table.sort_values("objective", ascending=found.plan.direction == "min", kind="stable")
     shown = best_first.drop(columns=[] if failed else ["error"]).map(_readable)
     report.section("Trials").table(shown, "Best first.", name="trials", data=table)
@@ -93,8 +101,8 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
             )
 
 
-def _add_effects(report: Report, found: Search, measure: str) -> None:
-    section, effects = report.section("Effect of each setting"), effects_table(found)
+def _add_effects(report: Report, found: Search, effects: pd.DataFrame, measure: str) -> None:
+    section = report.section("Effect of each setting")
     caption = "A dot is a trial, a bar is a median, and the ring is the best trial."
     section.figure(effects_plot(found, list(dict.fromkeys(effects["setting"])), measure), "effects", caption)
     section.table(

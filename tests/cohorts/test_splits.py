@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.files import write_csv
+from cohorts.outcome import GRADE
 from cohorts.splits import (
-    METHODS,
+    SPLITS,
     Fold,
     choose_fold,
     inner_folds,
@@ -33,11 +35,15 @@ def cohort_of(patients):
     return pd.DataFrame(rows, columns=["patient_id", "centre", "metastasis"]).astype({"metastasis": "Int64"})
 
 
+def typed(rows):
+    return Cohort(rows.assign(tumour_id=rows.patient_id))
+
+
 def folds_of(cohort, method, **options):
-    return make_folds(cohort, method, outcome="metastasis", **{"k": 3} | options)
+    return make_folds(typed(cohort), method, **{"k": 3} | options)
 
 
-@given(COHORTS, st.sampled_from(METHODS), SEEDS)
+@given(COHORTS, st.sampled_from(SPLITS), SEEDS)
 def test_everyone_has_exactly_one_role_whatever_the_row_order(cohort, method, seed):
     folds, everyone = folds_of(cohort, method, seed=seed), sorted(set(cohort.patient_id))
     for fold in folds:
@@ -51,7 +57,7 @@ def test_everyone_has_exactly_one_role_whatever_the_row_order(cohort, method, se
 
 @given(COHORTS, SEEDS)
 def test_folds_are_balanced_on_outcome_and_centre(cohort, seed):
-    tested = splits_table(inner_folds(cohort, outcome="metastasis", k=3, seed=seed)).query("role == 'test'")
+    tested = splits_table(inner_folds(typed(cohort), k=3, seed=seed)).query("role == 'test'")
     patients = tested.merge(cohort.drop_duplicates().fillna(-1))
     assert sorted(patients.patient_id) == sorted(set(cohort.patient_id))
     for strata in ([patients.metastasis], [patients.metastasis, patients.centre]):
@@ -64,7 +70,7 @@ def test_a_held_out_centre_has_no_say_in_its_own_fold(cohort, seed):
     changed.loc[changed.centre == "A", "metastasis"] = 1
     (before,), (after,) = (folds_of(c, "centre", seed=seed, test_centres=["a"]) for c in (cohort, changed))
     assert (before.train, before.validation) == (after.train, after.validation)
-    assert training_fold(cohort, outcome="metastasis", seed=seed, test_centres=["A"]) == before
+    assert training_fold(typed(cohort), seed=seed, test_centres=["A"]) == before
 
 
 def test_a_holdout_is_a_fair_fifth():
@@ -79,7 +85,7 @@ def test_grades_are_balanced_by_each_patients_worst():
     cohort = pd.DataFrame(
         {"patient_id": list("aabbccddeeff"), "grade": ["normal", "poor"] * 3 + ["well", "normal"] * 3}
     )
-    for fold in make_folds(cohort, "kfold", outcome="grade", k=3):
+    for fold in make_folds(Cohort(cohort, GRADE), "kfold", k=3):
         assert [patient in "abc" for patient in fold.test] == [True, False]
 
 
@@ -111,16 +117,16 @@ def test_no_fold_with_a_patient_on_two_sides_can_exist():
         Fold("1", ("a",), (), ("a",))
 
 
-@given(COHORTS, st.sampled_from(METHODS))
+@given(COHORTS, st.sampled_from(SPLITS))
 def test_a_saved_split_is_read_back(tmp_path_factory, cohort, method):
     path, folds = tmp_path_factory.mktemp("split") / "splits.csv", folds_of(cohort, method)
     write_csv(splits_table(folds), path)
-    assert read_splits(path, cohort) == folds
+    assert read_splits(path, typed(cohort)) == folds
 
 
 def read(tmp_path, text):
     (tmp_path / "splits.csv").write_text(text)
-    return read_splits(tmp_path / "splits.csv", cohort_of(CORE), outcome="metastasis")
+    return read_splits(tmp_path / "splits.csv", typed(cohort_of(CORE)))
 
 
 def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
@@ -134,7 +140,7 @@ def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
 
 def test_a_frozen_models_split_needs_no_training_patients(tmp_path):
     (tmp_path / "splits.csv").write_text("fold,patient_id,role\n1,p2,test\n2,p0,test\n2,p1,validation\n")
-    assert read_test_patients(tmp_path / "splits.csv", cohort_of(CORE)) == ["p0", "p2"]
+    assert read_test_patients(tmp_path / "splits.csv", typed(cohort_of(CORE))) == ["p0", "p2"]
 
 
 @pytest.mark.parametrize(

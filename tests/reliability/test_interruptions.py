@@ -9,9 +9,10 @@ import pytest
 
 import cscc_tf
 from benchmarks.interruptions import Moment, finished_work, tables, watch
-from cscc_tf.commands.common.inputs import load_cohort
+from cohorts.cases import Cohort
 from cscc_tf.core.executor import Executor
-from cscc_tf.risk.data import prepare
+from cscc_tf.intake.inputs import load_cohort
+from cscc_tf.methods.cscc_net.data import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
 
@@ -72,13 +73,17 @@ def test_a_full_disk_is_named_and_loses_nothing(cscc, study, tmp_path, monkeypat
     study.assert_same(name, tmp_path)
 
 
+def cached_features(cohort, settings):
+    data = prepare(cohort, (), settings, Executor())
+    return [data.store.get(slide.survey).features.tobytes() for slide in data.slides]
+
+
 def test_two_runs_fill_one_cache_at_once(study, quick, tmp_path):
     study.command("train", tmp_path)
     cohort = load_cohort(study.cohort, quick)
 
     def features(cache):
-        data = prepare(cohort, quick.updated({"cache": cache}), Executor())
-        return {name: found.features.tobytes() for name, found in data.features.items()}
+        return cached_features(cohort, quick.updated({"cache": cache}))
 
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(features, [tmp_path / "cache"] * 2)
@@ -88,13 +93,13 @@ def test_two_runs_fill_one_cache_at_once(study, quick, tmp_path):
 
 def test_cached_features_follow_the_slide_its_scale_and_the_settings(study, quick, tmp_path):
     settings = quick.updated({"cache": study.folder / "cache"})
-    rows = load_cohort(study.cohort, settings)
+    rows = load_cohort(study.cohort, settings).rows
     slide = tmp_path / rows.path.iloc[0].name
     row = rows[:1].assign(path=slide, annotation_path=None)
 
     def features(cohort=row, **changes):
-        (found,) = prepare(cohort, settings.updated(changes), Executor()).features.values()
-        return found.features.tobytes()
+        (found,) = cached_features(Cohort(cohort), settings.updated(changes))
+        return found
 
     shutil.copy(rows.path.iloc[0], slide)
     before = stamps(settings.cache_folder.glob("features/*"))

@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 
 from benchmarks.support.bags import lattice
 from cscc_tf.core.options.grade import GradeOptions
-from cscc_tf.grading.bags import graph_of, make_bag
-from cscc_tf.grading.graph import edge_list, slide_graph
+from cscc_tf.methods.bags.bag import graph_of, make_bag
+from cscc_tf.methods.bags.graph import edge_list, slide_graph
 
 WIDTH = 32
 # The commands' tests use the same sizes, so that one trace serves them all.
@@ -22,7 +22,7 @@ def options(**changes):
 
 def random_bag(tiles, chosen, grade=1, depth=np.nan):
     features = np.random.default_rng(tiles).standard_normal((tiles, WIDTH)).astype(np.float16) + 1
-    bag = make_bag(str(tiles), features, lattice(tiles), grade=grade, depth=depth)
+    bag = make_bag(str(tiles), features, lattice(tiles), label=grade, depth=depth)
     if graph := graph_of(chosen):
         return replace(
             bag, edges=edge_list(slide_graph(features, bag.xy, graph), self_loops=chosen.model == "racr")
@@ -32,9 +32,9 @@ def random_bag(tiles, chosen, grade=1, depth=np.nan):
 
 def shaken_engine(chosen):
     """No weight is 0 or 1, so each one shows in the output."""
-    from cscc_tf.grading.engine import engine_for
+    from cscc_tf.methods.mil.runner import runner_for
 
-    rng, engine = np.random.default_rng(0), engine_for(WIDTH, chosen)
+    rng, engine = np.random.default_rng(0), runner_for(WIDTH, 4, chosen)
     engine.restart(rng, np.ones(WIDTH), np.ones(WIDTH), 3.0)
     engine.network.set_weights([w + rng.normal(0, 0.05, w.shape) for w in engine.network.get_weights()])
     return engine

@@ -1,6 +1,14 @@
-"""Changed copies of a cohort table."""
+"""Changed copies of a cohort table, and the shell of an evaluation."""
 
 import pandas as pd
+
+from cohorts.cases import Cohort
+from cohorts.outcome import METASTASIS
+from cscc_tf import Settings
+from cscc_tf.methods.cscc_net.data import TileInputs, tile_spec
+from cscc_tf.methods.cscc_net.method import CsccNet
+from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.study import Study
 
 
 def editable(table):
@@ -16,3 +24,10 @@ def saved(frame, folder, columns=("slide", "annotation", "patient_id", "tumour_i
     path = folder / "cohort.csv"
     (frame[list(columns)] if columns else frame).to_csv(path, index=False)
     return path
+
+
+def evaluation_of(tumours, settings=None, outcome=METASTASIS):
+    """An empty `Evaluation` of cSCCNet on these tumours, to which a test adds the tables that it needs."""
+    cohort, settings = Cohort(tumours, outcome), settings or Settings()
+    inputs = TileInputs(cohort=cohort, excluded={}, slides=[], spec=tile_spec(settings))
+    return Evaluation(Study(cohort, [], CsccNet(outcome, settings)), inputs, "holding out A", pd.DataFrame())

@@ -6,8 +6,6 @@ from pydantic import Field
 
 from cscc_tf.core.options.base import Options
 
-Model = Literal["racr", "max", "mean", "abmil", "gated_abmil", "clam_mb", "dsmil", "transmil", "patchgcn"]
-
 
 class GraphOptions(Options):
     """How the tiles of a slide are linked."""
@@ -29,7 +27,7 @@ class GraphOptions(Options):
 class GradeOptions(Options):
     """The grading model and its training."""
 
-    model: Model = "racr"
+    model: str = "racr"
     """RACR-MIL, or one of its eight baselines."""
     edges: Literal["learnt", "fixed", "none"] = "learnt"
     """RACR-MIL's graph layers: attention over the links, their fixed weights, or no graph."""

@@ -1,1 +1,1 @@
-"""The reports of the grading commands."""
+"""The reports of a grading study, whichever its model."""

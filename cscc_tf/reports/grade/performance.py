@@ -3,17 +3,13 @@
 from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from analysis import text
-from analysis.auc import auc
-from analysis.groups import kruskal_dunn
-from analysis.proportions import share
 from analysis.report import Report, Section
 from cohorts.schema import GRADES
-from cscc_tf.grading import metrics
 from cscc_tf.reports.grade import plots
+from cscc_tf.study.evaluation.base import Evaluation
 
 LABELS = {
     "f1": "Macro F1",
@@ -46,11 +42,6 @@ INTERVAL_NOTE = (
 )
 
 
-def limits(resampled: np.ndarray) -> tuple[float, float]:
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return float(low), float(high)
-
-
 def rounded(table: pd.DataFrame, headers: Mapping[str, str]) -> pd.DataFrame:
     """The columns that `headers` renames, as text with three decimals."""
     return (
@@ -58,23 +49,22 @@ def rounded(table: pd.DataFrame, headers: Mapping[str, str]) -> pd.DataFrame:
     )
 
 
-def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> None:
+def add_performance(report: Report, evaluation: Evaluation) -> None:
     """The first screen's figures and their section."""
-    folds = metrics.by_group(predictions, "fold")
-    values = folds.drop(columns=["fold", "n"])
-    summary = pd.DataFrame({"mean": values.mean(), "sd": values.std(), "folds": values.count()})
-    summary["pooled"] = pd.Series(metrics.summarise(predictions)).drop(["auc", "auc_tumours"])
-    _add_headline(report, predictions, summary["mean"], seed)
+    tables, outcome = evaluation.tables, evaluation.outcome
+    folds, summary = tables["folds"], tables["metrics"].set_index("metric")
+    _add_headline(report, evaluation, summary["mean"])
     section = report.section("Grading performance")
-    counts = metrics.confusion(metrics.codes(predictions.grade), metrics.codes(predictions.predicted))
-    section.figure(plots.confusion_plot(counts), "confusion", "All test slides. Percentages are of each row.")
-    named = pd.DataFrame(counts, pd.Index(GRADES, name="grade"), GRADES).add_prefix("predicted_")
-    report.data("confusion", named.reset_index())
+    section.figure(
+        plots.confusion_plot(tables["confusion"]),
+        "confusion",
+        "All test slides. Percentages are of each row.",
+    )
     _add_metrics(section, summary, several_folds=len(folds) > 1)
     _by_group(section, folds, "fold", "folds")
-    if predictions.centre.nunique() > 1:
-        _by_group(section, _by_centre(predictions), "centre", "centres")
-    lacking = folds[[grade for grade in GRADES if (predictions.grade == grade).any()]].isna()
+    if "centres" in tables:
+        _by_group(section, tables["centres"], "centre", "centres")
+    lacking = folds[list(outcome.levels)].dropna(axis=1, how="all").isna()
     if lacking.any(axis=None):
         report.warning(
             f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide graded "
@@ -83,11 +73,10 @@ def add_performance(report: Report, predictions: pd.DataFrame, seed: int) -> Non
         )
 
 
-def _add_headline(report: Report, predictions: pd.DataFrame, mean: pd.Series, seed: int) -> None:
-    folds = predictions.fold.nunique()
+def _add_headline(report: Report, evaluation: Evaluation, mean: pd.Series) -> None:
+    folds = len(evaluation.tables["folds"])
     over = f"mean of {folds} folds" if folds > 1 else "on the test slides"
-    interval = text.limits(*limits(metrics.resampled_f1(predictions, seed)))
-    right = share(predictions.grade == predictions.predicted, cluster=predictions.patient_id)
+    interval, right = text.limits(*evaluation.findings["f1"]), evaluation.findings["right"]
     report.answer(
         f"Macro F1 was {text.number(mean.f1)} ({interval}; {over}), "
         f"and {right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right "
@@ -120,20 +109,6 @@ def _add_metrics(section: Section, summary: pd.DataFrame, several_folds: bool) -
     )
 
 
-def _by_centre(predictions: pd.DataFrame) -> pd.DataFrame:
-    table = metrics.by_group(predictions, "centre").drop(columns="auc_tumours")
-    centres = (rows for _, rows in predictions.groupby("centre", sort=False))
-    table["auc"] = [
-        auc(
-            metrics.codes(rows.grade) >= metrics.FIRST_HIGH_RISK,
-            rows.p_moderate + rows.p_poor,
-            fold=rows.fold,
-        ).auc
-        for rows in centres
-    ]
-    return table.sort_values("centre", ignore_index=True)
-
-
 def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> None:
     shown = table[[column, *(key for key in SHORT if key in table)]].sort_values(column)
     section.details(f"By {column}").table(
@@ -144,16 +119,15 @@ def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> 
     )
 
 
-def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) -> None:
-    covered = share(metrics.covered(predictions), cluster=predictions.patient_id)
-    size = predictions.set_size.mean()
+def add_certainty(report: Report, evaluation: Evaluation, coverage: float) -> None:
+    covered, size = evaluation.tables["grade_sets"].iloc[0][["coverage", "set_size"]]
     report.answer(
         f"The {text.percent(coverage)} sets of plausible grades held the true one for "
-        f"{text.percent(covered.estimate)} of slides, with {size:.2f} grades on average."
+        f"{text.percent(covered)} of slides, with {size:.2f} grades on average."
     )
     report.fact(
         "Grade sets' coverage",
-        text.percent(covered.estimate),
+        text.percent(covered),
         f"aim {text.percent(coverage)}; mean size {size:.2f}",
     )
     section = report.section("Certainty")
@@ -161,63 +135,50 @@ def add_certainty(report: Report, predictions: pd.DataFrame, coverage: float) ->
         "Each slide has a set of plausible grades, calibrated on patients held out of training. The stated "
         "rate holds on average, for patients like those. It need not hold for each grade, or at a new centre."
     )
-    _add_sets_by_grade(report, section, predictions, coverage)
-    _add_referral(report, section, predictions)
+    _add_sets_by_grade(report, section, evaluation.tables["grade_sets"], coverage)
+    _add_referral(section, evaluation)
 
 
-def _add_sets_by_grade(report: Report, section: Section, predictions: pd.DataFrame, coverage: float) -> None:
-    held = metrics.covered(predictions)
-    groups = {"all": np.ones(len(held), bool)} | {g: (predictions.grade == g).to_numpy() for g in GRADES}
-    shares = {
-        name: share(held[own], cluster=predictions.patient_id[own])
-        for name, own in groups.items()
-        if own.any()
-    }
+def _add_sets_by_grade(report: Report, section: Section, sets: pd.DataFrame, coverage: float) -> None:
+    rows = sets.set_index(sets.columns[0])
     if short := [
-        f"{name} slides ({text.percent(p.estimate)})" for name, p in shares.items() if p.high < coverage
+        f"{row.Index} slides ({text.percent(row.coverage)})"
+        for row in rows.itertuples()
+        if row.ci_high < coverage
     ]:
         report.warning(
             f"The grade sets held the true grade clearly less often than {text.percent(coverage)} of the "
             f"time for {text.listing(short)}."
         )
-    sets = pd.DataFrame(
-        [
-            (name, p.n, p.estimate, p.low, p.high, predictions.set_size[groups[name]].mean())
-            for name, p in shares.items()
-        ],
-        columns=["grade", "n", "coverage", "ci_low", "ci_high", "set_size"],
-    )
-    shown = pd.DataFrame({"True grade": sets.grade, "Slides": sets.n, "Mean size": sets.set_size})
-    shown.insert(
-        2, "Coverage (95% CI)", [text.percent_interval(p.estimate, p.low, p.high) for p in shares.values()]
+    held = [text.percent_interval(row.coverage, row.ci_low, row.ci_high) for row in rows.itertuples()]
+    shown = pd.DataFrame(
+        {"True grade": rows.index, "Slides": rows.n, "Coverage (95% CI)": held, "Mean size": rows.set_size}
     )
     section.table(shown, "Coverage and size of the grade sets.", name="grade_sets", data=sets)
 
 
-def _add_referral(report: Report, section: Section, predictions: pd.DataFrame) -> None:
+def _add_referral(section: Section, evaluation: Evaluation) -> None:
     """How much better the model does without its least certain slides, and without unfamiliar ones."""
-    aside = metrics.accuracy_when_setting_aside(predictions)
+    aside = evaluation.tables["set_aside"]
     caption = "Accuracy, with its 95% interval, as the slides with the lowest top probability are set aside."
     section.figure(plots.set_aside_plot(aside), "set_aside", caption)
-    report.data("set_aside", aside)
-    if (flagged := predictions.unfamiliar != "").any():
-        right = predictions.grade == predictions.predicted
-        rest = "" if flagged.all() else f" and {text.percent(right[~flagged].mean())} on the rest"
+    if (flagged := evaluation.tables["predictions"].unfamiliar != "").any():
+        accuracy = evaluation.findings["accuracy_if_unfamiliar"]
+        rest = "" if flagged.all() else f" and {text.percent(accuracy[False])} on the rest"
         section.paragraph(
             f"{text.count(int(flagged.sum()), 'slide')} ({text.percent(flagged.mean())}) looked unlike the "
-            f"training slides; predictions.csv says why. Accuracy was {text.percent(right[flagged].mean())} "
+            f"training slides; predictions.csv says why. Accuracy was {text.percent(accuracy[True])} "
             f"on these{rest}."
         )
 
 
-def add_depth(report: Report, predictions: pd.DataFrame) -> None:
+def add_depth(report: Report, evaluation: Evaluation) -> None:
     """The depth head's error, and whether thicker tumours have worse grades."""
-    measured = predictions[predictions.thickness_mm.notna()]
-    if measured.empty:
+    if "depth_by_grade" not in evaluation.tables:
         return
     section = report.section("Depth")
-    if "predicted_thickness_mm" in measured and len(both := measured.dropna(subset="predicted_thickness_mm")):
-        found = metrics.summarise(both)
+    if "depth_error" in evaluation.findings:
+        both, found = evaluation.findings["depth_error"]
         section.paragraph(
             f"On {text.count(len(both), 'tumour slide')}, the predicted thickness was off by "
             f"{found['depth_mae']:.2f} mm on average. Always predicting the training median was off by "
@@ -228,22 +189,14 @@ def add_depth(report: Report, predictions: pd.DataFrame) -> None:
             "depth_error",
             "Predicted against stated thickness.",
         )
-    # A tumour has one thickness, so counting each of its slides would overstate the evidence.
-    tumours = measured.iloc[np.argsort(metrics.codes(measured.grade), kind="stable")].drop_duplicates(
-        "tumour_id", keep="last"
-    )
-    test = kruskal_dunn(
-        tumours.thickness_mm, tumours.grade, [g for g in GRADES[1:] if (tumours.grade == g).any()]
-    )
-    caption = (
-        f"Stated thickness by the worst stated grade of each tumour. Kruskal-Wallis {text.p_phrase(test.p)}."
-    )
-    section.figure(plots.depth_by_grade_plot(tumours), "depth_by_grade", caption)
-    shown = test.pairs.assign(p=test.pairs.p.map(text.p_value), p_holm=test.pairs.p_holm.map(text.p_value))
+    (groups, p), pairs = evaluation.findings["depth_by_level"], evaluation.tables["depth_by_grade"]
+    caption = f"Stated thickness by the worst stated grade of each tumour. Kruskal-Wallis {text.p_phrase(p)}."
+    section.figure(plots.depth_by_grade_plot(groups), "depth_by_grade", caption)
+    shown = pairs.assign(p=pairs.p.map(text.p_value), p_holm=pairs.p_holm.map(text.p_value))
     headers = {"first": "Grade", "second": "Against", "p_holm": "p, Holm-adjusted"}
     section.table(
         shown.rename(columns=headers),
         "Dunn's tests of thickness between grades.",
         name="depth_by_grade",
-        data=test.pairs,
+        data=pairs,
     )

@@ -7,12 +7,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from analysis import text
 from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, styled
-from cohorts.schema import GRADES
-from cscc_tf.grading.variants import VARIANTS
 
 
 @styled
-def confusion_plot(counts: np.ndarray) -> Figure:
+def confusion_plot(table: pd.DataFrame) -> Figure:
+    levels, counts = table.iloc[:, 0], table.iloc[:, 1:].to_numpy()
     figure, axes = new_figure(4.0, 3.5)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
@@ -20,10 +19,10 @@ def confusion_plot(counts: np.ndarray) -> Figure:
         words = f"{count:,}\n{text.percent(shares[row, column])}" if count else "0"
         colour = "white" if shares[row, column] > 0.55 else INK
         axes.text(column + 0.5, row + 0.5, words, ha="center", va="center", color=colour)
-    middles = np.arange(len(GRADES)) + 0.5
-    axes.set_xticks(middles, GRADES)
-    axes.set_yticks(middles, GRADES)
-    axes.set(xlabel="Predicted grade", ylabel="Grade in the table", aspect="equal", ylim=(len(GRADES), 0))
+    middles = np.arange(len(levels)) + 0.5
+    axes.set_xticks(middles, levels)
+    axes.set_yticks(middles, levels)
+    axes.set(xlabel="Predicted grade", ylabel="Grade in the table", aspect="equal", ylim=(len(levels), 0))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return figure
@@ -78,9 +77,8 @@ def depth_error_plot(true: pd.Series, predicted: pd.Series) -> Figure:
 
 
 @styled
-def depth_by_grade_plot(tumours: pd.DataFrame) -> Figure:
+def depth_by_grade_plot(groups: dict[str, pd.Series]) -> Figure:
     figure, axes = new_figure(3.8, 2.8)
-    groups = {grade: own for grade in GRADES[1:] if len(own := tumours.thickness_mm[tumours.grade == grade])}
     labels = [f"{grade}\n(n = {len(own):,})" for grade, own in groups.items()]
     axes.boxplot(list(groups.values()), tick_labels=labels, medianprops={"color": VERMILION}, widths=0.5)
     axes.set(ylabel="Thickness (mm)", ylim=(0, None))
@@ -88,14 +86,14 @@ def depth_by_grade_plot(tumours: pd.DataFrame) -> Figure:
 
 
 @styled
-def ablation_plot(summary: pd.DataFrame, folds: pd.DataFrame) -> Figure:
+def ablation_plot(summary: pd.DataFrame, folds: pd.DataFrame, labels: dict[str, str]) -> Figure:
     figure, axes = new_figure(6.4, 0.8 + 0.24 * len(summary))
     variants, rows = pd.Index(summary.variant), range(len(summary))
     axes.axvline(summary.f1[variants == summary.against].item(), color=GREY, linestyle="--", linewidth=0.8)
     axes.plot(folds.f1, variants.get_indexer(folds.variant) + 0.28, "|", color=GREY)
     axes.hlines(rows, summary.f1_low, summary.f1_high, color=BLUE)
     axes.plot(summary.f1, rows, "o", color=BLUE)
-    axes.set_yticks(rows, [VARIANTS[name].label for name in variants])
+    axes.set_yticks(rows, [labels[name] for name in variants])
     axes.set(xlabel="Macro F1", ylim=(len(summary) - 0.4, -0.5))
     axes.grid(axis="x")
     return figure

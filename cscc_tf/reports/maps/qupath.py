@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from PIL import ImageColor
 
 from cohorts.files import write_text
+from cscc_tf.core.names import file_stems
 from cscc_tf.core.options.report import ReportOptions
-from cscc_tf.reports.names import file_stems
-from cscc_tf.risk.aggregate import Cutoffs, is_selected
-from cscc_tf.risk.scored import ScoredSlide, statuses
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs, is_selected
+from cscc_tf.methods.cscc_net.scored import ScoredSlide, statuses
 from cscc_tf.slides.reader import open_slide
 
 FOLDER = "qupath"

@@ -1,1 +1,1 @@
-"""The reports of a risk model and of its predictions."""
+"""The reports of a risk study, whichever its model."""

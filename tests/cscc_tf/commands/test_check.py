@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 
 import cscc_tf
-from cohorts.cohort import read_cohort
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
-from cscc_tf.commands.checking.estimate import estimate_study
-from cscc_tf.commands.checking.preflight import preflight
+from cohorts.outcome import METASTASIS
+from cscc_tf.intake.estimate import estimate_study
+from cscc_tf.intake.preflight import preflight
+from cscc_tf.methods.cscc_net.method import CsccNet
 from cscc_tf.reports import check as check_report
 from cscc_tf.slides.synthetic import write_slide
 from tests.support.outlines import box, feature, plain_slide, qupath, write
@@ -148,7 +150,7 @@ def test_preflight_refuses_all_fatal_problems_at_once(table, tmp_path):
     cohort = table({}, {"slide": "copy.svs"}, {"slide": "absent.svs"}, {"annotation": "absent.geojson"})
     shutil.copy(tmp_path / "0.svs", tmp_path / "copy.svs")
     with pytest.raises(InputError, match=r"(?s)2 problems.*same slide.*absent.geojson"):
-        preflight(read_cohort(cohort), SETTINGS, task="risk")
+        preflight(Cohort.read(cohort), SETTINGS, takes_bags=False)
 
 
 def test_preflight_lets_the_others_go_on_past_an_unreadable_slide(table, tmp_path):
@@ -159,50 +161,50 @@ def test_preflight_lets_the_others_go_on_past_an_unreadable_slide(table, tmp_pat
         {"slide": unscaled},
         {"annotation": "0.geojson"},
     )
-    found = preflight(read_cohort(cohort), SETTINGS, task="risk")
-    assert list(found.unusable) == ["text.svs", "unscaled.svs"]
+    found = preflight(Cohort.read(cohort), SETTINGS, takes_bags=False)
     assert list(found.fingerprints) == ["0.svs", "unscaled.svs", "3.svs"]
     assert ["is given for 2 slides" in note for note in found.notes] == [True]
 
 
 def test_preflight_leaves_out_a_missing_slide_but_refuses_a_wrong_folder(table):
     gone = [{"slide": "a.svs"}, {"slide": "b.svs"}]
-    found = preflight(read_cohort(table({}, {}, *gone)), SETTINGS, task="risk")
-    assert list(found.unusable) == ["a.svs", "b.svs"] and len(found.notes) == 2
+    found = preflight(Cohort.read(table({}, {}, *gone)), SETTINGS, takes_bags=False)
+    assert len(found.fingerprints) == 2 and len(found.notes) == 2
     with pytest.raises(InputError, match=r"(?s)a.svs does not exist.*b.svs does not exist"):
-        preflight(read_cohort(table({}, *gone)), SETTINGS, task="risk")
+        preflight(Cohort.read(table({}, *gone)), SETTINGS, takes_bags=False)
 
 
 def test_a_scale_that_contradicts_an_ome_tiff_is_questioned(table, tmp_path):
     scale = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25}
     write_tiff(tmp_path / "a.ome.tif", section("##", "##"), metadata=scale)
-    found = preflight(read_cohort(table({"slide": "a.ome.tif", "mpp": 0.5})), SETTINGS, task="risk")
+    found = preflight(Cohort.read(table({"slide": "a.ome.tif", "mpp": 0.5})), SETTINGS, takes_bags=False)
     assert ["overrides the file's own 0.25" in note for note in found.notes] == [True]
 
 
 def test_a_lone_unknown_class_is_roi_only_if_all_files_agree(table, tmp_path):
     files = [qupath(tmp_path / f"{n}.json", feature(ON_TISSUE, name="Front")).name for n in "ab"]
-    agreed = read_cohort(table(*({"annotation": file} for file in files)))
-    assert not preflight(agreed, SETTINGS, task="risk").notes
+    agreed = Cohort.read(table(*({"annotation": file} for file in files)))
+    assert not preflight(agreed, SETTINGS, takes_bags=False).notes
     with pytest.raises(InputError, match=r"'Front' \(1\), 'Tumor' \(1\).*outlines.classes"):
-        preflight(read_cohort(table({"annotation": files[0]}, {})), SETTINGS, task="risk")
+        preflight(Cohort.read(table({"annotation": files[0]}, {})), SETTINGS, takes_bags=False)
 
 
 def test_a_misspelt_class_is_refused_even_where_empty_outlines_are_allowed(table):
-    cohort = read_cohort(table({"metastasis": None}))
+    cohort = Cohort.read(table({"metastasis": None}))
     with pytest.raises(InputError, match="No outline has the class 'Tumr'.*'Tumor'"):
-        preflight(cohort, SETTINGS.updated({"outlines.classes": "Tumr"}), task="risk")
+        preflight(cohort, SETTINGS.updated({"outlines.classes": "Tumr"}), takes_bags=False)
 
 
 def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():
     slides = pd.DataFrame(
         {"tumour_id": list("aab"), "metastasis": [1, 1, None], "n_tissue": 1000, "n_roi": [400, 400, None]}
     )
-    steps = estimate_study(slides, 224, SETTINGS.updated({"recipe": "paper"}), "risk", flops=8.2e9)
+    method = CsccNet(METASTASIS, SETTINGS.updated({"recipe": "paper", "tile.size": 224}))
+    steps = estimate_study(slides, method, flops=8.2e9)
     assert steps.tiles.tolist() == [3000, 2000, 500]
     assert steps.seconds_low[1] / steps.seconds_low[2] == pytest.approx(2000 * 40 / (500 * 20))
     not_outlined = slides.assign(n_roi=np.nan)
-    assert estimate_study(not_outlined, 224, SETTINGS.updated({"recipe": "paper"}), "risk", 1).tiles[2] == 500
+    assert estimate_study(not_outlined, method, 1).tiles[2] == 500
 
 
 @pytest.mark.parametrize("command", ["train", "validate"])

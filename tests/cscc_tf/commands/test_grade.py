@@ -12,15 +12,15 @@ from sklearn.metrics import f1_score
 
 import cscc_tf
 from benchmarks.support.bags import planted_slide, write_cohort
-from cohorts.cohort import read_cohort
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
+from cohorts.outcome import GRADE
 from cohorts.schema import GRADES
 from cohorts.seen import Seen
-from cscc_tf.grading import training
-from cscc_tf.grading.bags import PROBABILITIES
-from cscc_tf.grading.variants import VARIANTS
+from cscc_tf.intake.inputs import fingerprinted
+from cscc_tf.methods.bags.variants import VARIANTS
+from cscc_tf.methods.mil import training
 from cscc_tf.networks.weights import record_seen
-from cscc_tf.slides.fingerprint import fingerprint
 from tests.support.grading import SMALL
 
 QUICK = {f"grade.{key}": value for key, value in SMALL.items()}
@@ -70,7 +70,7 @@ def test_a_study_tests_everyone_once_and_reports_what_it_predicted(bags, tmp_pat
         set(splits.role) == {"train", "validation", "test"}
         and not splits.duplicated(["fold", "patient_id"]).any()
     )
-    assert predictions[PROBABILITIES].sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
+    assert predictions[GRADE.probability_columns].sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
     f1 = np.mean(
         [f1_score(own.grade, own.predicted, average="macro") for _, own in predictions.groupby("fold")]
     )
@@ -92,7 +92,7 @@ def test_test_labels_and_row_order_change_no_prediction(bags, tmp_path):
         "only": ["learnt_rank_depth"],
         "settings": settings({"grade.members": 2}),
     }
-    columns = [*PROBABILITIES, "grade_set", "predicted_thickness_mm"]
+    columns = [*GRADE.probability_columns, "grade_set", "predicted_thickness_mm"]
     first, second = (
         cscc_tf.ablate("grade", table, out=tmp_path / table.stem, **options)
         .tables["predictions"]
@@ -128,7 +128,9 @@ def test_a_saved_model_gives_what_its_fold_gave_and_names_nobody(bags, model, tm
     slides = cscc_tf.predict(model, bags, out=tmp_path / "p").tables["slides"]
     assert slides.seen_in_training.tolist() == (read(bags).centre != "C").tolist()
     new, expected = slides[~slides.seen_in_training], fold.tables["predictions"]
-    assert new[PROBABILITIES].to_numpy() == pytest.approx(expected[PROBABILITIES].to_numpy(), abs=1e-5)
+    assert new[GRADE.probability_columns].to_numpy() == pytest.approx(
+        expected[GRADE.probability_columns].to_numpy(), abs=1e-5
+    )
     assert new.grade_set.tolist() == expected.grade_set.tolist()
     assert json.loads((model / "model.json").read_bytes())["calibration_patients"] == 5 * 8
     for name in ("model.json", "MODEL_CARD.md", "run.json", "history.csv"):
@@ -205,7 +207,7 @@ def test_ablate_pairs_variants_and_says_which_it_cannot_train(bags, tmp_path, mo
         ("copy", "same slide"),
         ("coords", "no `coords`"),
         ("depth", "needs thickness_mm"),
-        ("one grade", "at least two grades"),
+        ("one grade", "at least two different values"),
     ],
 )
 def test_cohorts_that_cannot_be_trained_on(tmp_path, case, message):
@@ -239,7 +241,9 @@ def test_from_slides_to_maps_and_exported_bags(small_cohort, quick, tmp_path):
     assert len(tiles) == len(direct["tiles"]) == direct["slides"].n_tiles.item()
 
     again = cscc_tf.predict(model, tmp_path / "v" / "bags.csv", out=tmp_path / "b").tables["slides"]
-    assert again[PROBABILITIES].to_numpy() == pytest.approx(tested[PROBABILITIES].to_numpy(), abs=1e-5)
+    assert again[GRADE.probability_columns].to_numpy() == pytest.approx(
+        tested[GRADE.probability_columns].to_numpy(), abs=1e-5
+    )
     bag = next((tmp_path / "v" / "bags").iterdir())
     with h5py.File(bag, "r+") as file:
         file["features"].attrs["encoder"] = "uni_v1"
@@ -247,9 +251,8 @@ def test_from_slides_to_maps_and_exported_bags(small_cohort, quick, tmp_path):
 
 
 def test_exported_bags_remember_whom_their_encoder_saw(small_cohort, quick, tiny_backbone, tmp_path):
-    cohort, encoder = read_cohort(small_cohort), Path(shutil.copy(tiny_backbone, tmp_path))
-    early = cohort[cohort.centre == "A"]
-    record_seen(encoder, Seen.of(early, [fingerprint(path) for path in early.path]))
+    cohort, encoder = Cohort.read(small_cohort), Path(shutil.copy(tiny_backbone, tmp_path))
+    record_seen(encoder, Seen.of(fingerprinted(cohort.where(cohort.rows.centre == "A"), quick.cache_folder)))
     chosen = quick.updated(QUICK | {"backbone": str(encoder), "report.inline_tumours": 0})
     cscc_tf.train("grade", small_cohort, out=tmp_path / "model", settings=chosen)
     exporting = chosen.updated({"grade.export_bags": True})
@@ -259,5 +262,5 @@ def test_exported_bags_remember_whom_their_encoder_saw(small_cohort, quick, tiny
     with pytest.raises(InputError, match="The encoder of these bags has already seen"):
         cscc_tf.validate("grade", bags, out=tmp_path / "v", test_centres=["A"], settings=plain)
     cscc_tf.train("grade", bags, out=tmp_path / "later", test_centres=["A"], settings=plain)
-    with pytest.raises(InputError, match="The model has already seen"):
+    with pytest.raises(InputError, match="The model .*later has already seen"):
         cscc_tf.validate("grade", bags, out=tmp_path / "w", model=tmp_path / "later", test_centres=["A"])

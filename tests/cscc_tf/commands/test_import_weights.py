@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from cohorts.errors import InputError
+from cscc_tf.methods.cscc_net.heads import sigmoid
+from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.networks import backbones
 from cscc_tf.networks.engine import encode
 from cscc_tf.networks.published import build_network, read_arrays
-from cscc_tf.risk.heads import sigmoid
-from cscc_tf.risk.model import RiskModel
 from cscc_tf.slides.synthetic import paint_tile, write_slide
 from tests.support.keras2 import write_published_pair
 
@@ -28,7 +28,7 @@ def files(tmp_path_factory):
 def model(cscc, files, tmp_path_factory):
     out = tmp_path_factory.mktemp("imported")
     assert cscc("import-weights", "--roi", files.roi, "--risk", files.risk, "--out", out).exit_code == 0
-    return RiskModel.load(out)
+    return CompiledNetworks.load(out)
 
 
 def assert_scores_match(model, files, tiles):

@@ -1,5 +1,5 @@
 from cscc_tf import load_settings
-from cscc_tf.commands.common.overruled import overruled_settings
+from cscc_tf.methods.overruled import overruled_settings
 from cscc_tf.slides.tiles import TileSpec
 
 MADE_WITH = {"risk.aggregate": "mean", "risk.band": (0.4, 0.6)}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cscc_tf.commands.common.inputs import fingerprints_of, load_cohort
+from cscc_tf.intake.inputs import fingerprinted, load_cohort
 from cscc_tf.networks.backbones import load_backbone
 from cscc_tf.networks.checkpoint import Checkpoint
 from cscc_tf.networks.weights import backbone_seen
@@ -49,11 +49,11 @@ def test_a_killed_run_resumes_to_the_same_encoder(cscc, small_cohort, encoder):
 
 def test_even_a_copy_of_the_file_says_whom_it_saw(cscc, small_cohort, quick, encoder, tmp_path):
     copy, cohort = shutil.copy(encoder / "encoder.keras", tmp_path), load_cohort(small_cohort, quick)
-    seen = backbone_seen(copy).marks(cohort, fingerprints_of(cohort, quick))
-    assert seen.tolist() == (cohort.centre != "D").tolist()
+    seen = backbone_seen(copy).marks(fingerprinted(cohort, quick.cache_folder))
+    assert seen.tolist() == (cohort.rows.centre != "D").tolist()
     words = "--split=centre", "--set=tile.size=64", f"--set=backbone={copy}", "--out", tmp_path / "study"
     refused = cscc("validate", "risk", small_cohort, *words)
     assert refused.exit_code == 2 and "has already seen" in refused.output
     card = (encoder / "MODEL_CARD.md").read_text()
-    assert f"| Patients | {cohort.patient_id[seen].nunique()} |" in card
+    assert f"| Patients | {cohort.rows.patient_id[seen].nunique()} |" in card
     assert not any(patient in card for patient in cohort.patient_id)

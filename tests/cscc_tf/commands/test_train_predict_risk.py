@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cscc_tf
+from cscc_tf.methods.cscc_net import precision
+from cscc_tf.methods.cscc_net.heads import sigmoid
+from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.networks.engine import KerasEngine, encode
-from cscc_tf.risk import precision
-from cscc_tf.risk.heads import sigmoid
-from cscc_tf.risk.model import RiskModel
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.synthetic import paint_tile, write_slide
 from cscc_tf.slides.tiles import open_tiles
@@ -45,10 +45,11 @@ def saved(rows, folder):
     return folder / "cohort.csv"
 
 
-def test_the_model_learns_and_knows_whom_it_saw(predicted, table):
+def test_the_model_ranks_held_out_patients_and_knows_whom_it_saw(predicted, table):
     tumours = predicted.tables["tumours"].merge(table.drop_duplicates("tumour_id"), on="tumour_id")
     assert tumours.seen_in_training.equals(tumours.centre != "D")
-    known = tumours.dropna(subset=["metastasis", "score"])
+    known = tumours[~tumours.seen_in_training].dropna(subset=["metastasis", "score"])
+    assert len(known) == 8
     assert roc_auc_score(known.metastasis.astype(float), known.score) > 0.75
 
 
@@ -69,7 +70,7 @@ def test_auto_and_float32_give_the_same_calls(predicted, model, small_cohort, tm
 def test_the_keras_networks_in_the_folder_give_the_compiled_scores(predicted, model):
     import keras
 
-    tiles, loaded = predicted.tables["tiles"], RiskModel.load(model)
+    tiles, loaded = predicted.tables["tiles"], CompiledNetworks.load(model)
     row = tiles[(tiles.precision == "float32") & tiles.risk_score.notna()].iloc[0]
     source = SlideSource(next(predicted.out.parents[1].rglob(row.slide.split("/")[-1])))
     with open_tiles(source, loaded.spec) as tiled:
@@ -91,7 +92,7 @@ def test_the_model_folder_names_nobody(model, table):
 def test_a_cpu_that_computes_otherwise_falls_back_to_float32(model, monkeypatch):
     monkeypatch.setattr(precision, "_chosen", {})
     monkeypatch.setattr(precision, "probe_error", lambda *_: 0.5)
-    assert precision.choose_precision(RiskModel.load(model), "auto") == "float32"
+    assert precision.choose_precision(CompiledNetworks.load(model), "auto") == "float32"
 
 
 def test_bad_slides_do_not_stop_the_others_and_are_never_low_risk(cscc, model, table, tmp_path):
@@ -156,7 +157,7 @@ def test_the_paper_recipe_trains_two_networks_that_predict(table, quick, tmp_pat
     cohort = saved(table[table.centre.isin(["A", "B"])], tmp_path)
     settings = quick.updated({"recipe": "paper", "epochs": 1, "finetune.batch_size": 16, "area.cutoff": 0.01})
     result = cscc_tf.train("risk", cohort, out=tmp_path / "model", settings=settings)
-    area, risk = (encoder.identity for encoder, _ in RiskModel.load(result.out).passes)
+    area, risk = (encoder.identity for encoder, _ in CompiledNetworks.load(result.out).passes)
     assert area != risk and result.tables["history"].network.tolist() == ["area", "risk"]
     tumours = cscc_tf.predict(result.out, table.slide.iloc[-1], out=tmp_path / "out").tables["tumours"]
     assert tumours.score.between(0, 1).all()
@@ -172,7 +173,7 @@ def test_help_and_predict_import_no_tensorflow(model, table, tmp_path, words):
 
 
 def test_the_screen_is_checked_in_training_and_skips_only_what_float32_would_not_select(model, tmp_path):
-    screen = RiskModel.load(model).record.screen
+    screen = CompiledNetworks.load(model).record.screen
     assert screen.passed == (screen.kept >= 0.99 and screen.calls_changed == 0)
     record = json.loads((copy := shutil.copytree(model, tmp_path / "model") / "model.json").read_text())
     record["screen"] |= {"passed": True, "threshold": -1.0}

@@ -1,28 +1,40 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
 from rich.console import Console
 
 import cscc_tf
 from cohorts.errors import InputError
+from cohorts.outcome import GRADE, METASTASIS
 from cohorts.seen import Seen
 from cohorts.splits import make_folds
 from cscc_tf.cli.tune import trial_table
-from cscc_tf.commands.common.inputs import fingerprints_of, load_cohort
-from cscc_tf.commands.search import risk_trial as tune_risk
-from cscc_tf.commands.search.fold import tune_in_fold
-from cscc_tf.commands.search.grade_trial import slide_metrics
-from cscc_tf.commands.search.scores import auc_within_folds, log_loss, scores_at
-from cscc_tf.commands.search.space import set_up
+from cscc_tf.core.executor import Executor
 from cscc_tf.core.settings import Settings, flatten
+from cscc_tf.intake.inputs import fingerprinted, load_cohort
+from cscc_tf.methods.bags.method import BagMethod
+from cscc_tf.methods.cscc_net import training
+from cscc_tf.methods.cscc_net.method import CsccNet
+from cscc_tf.slides.synthetic import paint_tile
 from cscc_tf.slides.tiles import TileGrid
+from cscc_tf.study.search import scores, setup
+from cscc_tf.study.search.scores import auc_within_folds, log_loss, scores_at, slide_metrics
+from cscc_tf.study.study import Study
+from cscc_tf.study.tune import tune_in_fold
 from tuning.trials import Plan, Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
+
+
+def set_up(target, settings, trials):
+    method = BagMethod(GRADE, settings) if target == "grade" else CsccNet(METASTASIS, settings)
+    return setup.set_up(target, method, trials)
 
 
 def with_space(settings, folder, /, **space):
@@ -58,8 +70,8 @@ def test_a_search_writes_its_trials_and_a_best_file_that_stands_alone(tuned, qui
 
 def test_the_best_file_records_exactly_the_training_patients(tuned, small_cohort, quick, centre):
     cohort, best = load_cohort(small_cohort, quick), cscc_tf.load_settings(tuned[0] / "best.yaml")
-    marks = Seen.from_json(best.tuned_on).marks(cohort, fingerprints_of(cohort, quick))
-    assert list(marks) == list(cohort.centre != centre)
+    marks = Seen.from_json(best.tuned_on).marks(fingerprinted(cohort, quick.cache_folder))
+    assert list(marks) == list(cohort.rows.centre != centre)
 
 
 def test_tuned_settings_train_but_are_not_tested_on_the_patients_they_saw(
@@ -84,33 +96,38 @@ def test_a_finished_search_carries_on_and_refuses_a_change(cscc, tuned, tmp_path
 
 def test_test_patients_cannot_move_a_search(small_cohort, quick, tmp_path):
     cohort = load_cohort(small_cohort, quick)
-    fold = make_folds(cohort, "centre", outcome="metastasis")[0]
-    tested = cohort.patient_id.isin(fold.test)
-    spoilt = cohort.assign(
-        metastasis=cohort.metastasis.mask(tested, 1 - cohort.metastasis),
-        path=cohort.path.mask(tested, tmp_path / "gone.tiff"),
+    fold = make_folds(cohort, "centre")[0]
+    rows, tested = cohort.rows, cohort.rows.patient_id.isin(fold.test)
+    spoilt = rows.assign(
+        metastasis=rows.metastasis.mask(tested, 1 - rows.metastasis),
+        path=rows.path.mask(tested, tmp_path / "gone.tiff"),
     )
-    (first, trials), (second, again) = (
-        tune_in_fold("risk", rows, fold, quick, 2, tmp_path / name)
-        for name, rows in {"a": cohort, "b": spoilt}.items()
-    )
+
+    def searched(rows, work):
+        study = Study(replace(cohort, rows=rows), [fold], CsccNet(METASTASIS, quick))
+        tuned, tables = tune_in_fold(study, study.prepare(Executor(), work), fold, 2, work)
+        return tuned.settings, tables["trials"]
+
+    (first, trials), (second, again) = searched(rows, tmp_path / "a"), searched(spoilt, tmp_path / "b")
     assert first == second
     assert list(trials.target[trials.chosen]) == ["roi", "risk"]
     pd.testing.assert_frame_equal(trials.drop(columns="seconds"), again.drop(columns="seconds"))
 
 
 def test_a_space_cannot_bring_in_a_test_patients_stain(small_cohort, quick, tmp_path):
-    cohort = load_cohort(small_cohort, quick).assign(fingerprint=None)
-    fold = make_folds(cohort, "centre", outcome="metastasis")[0]
-    settings = with_space(quick, tmp_path, settings={"stain.reference": [None, "tile.png"]})
+    cohort = load_cohort(small_cohort, quick)
+    fold = make_folds(cohort, "centre")[0]
+    Image.fromarray(paint_tile("poor", 256)).save(tmp_path / "tile.png")
+    settings = with_space(quick, tmp_path, settings={"stain.reference": [None, str(tmp_path / "tile.png")]})
     settings = settings.updated({"validation.reference_from": fold.test[0]})
     with pytest.raises(InputError, match="has already seen 1 of the test patients"):
-        tune_in_fold("risk", cohort, fold, settings, 2, tmp_path)
+        cscc_tf.validate("risk", small_cohort, tune=2, out=tmp_path / "out", settings=settings)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_trial_is_scored_on_patients_it_did_not_learn_from(small_cohort, quick, tmp_path, monkeypatch):
     """Each held-out patient's classifier must be the one fitted without them."""
-    asked, train_heads, scores = [], tune_risk.train_heads, tune_risk.Classifier.scores
+    asked, train_heads, score = [], training.train_heads, training.Classifier.scores
     left_out = {}
 
     def recording_train(store, examples, groups, l2):
@@ -120,10 +137,10 @@ def test_a_trial_is_scored_on_patients_it_did_not_learn_from(small_cohort, quick
 
     def recording_scores(classifier, slide, *tiles):
         asked.append(slide.patient_id in left_out[classifier])
-        return scores(classifier, slide, *tiles)
+        return score(classifier, slide, *tiles)
 
-    monkeypatch.setattr(tune_risk, "train_heads", recording_train)
-    monkeypatch.setattr(tune_risk.Classifier, "scores", recording_scores)
+    monkeypatch.setattr(training, "train_heads", recording_train)
+    monkeypatch.setattr(training.Classifier, "scores", recording_scores)
     cscc_tf.tune(
         "risk", small_cohort, trials=1, out=tmp_path, settings=quick.updated({"tune.split": "centre"})
     )
@@ -164,7 +181,7 @@ def test_grading_is_searched(small_cohort, quick, tmp_path):
 def test_when_every_trial_fails_there_is_an_error_and_no_best_file(
     small_cohort, quick, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(tune_risk, "auc_within_folds", lambda cases: math.nan)
+    monkeypatch.setattr(scores, "auc_within_folds", lambda cases: math.nan)
     with pytest.raises(InputError, match="All 2 trials failed"):
         cscc_tf.tune("roi", small_cohort, trials=2, out=tmp_path, settings=quick)
     assert list(pd.read_csv(tmp_path / "trials.csv").status) == ["failed"] * 2
@@ -210,9 +227,10 @@ def test_chosen_settings_are_held_with_those_that_hang_on_them():
     ],
 )
 def test_a_space_that_cannot_work_is_refused_before_any_slide_is_read(tmp_path, settings, message):
+    (table := tmp_path / "cohort.csv").write_text("slide,patient_id,annotation\nabsent.svs,1,absent.xml")
     with pytest.raises(InputError, match=message):
         cscc_tf.tune(
-            "risk", "absent.csv", out=tmp_path, settings=with_space(Settings(), tmp_path, settings=settings)
+            "risk", table, out=tmp_path, settings=with_space(Settings(), tmp_path, settings=settings)
         )
 
 
@@ -232,7 +250,7 @@ def test_unscored_cases_count_as_chance_and_folds_are_not_pooled():
     assert auc_within_folds(cases) == pytest.approx(2.5 / 3)
     assert log_loss(cases) == pytest.approx(-np.log([0.2, 0.9, 0.6, 0.9, 0.2]).mean())
     probabilities = np.array([[0.7, 0.1, 0.1, 0.1], [0.1, 0.1, 0.1, 0.7], [np.nan] * 4])
-    assert slide_metrics(np.array([0, 3, 0]), probabilities, np.zeros(3))["f1"] == pytest.approx(
+    assert slide_metrics(pd.DataFrame({"fold": 0, "truth": [0, 3, 0]}), probabilities)["f1"] == pytest.approx(
         (2 / 3 + 1) / 2
     )
 

@@ -7,7 +7,7 @@ import shapely
 
 import cscc_tf
 from cohorts.errors import InputError
-from cscc_tf.commands.risk import validate as validate_risk
+from cscc_tf.methods.cscc_net.method import CsccNet
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.slides.reader import SlideError
 from tests.support.studies import editable, saved
@@ -103,15 +103,15 @@ def test_a_held_out_centres_outcomes_and_outlines_move_nothing(study, small_coho
 
 
 def test_an_interrupted_study_resumes_to_the_same_predictions(study, quick, tmp_path, monkeypatch):
-    fitted, fit = [], validate_risk.fit
+    fitted, fit = [], CsccNet.fit
 
-    def interrupted(data, fold, *rest):
+    def interrupted(method, data, fold, *rest):
         fitted.append(fold.name)
         if len(fitted) == 3:
             raise KeyboardInterrupt
-        return fit(data, fold, *rest)
+        return fit(method, data, fold, *rest)
 
-    monkeypatch.setattr(validate_risk, "fit", interrupted)
+    monkeypatch.setattr(CsccNet, "fit", interrupted)
     arguments = {"out": tmp_path, "settings": quick.updated({"validation.examples": 0})}
     with pytest.raises(KeyboardInterrupt):
         cscc_tf.validate("risk", study.out.parent / "cohort.csv", **arguments)
@@ -124,17 +124,17 @@ def test_folds_are_not_resumed_once_a_slide_has_recovered(small_cohort, quick, t
     table, fitted, fit, fill = (
         saved(editable(small_cohort), tmp_path),
         [],
-        validate_risk.fit,
+        CsccNet.fit,
         FeatureStore.fill,
     )
 
-    def interrupted(data, fold, *rest):
+    def interrupted(method, data, fold, *rest):
         fitted.append(fold.name)
         if len(fitted) > 1:
             raise KeyboardInterrupt
-        return fit(data, fold, *rest)
+        return fit(method, data, fold, *rest)
 
-    monkeypatch.setattr(validate_risk, "fit", interrupted)
+    monkeypatch.setattr(CsccNet, "fit", interrupted)
     for filling in (lambda *arguments: [SlideError("The share is offline."), *fill(*arguments)[1:]], fill):
         monkeypatch.setattr(FeatureStore, "fill", filling)
         with pytest.raises(KeyboardInterrupt):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from cscc_tf.core.names import file_stems
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.maps.canvas import Backdrop, scale_bar_length
 from cscc_tf.reports.maps.heatmaps import VIRIDIS, backdrop, category_map, heatmap, shown_values
-from cscc_tf.reports.names import file_stems
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TileSpec, open_tiles
 from tests.support.outlines import TILE, bounded_slide

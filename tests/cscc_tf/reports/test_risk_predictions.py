@@ -10,10 +10,11 @@ from PIL import Image
 
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
+from cscc_tf.methods.cscc_net.scored import extreme_tiles
+from cscc_tf.reports.cscc_net.predictions import tumours_report
+from cscc_tf.reports.cscc_net.tumour import view_tumour
 from cscc_tf.reports.maps.qupath import write_geojson
-from cscc_tf.reports.risk.predictions import prediction_report
-from cscc_tf.reports.risk.tumour import extreme_tiles, view_tumour
-from cscc_tf.risk.aggregate import Cutoffs, call_tumours
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide
 from cscc_tf.slides.tiles import TileSpec, find_tiles
@@ -47,9 +48,7 @@ def scored(tmp_path_factory):
 
 def write_report(scored, out, options=OPTIONS):
     excluded = pd.DataFrame({"slide": ["gone.svs"], "reason": ["It is truncated."]})
-    report = prediction_report(
-        *scored, CUTOFFS, excluded=excluded, notes=["A note."], options=options, out=out
-    )
+    report = tumours_report(*scored, CUTOFFS, excluded=excluded, notes=["A note."], options=options, out=out)
     return report.write(out).read_text(encoding="utf-8")
 
 

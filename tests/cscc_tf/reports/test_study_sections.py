@@ -1,19 +1,18 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from analysis.report import Report
+from cohorts.outcome import METASTASIS
 from cscc_tf import Settings
-from cscc_tf.reports.risk_study.area import coverage_table
-from cscc_tf.reports.risk_study.certainty import certainty, set_aside_table
-from cscc_tf.reports.risk_study.checks import add_checks
-from cscc_tf.reports.risk_study.findings import Training
-from cscc_tf.reports.risk_study.methods import add_methods
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs
+from cscc_tf.reports.cscc_net.methods import describe_methods
+from cscc_tf.reports.risk.checks import add_checks
 from cscc_tf.reports.tripod import checklist
-from cscc_tf.risk.aggregate import Cutoffs
-from cscc_tf.risk.data import tile_spec
+from cscc_tf.study.evaluation.calls import certainty, set_aside_table
+from cscc_tf.study.evaluation.confounding import evaluate_confounding
+from cscc_tf.study.evaluation.tiles import coverage_table
+from tests.support.studies import evaluation_of
 
 
 def test_coverage_counts_outlined_tiles_only():
@@ -28,7 +27,7 @@ def test_calls_whose_interval_spans_the_cutoff_are_set_aside_first():
         columns=["score_low", "score_high", "call", "metastasis"],
     ).assign(cutoff=0.2, patient_id=range(10))
     assert certainty(tumours)[[0, 4, 8]].tolist() == pytest.approx([0.5, 0.5, -0.125])
-    table = set_aside_table(tumours)
+    table = set_aside_table(tumours, METASTASIS)
     assert table.set_aside.tolist()[:2] == [0, 2] and table.accuracy.tolist()[:2] == [0.8, 1]
 
 
@@ -38,8 +37,10 @@ def test_a_score_that_only_knows_size_and_centre_is_warned_of():
     outcome = (rng.random(120) < np.where(centre == "A", 0.8, 0.2)).astype(int)
     size = (100 + 50 * outcome + rng.normal(0, 30, 120)).round()
     table = pd.DataFrame({"centre": centre, "metastasis": outcome, "n_tissue": size, "n_roi": size})
-    report = Report("")
-    add_checks(report, table.assign(score=size / 400, fold="holdout", patient_id=range(120)), None)
+    table = table.assign(score=size / 400, fold="holdout", patient_id=range(120), slide=range(120))
+    report, evaluation = Report(""), evaluation_of(table)
+    evaluation.tables.update(evaluate_confounding(evaluation, table))
+    add_checks(report, evaluation)
     assert "measuring tumour size" in report.warnings[0] and "recognises the centre" in report.warnings[1]
 
 
@@ -47,17 +48,9 @@ def test_the_methods_follow_the_settings():
     settings = Settings().updated(
         {"recipe": "paper", "epochs": 3, "stain.method": "none", "risk.area_model": False}
     )
-    findings = SimpleNamespace(
-        settings=settings,
-        spec=tile_spec(settings),
-        origin=Training(*[pd.DataFrame()] * 5, 0, None, None),
-        cutoffs={"A": Cutoffs()},
-        design="holding out centre A",
-        has_area_model=False,
-    )
-    report = Report("")
-    add_methods(report, findings)
-    words = " ".join(block["text"] for block in report.sections[0].blocks)
+    evaluation = evaluation_of(pd.DataFrame(), settings)
+    evaluation.tables["cutoffs"] = Cutoffs(roi=0).table()
+    words = " ".join(describe_methods(evaluation))
     for phrase in (
         "not normalised",
         "one-model",

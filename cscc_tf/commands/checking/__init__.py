@@ -1,1 +1,0 @@
-"""The checks of `check`, some of which run before every long command."""

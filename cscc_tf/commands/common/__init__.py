@@ -1,1 +1,0 @@
-"""Inputs, folds and leak refusals, the same for both methods."""

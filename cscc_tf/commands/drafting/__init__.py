@@ -1,1 +1,0 @@
-"""The cohort table and study file that `init` drafts."""

@@ -1,1 +1,0 @@
-"""The RACR-MIL side of `train`, `predict`, `validate` and `ablate`."""

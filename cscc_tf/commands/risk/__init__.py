@@ -1,1 +1,0 @@
-"""The cSCCNet side of `train`, `predict`, `validate` and `ablate`."""

@@ -1,1 +1,0 @@
-"""The spaces, trials and scores of `tune` and `validate --tune`."""

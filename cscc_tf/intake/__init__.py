@@ -1,0 +1,1 @@
+"""Getting a cohort in: drafting its table, and checking its files."""

@@ -1,0 +1,64 @@
+"""A rough forecast of a study's time and disk space, made without loading any network."""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from cscc_tf.core.executor import available_threads
+from cscc_tf.methods.base import Method
+
+# ResNet50 (He et al. 2016) takes 4.1e9 multiply-adds for 224 x 224 pixels and gives 2,048 features.
+_FLOPS_PER_PIXEL = 2 * 4.1e9 / 224**2
+_FEATURE_BYTES = 2048 * np.dtype(np.float16).itemsize
+# Time relative to the same arithmetic as one float32 matrix product, from best to worst case.
+# bfloat16 and tuned convolutions beat the product; reading tiles and small layers fall short of it.
+_ENCODING = np.array([0.3, 1.3])
+_TRAINING = np.array([2.0, 7.0])
+_MATRIX_SIDE = 768
+
+
+def matrix_flops() -> float:
+    """Floating-point operations a second that this machine's cores reach in a matrix product.
+
+    One thread is timed by its own CPU clock, so that whatever else is running does not count.
+    """
+    matrix, times = np.ones((_MATRIX_SIDE, _MATRIX_SIDE), np.float32), []
+    with threadpool_limits(1):
+        for _ in range(3):
+            start, own = time.perf_counter(), time.thread_time()
+            matrix @ matrix
+            # Apple's BLAS works on other threads regardless, and Windows' CPU clock is coarse.
+            times.append(time.thread_time() - own if sys.platform == "linux" else time.perf_counter() - start)
+    return available_threads() * 2 * _MATRIX_SIDE**3 / min(times)
+
+
+def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.DataFrame:
+    """Each costly step's `tiles`, `seconds_low`, `seconds_high` and `disk_bytes`, for a ResNet50 on CPUs.
+
+    `slides` are the usable ones, with `tumour_id`, the outcome, `n_tissue` and `n_roi`.
+    """
+    settings, per_tile = method.settings, _FLOPS_PER_PIXEL * method.spec.size**2 / flops
+    tiles = int(slides.n_tissue.sum())
+    encoding = (tiles, *(tiles * per_tile * _ENCODING), tiles * _FEATURE_BYTES)
+    if not method.trains_all_layers:
+        steps = {"Encode every tile, once for all folds and trials": encoding}
+    else:
+        from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS  # Slow to import, and rarely needed.
+
+        with_outcome = slides[slides[method.outcome.name].notna()]
+        # On a slide without outlines, any tile may be selected.
+        per_tumour = with_outcome.n_roi.fillna(with_outcome.n_tissue).groupby(with_outcome.tumour_id).sum()
+        seen = {
+            "area": int(slides.n_tissue[slides.n_roi.notna()].sum()),
+            "risk": int(per_tumour.clip(upper=settings.risk.tiles_per_tumour).sum()),
+        }
+        steps = {"Score every tile, once per model and fold": encoding}
+        for model, count in seen.items():
+            epochs = settings.epochs or PAPER_EPOCHS[model]
+            seconds = count * epochs * per_tile * _TRAINING
+            steps[f"Train the {model} model for {epochs} epochs, once per fold"] = (count, *seconds, 0)
+    columns = ["step", "tiles", "seconds_low", "seconds_high", "disk_bytes"]
+    return pd.DataFrame([(step, *values) for step, values in steps.items()], columns=columns)

@@ -1,0 +1,117 @@
+"""What the commands start from: a cohort table, or the slides to predict on."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from cohorts.cases import Cohort
+from cohorts.cohort import ALWAYS, PATHS
+from cohorts.errors import InputError
+from cohorts.outcome import DEFAULT_OUTCOMES, METASTASIS, Outcome
+from cohorts.problems import quoted
+from cscc_tf.core.hashes import digest, file_hash
+from cscc_tf.core.settings import Settings
+from cscc_tf.intake.gathering import BAG, find_slides
+from cscc_tf.slides.fingerprint import fingerprint
+from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
+
+
+def task_outcome(task: str, settings: Settings) -> Outcome:
+    """What the task predicts."""
+    if task not in DEFAULT_OUTCOMES:
+        raise InputError(f"There is no task {task!r}. Choose {' or '.join(DEFAULT_OUTCOMES)}.")
+    return DEFAULT_OUTCOMES[task]
+
+
+def load_cohort(path: Path | str, settings: Settings, outcome: Outcome = METASTASIS) -> Cohort:
+    return Cohort.read(path, outcome, settings.table.name, **settings.layout)
+
+
+def prediction_inputs(
+    inputs: Path | str | Sequence[Path | str],
+    settings: Settings,
+    mpp: float | None,
+    outcome: Outcome = METASTASIS,
+) -> Cohort:
+    """A fingerprinted cohort from one table, or from slides and folders, with a tumour for each slide.
+
+    `mpp` overrides the files' own scale, but not the table's.
+    """
+    paths = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
+    if mpp is not None and not 0 < mpp < math.inf:
+        raise InputError(f"--mpp {mpp}: give microns per pixel, such as 0.25 for 40x or 0.5 for 20x.")
+    if not any(path.exists() for path in paths):
+        raise InputError(
+            f"There is no file or folder {quoted(map(str, paths))}. Name slides, folders or a table."
+        )
+    if any(path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() for path in paths):
+        if len(paths) > 1:
+            raise InputError("Name either one cohort table, or slides and folders.")
+        cohort = load_cohort(paths[0], settings, outcome)
+    else:
+        rows = _rows_of_files([file for path in paths for file in _slides_at(path)])
+        cohort = Cohort(rows, outcome, name=settings.table.name)
+    if mpp is not None:
+        cohort = replace(cohort, rows=cohort.rows.assign(mpp=cohort.rows.mpp.fillna(mpp)))
+    return fingerprinted(cohort, settings.cache_folder)
+
+
+def overridden_scales(cohort: pd.DataFrame, mpp: float | None) -> list[str]:
+    """A warning if `--mpp` replaced a scale that a file states and that looks right."""
+    names = []
+    for name, path in cohort.loc[cohort.mpp == mpp, ["slide", "path"]].dropna().itertuples(index=False):
+        with suppress(SlideError), open_slide(SlideSource(path)) as slide:
+            if mpp and not math.isclose(slide.mpp, mpp, rel_tol=0.05):
+                names.append(name)
+    return [f"--mpp {mpp} replaced the different scale stated in {quoted(names)}."] if names else []
+
+
+def fingerprinted(cohort: Cohort, cache: Path) -> Cohort:
+    """With the fingerprints of the slides that can be opened."""
+    found = {}
+    for name, path in cohort.rows[["slide", "path"]].dropna().itertuples(index=False):
+        with suppress(SlideError):
+            found[name] = fingerprint(path, cache)
+    return cohort.with_fingerprints(found)
+
+
+def content_hashes(cohort: Cohort) -> dict[str, str]:
+    """For `open_run`: what changes when a slide, its scale, ids, outline or bag does. It names nobody."""
+    rows = cohort.rows
+    hashes = {
+        "slides": digest(
+            rows[["slide", "patient_id", "tumour_id", "mpp"]].to_numpy().tolist(), list(rows.fingerprint)
+        )
+    }
+    for name, paths in (("outlines", rows.annotation_path), ("bags", rows.features_path)):
+        hashes[name] = digest([file_hash(path) if path and path.is_file() else None for path in paths])
+    return hashes
+
+
+def _slides_at(path: Path) -> list[Path]:
+    return [path / file for file in find_slides(path)] if path.is_dir() else [path]
+
+
+def _rows_of_files(files: Sequence[Path]) -> pd.DataFrame:
+    unique = list({file.resolve(): file for file in files}.values())
+    stems = Counter(file.stem for file in unique)
+    cohort = pd.DataFrame(
+        None, range(len(unique)), [*dict.fromkeys([*ALWAYS, *PATHS, *PATHS.values()])], object
+    )
+    cohort = cohort.where(cohort.notna(), None)
+    for column, is_bag in (("path", False), ("features_path", True)):
+        cohort[column] = [
+            file.absolute() if (file.suffix.lower() == BAG) == is_bag else None for file in unique
+        ]
+    return cohort.assign(
+        slide=list(map(str, unique)),
+        tumour_id=[file.stem if stems[file.stem] == 1 else str(file) for file in unique],
+        mpp=math.nan,
+    )

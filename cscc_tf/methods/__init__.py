@@ -1,0 +1,1 @@
+"""The models, a folder each, behind the interface of `base`."""

@@ -1,0 +1,1 @@
+"""ABMIL, plain and gated."""

@@ -1,0 +1,49 @@
+"""The models of the RACR-MIL paper's three comparison tables."""
+
+from cscc_tf.core.options.grade import GradeOptions
+from cscc_tf.methods.catalogue import BAG_MODELS
+
+
+def _racr(label: str, edges: str, ranking: bool = True, depth: bool = False, links: str = "both") -> tuple:
+    return label, {"model": "racr", "edges": edges, "ranking": ranking, "depth": depth, "graph.links": links}
+
+
+BASELINES = [name for name in reversed(BAG_MODELS) if name != "racr"]
+# Each variant's label, and the `grade` settings that it changes.
+VARIANTS = {name: (BAG_MODELS[name].label, {"model": name, "depth": False}) for name in BASELINES} | {
+    "abmil_rank": _racr("ABMIL + rank", "none"),
+    "fixed": _racr("Fixed", "fixed", ranking=False),
+    "fixed_rank": _racr("Fixed + rank", "fixed"),
+    "fixed_rank_depth": _racr("Fixed + rank + depth", "fixed", depth=True),
+    "learnt": _racr("Learnt", "learnt", ranking=False),
+    "learnt_rank": _racr("Learnt + rank (RACR-MIL)", "learnt"),
+    "learnt_rank_depth": _racr("Learnt + rank + depth", "learnt", depth=True),
+    "fixed_spatial": _racr("Fixed + rank (spatial links only)", "fixed", links="spatial"),
+    "learnt_spatial": _racr("Learnt + rank (spatial links only)", "learnt", links="spatial"),
+}
+PUBLISHED = "learnt_rank"
+TABLES = {
+    "baselines": ("RACR-MIL against its baselines", [*BASELINES, "fixed_rank", "learnt_rank"]),
+    "components": (
+        "What the graph, the ranking losses and the depth task add",
+        [
+            "abmil",
+            "abmil_rank",
+            *(f"{e}{x}" for e in ("fixed", "learnt") for x in ("", "_rank", "_rank_depth")),
+        ],
+    ),
+    "links": (
+        "What the semantic links add",
+        ["fixed_spatial", "fixed_rank", "learnt_spatial", "learnt_rank"],
+    ),
+}
+
+
+def describe(options: GradeOptions) -> str:
+    """The model in words, for a report."""
+    if options.model != "racr":
+        return BAG_MODELS[options.model].label
+    spatial = " on spatial links" if options.graph.links == "spatial" else ""
+    parts = ["no graph" if options.edges == "none" else f"{options.edges} edge weights{spatial}"]
+    parts += ["ranking losses"] * options.ranking + ["depth task"] * options.depth
+    return f"RACR-MIL ({', '.join(parts)})"

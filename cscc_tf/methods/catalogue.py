@@ -1,0 +1,26 @@
+"""The bag models. A new one needs a folder beside this file and a line in `BAG_MODELS`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BagModelEntry:
+    label: str
+    folder: str
+    """Its `network.py` holds the class `network`, and its `space.yaml`, if any, what `tune` adds for it."""
+    network: str
+    links: str | None = None
+    """The edges that it reads: `both` (as `grade.graph` sets them, with self-loops), `spatial` or none."""
+
+
+BAG_MODELS = {
+    "racr": BagModelEntry("RACR-MIL", "racr", "RacrMil", links="both"),
+    "abmil": BagModelEntry("ABMIL", "abmil", "Abmil"),
+    "gated_abmil": BagModelEntry("Gated ABMIL", "abmil", "Abmil"),
+    "clam_mb": BagModelEntry("CLAM-MB", "clam", "ClamMb"),
+    "dsmil": BagModelEntry("DSMIL", "dsmil", "Dsmil"),
+    "patchgcn": BagModelEntry("PatchGCN", "patchgcn", "PatchGcn", links="spatial"),
+    "transmil": BagModelEntry("TransMIL", "transmil", "TransMil"),
+    "mean": BagModelEntry("Mean pooling", "pooling", "Pooling"),
+    "max": BagModelEntry("Max pooling", "pooling", "Pooling"),
+}

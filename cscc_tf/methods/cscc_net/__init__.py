@@ -1,0 +1,1 @@
+"""cSCCNet: risk from two tile classifiers in series."""

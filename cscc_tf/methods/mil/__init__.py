@@ -1,0 +1,1 @@
+"""What the multiple-instance networks share: base class, batches and the training loop."""

@@ -1,0 +1,63 @@
+"""Drawing slides, and joining them into flat batches whose shapes never cause a retrace."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cscc_tf.methods.bags.bag import Bag
+from cscc_tf.methods.bags.graph import EDGE
+
+# Slides are run together up to this many tiles (counting each as large as the largest), and their
+# gradients are added up. Memory then follows the largest slide, and not the batch size.
+PART_TILES = 4096
+# Smaller bags stay in memory while training, since opening their files would cost more than using them.
+RESIDENT_TILES = 128
+
+
+def sampling_weights(labels: np.ndarray, beta: float) -> np.ndarray:
+    """Each slide's chance of being drawn: the inverse effective number of its class (Cui et al. 2019)."""
+    weights = (1 - beta) / (1 - beta ** np.bincount(labels)[labels])
+    return weights / weights.sum()
+
+
+def draw_epoch(labels: np.ndarray, beta: float, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """The batches of one epoch: as many draws, with replacement, as there are slides."""
+    drawn = rng.choice(len(labels), len(labels), p=sampling_weights(labels, beta))
+    return np.split(drawn, range(size, len(drawn), size))
+
+
+def parts(bags: Sequence[Bag]) -> Iterator[list[int]]:
+    """Positions of the bags, in groups that are small enough to run at once."""
+    part: list[int] = []
+    for position in sorted(range(len(bags)), key=lambda position: bags[position].tiles):
+        if part and (len(part) + 1) * bags[position].tiles > PART_TILES:
+            yield part
+            part = []
+        part.append(position)
+    if part:
+        yield part
+
+
+def resident(bag: Bag) -> Bag:
+    if bag.tiles > RESIDENT_TILES:
+        return bag
+    edges = None if bag.edges is None else np.array(bag.edges)
+    return replace(bag, features=np.array(bag.features), edges=edges)
+
+
+def pack(bags: Sequence[Bag]) -> dict[str, np.ndarray]:
+    """The networks' input: all tiles in one array, and edges that index into it."""
+    sizes = np.array([bag.tiles for bag in bags], np.int32)
+    edges = [np.empty(0, EDGE) if bag.edges is None else np.asarray(bag.edges) for bag in bags]
+    edge_sizes = np.array([len(own) for own in edges], np.int32)
+    joined = np.concatenate(edges, dtype=EDGE, casting="no")
+    first_tile = np.repeat(np.cumsum(sizes, dtype=np.int32) - sizes, edge_sizes)
+    return {
+        "features": np.concatenate([np.asarray(bag.features) for bag in bags], dtype=np.float16),
+        "sizes": sizes,
+        "source": joined["source"] + first_tile,
+        "target": joined["target"] + first_tile,
+        "weight": joined["weight"].copy(),
+        "edge_sizes": edge_sizes,
+    }

@@ -1,0 +1,1 @@
+"""The pages and sections that are particular to bag models."""

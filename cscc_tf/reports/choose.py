@@ -1,0 +1,42 @@
+"""The report for each kind of result. Each is imported on use, so that `predict` starts quickly."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analysis import text
+from analysis.report import Report
+from cscc_tf.core.options.report import ReportOptions
+
+if TYPE_CHECKING:
+    from cscc_tf.study.evaluation.base import Evaluation
+    from cscc_tf.study.predict import Prediction
+    from cscc_tf.study.train import Training
+
+
+def training_report(training: Training, folder: Path) -> Report:
+    """Also writes the model card."""
+    kind = "bags" if training.model.takes_bags else "cscc_net"
+    return import_module(f"cscc_tf.reports.{kind}.training").training_report(training, folder)
+
+
+def prediction_report(prediction: Prediction, options: ReportOptions, out: Path) -> Report:
+    """Also writes each slide's heatmaps and QuPath file."""
+    kind = "bags" if prediction.model.takes_bags else "cscc_net"
+    return import_module(f"cscc_tf.reports.{kind}.predictions").prediction_report(prediction, options, out)
+
+
+def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
+    """The report, and the lines of it to print."""
+    return import_module(f"cscc_tf.reports.{evaluation.outcome.task}.study").study_report(evaluation, out)
+
+
+def ablation_report(evaluation: Evaluation) -> Report:
+    report = import_module(f"cscc_tf.reports.{evaluation.outcome.task}.ablation").ablation_report(evaluation)
+    for label, reason in evaluation.findings["skipped"].items():
+        report.warning(f"{label} was left out: {reason}")
+    if count := len(evaluation.excluded):
+        report.warning(f"{text.count(count, 'slide')} could not be used in some variant: see excluded.csv.")
+    return report

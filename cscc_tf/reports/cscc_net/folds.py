@@ -1,0 +1,114 @@
+"""Where a study's models came from: each fold's training and cut-offs, or a frozen model."""
+
+import pandas as pd
+
+from analysis import text
+from analysis.report import Report, Section
+from cscc_tf.core.settings import Settings
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs
+from cscc_tf.reports.cscc_net.curves import training_curves
+from cscc_tf.reports.cscc_net.training import describe_cutoffs
+from cscc_tf.reports.risk.words import auc_text, rate_columns
+from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.study import Frozen
+
+TITLE = "Training and cut-offs"
+FROZEN_TITLE = "The model under test"
+
+
+def add_training(report: Report, evaluation: Evaluation) -> None:
+    section, tables, settings = report.section(TITLE), evaluation.tables, evaluation.settings
+    section.paragraph(
+        "The curves show each model's error on tiles (its loss; lower is better) as it learns. Solid lines "
+        "are for the patients it learns from, and dashed lines for training patients left out of that fit. "
+        "A wide gap means that it has learnt things which do not carry over to other patients. Test "
+        "patients are in neither line."
+    )
+    section.figure(
+        training_curves(tables["history"], settings.recipe),
+        "training",
+        "Binary cross-entropy of tiles in each fold. Always answering 0.5 gives 0.69.",
+    )
+    _add_cutoffs(section, tables["cutoffs"], settings)
+    if evaluation.trials:
+        section.heading("Settings chosen inside each fold")
+        caption = (
+            "What each fold's search changed, from its training patients alone. Every trial is in trials.csv."
+        )
+        section.table(
+            tables["tuned"].rename(columns=str.capitalize), caption, name="tuned", data=tables["tuned"]
+        )
+
+
+def _add_cutoffs(section: Section, cutoffs: pd.DataFrame, settings: Settings) -> None:
+    bands = [
+        "none" if pd.isna(low) else f"{low:g} to {high:g}"
+        for low, high in zip(cutoffs.band_low, cutoffs.band_high, strict=True)
+    ]
+    shown = {
+        "Fold": cutoffs.fold,
+        "Tile selected from": cutoffs.area_cutoff.map(text.number),
+        "Borderline tile scores set aside": bands,
+        "High risk above": cutoffs.risk_cutoff.map(lambda cutoff: text.number(cutoff, 3)),
+    }
+    if not settings.risk.area_model:
+        del shown["Tile selected from"]
+    section.table(
+        pd.DataFrame(shown),
+        "The rule that makes a call in each fold, fixed before its test patients were scored. The values "
+        "differ because each fold has its own models and training patients.",
+        name="cutoffs",
+        data=cutoffs,
+    )
+
+
+def add_frozen(report: Report, frozen: Frozen, evaluation: Evaluation) -> None:
+    predictions = evaluation.tables["predictions"]
+    section = report.section(FROZEN_TITLE)
+    section.paragraph(
+        f"The model “{frozen.name}” was used as it came, with its own tile size, colour normalisation and "
+        "cut-offs. MODEL_CARD.md in its folder describes its training data."
+    )
+    rule = describe_cutoffs(Cutoffs.of_row(next(evaluation.tables["cutoffs"].itertuples())))
+    section.table(pd.DataFrame(rule.items(), columns=["Item", "Value"]), "The rule that makes a call.")
+    if frozen.model.seen:
+        section.paragraph(
+            "None of the test patients or their slides is in the model's record of whom it has seen."
+        )
+    else:
+        report.warning(
+            "This model has no record of its training patients. Only you can tell that none of them is in "
+            "this cohort."
+        )
+    for warning in frozen.model.overruled(frozen.settings):
+        report.warning(warning)
+    strange = predictions[predictions.unfamiliar != ""]
+    if len(strange):
+        report.warning(
+            f"{len(strange):,} of {text.count(len(predictions), 'tumour')} have a slide unlike those that "
+            f"the model learnt from. They count in every result, and are listed in “{FROZEN_TITLE}”."
+        )
+        section.table(
+            strange[["tumour_id", "unfamiliar"]].set_axis(["Tumour", "Why"], axis=1),
+            "Tumours with an unfamiliar slide. All are marked in predictions.csv.",
+            max_rows=15,
+        )
+
+
+def add_whole_cohort(report: Report, table: pd.DataFrame) -> None:
+    section = report.section("Whole cohort, including training data")
+    section.warning(
+        "These figures are not a test. They count tumours that the model was trained on, which it scores too "
+        "well. They are here only for comparison with papers that report them."
+    )
+    shown = {
+        "Tumours": table.tumours,
+        "Number": table.n,
+        "AUC (95% CI)": list(map(auc_text, table.itertuples())),
+    }
+    section.table(
+        pd.DataFrame(shown | rate_columns(table)),
+        "Only the first row says how the model does on new patients.",
+        name="including_training_data",
+        data=table,
+    )

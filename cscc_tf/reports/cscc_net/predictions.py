@@ -1,0 +1,206 @@
+"""The report of `cscc predict` for a risk model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+
+from analysis import text
+from analysis.report import Link, Report
+from cscc_tf.core.executor import available_threads
+from cscc_tf.core.names import file_stems
+from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.core.progress import track
+from cscc_tf.methods.cscc_net.aggregate import FEW_INFORMATIVE, HIGH_TILE, Cutoffs
+from cscc_tf.methods.cscc_net.inference import SavedCsccNet, ScoredInputs
+from cscc_tf.methods.cscc_net.scored import TOP_TILE_COLUMNS, ScoredSlide
+from cscc_tf.reports.cscc_net.tumour import CALLS, TumourView, add_tumour, is_set, view_tumour
+from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.study.predict import Prediction
+
+FOLDER = "tumours"
+_FLAGS = {
+    "low_confidence": ("low confidence", f"under {FEW_INFORMATIVE} informative tiles, or a slide left out"),
+    "spans_cutoff": (
+        "near cut-off",
+        "an interval that includes the cut-off, so the call could go either way",
+    ),
+    "unfamiliar": ("unfamiliar", "tissue or stain unlike the training data, where scores are less reliable"),
+    "seen_in_training": (
+        "seen in training",
+        "a patient or slide that the model was trained on: not a test of it",
+    ),
+}
+_AGGREGATES = {
+    "p75": "75th percentile",
+    "p90": "90th percentile",
+    "max": "maximum",
+    "share_high": f"share above {HIGH_TILE}",
+}
+
+
+def prediction_report(prediction: Prediction, options: ReportOptions, out: Path) -> Report:
+    assert isinstance(prediction.model, SavedCsccNet) and isinstance(prediction.inputs, ScoredInputs)
+    tumours, tiles, cutoffs = prediction.calls, prediction.tiles, prediction.model.networks.cutoffs
+    slides, notes = prediction.inputs.slides, [_describe_work(prediction.work)]
+    write_geojson(tiles, slides, cutoffs, options=options, out=out)
+    return tumours_report(
+        tumours, tiles, slides, cutoffs, excluded=prediction.excluded, notes=notes, options=options, out=out
+    )
+
+
+def _describe_work(counts: dict[str, int]) -> str:
+    scored = [f"{counts[name]:,} in {name}" for name in ("int8", "bfloat16", "float32") if name in counts]
+    return (
+        f"Of {text.count(counts['tissue'], 'tissue tile')}, the screen skipped {counts['screened']:,} and "
+        f"{counts['roi']:,} were selected. Scores: {', '.join(scored) or 'none'}. "
+        f"{counts['rescored']:,} were rescored in float32, as a spot check or to settle a call."
+    )
+
+
+def tumours_report(
+    tumours: pd.DataFrame,
+    tiles: pd.DataFrame,
+    slides: Sequence[ScoredSlide],
+    cutoffs: Cutoffs,
+    *,
+    excluded: pd.DataFrame,
+    notes: Sequence[str] = (),
+    options: ReportOptions,
+    out: Path,
+) -> Report:
+    """Write each tumour's page and top tiles under `out/tumours`, and return the main report, unwritten.
+
+    `excluded` has the columns `slide` and `reason`. `notes` are sentences about the model and the run.
+    """
+    ranked = tumours.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    stems = file_stems(ranked.tumour_id)
+    inline, top_tiles = _write_pages(ranked, tiles, slides, cutoffs, options, Path(out), stems)
+    report = Report(
+        "Metastatic risk", f"{text.count(len(ranked), 'tumour')}, {text.count(len(slides), 'slide')}"
+    )
+    _summarise(report, ranked, cutoffs, len(excluded))
+    calls = report.section("Calls")
+    calls.table(_calls_table(ranked, stems), "Every tumour, highest score first.", max_rows=len(ranked))
+    calls.link("The same table at full precision: tumours.csv", "tumours.csv")
+    if len(excluded):
+        report.section("Slides left out").table(
+            excluded.rename(columns=str.capitalize), max_rows=len(excluded)
+        )
+    _add_tumours(report, ranked, inline, stems)
+    _explain(report, cutoffs, notes)
+    report.data("top_tiles", top_tiles)
+    return report
+
+
+def _write_pages(
+    tumours: pd.DataFrame,
+    tiles: pd.DataFrame,
+    slides: Sequence[ScoredSlide],
+    cutoffs: Cutoffs,
+    options: ReportOptions,
+    out: Path,
+    stems: dict[str, str],
+) -> tuple[list[TumourView], pd.DataFrame]:
+    """Only the views that the main report shows stay in memory."""
+    rows, own_slides = tiles.groupby("tumour_id").indices, defaultdict(list)
+    for slide in slides:
+        own_slides[slide.tumour_id].append(slide)
+
+    def write_page(index: int) -> tuple[TumourView | None, pd.DataFrame]:
+        tumour = tumours.iloc[index]
+        name, folder = tumour.tumour_id, f"{FOLDER}/{stems[tumour.tumour_id]}"
+        own = tiles.iloc[rows.get(name, [])]
+        view = view_tumour(tumour, own, own_slides[name], cutoffs, options, out / folder)
+        page = Report(f"Tumour {name}", "Metastatic risk")
+        add_tumour(page.summary, view, ".")
+        _explain(page, cutoffs, ())
+        page.write(out / folder)
+        top = view.top_tiles.assign(file=[file and f"{folder}/{file}" for file in view.top_tiles.file])
+        return view if index < options.inline_tumours else None, top
+
+    with ThreadPoolExecutor(available_threads()) as pool:
+        done = list(track(pool.map(write_page, range(len(tumours))), "Drawing heatmaps", len(tumours)))
+    tops = [top for _, top in done if len(top)] or [pd.DataFrame(columns=[*TOP_TILE_COLUMNS, "file"])]
+    return [view for view, _ in done if view], pd.concat(tops, ignore_index=True)
+
+
+def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_excluded: int) -> None:
+    high, low, unscored = (int((tumours.call == call).sum()) for call in CALLS)
+    if len(tumours) == 1:
+        only = tumours.iloc[0]
+        score = (
+            "" if unscored else f", with a score of {only.score:.3f} against the cut-off {cutoffs.risk:.3f}"
+        )
+        report.answer(f"Tumour {only.tumour_id} is {CALLS[only.call].lower()}{score}.")
+    else:
+        rest = f" {unscored:,} could not be assessed." if unscored else ""
+        report.answer(
+            f"Of {len(tumours):,} tumours, the model calls {high:,} high risk and {low:,} low risk.{rest}"
+        )
+    report.answer("A score ranks tumours. It is not the probability that one will metastasise.")
+    report.fact(CALLS["high"], f"{high:,}", f"score above {cutoffs.risk:.3f}")
+    report.fact(CALLS["low"], f"{low:,}", f"score of {cutoffs.risk:.3f} or less")
+    report.fact(CALLS["not_assessable"], f"{unscored:,}", "no score; not the same as low risk")
+    report.fact("Slides left out", f"{n_excluded:,}", "could not be used")
+    if n_excluded:
+        report.warning(f"{text.count(n_excluded, 'slide')} could not be used. The reasons are listed below.")
+    for column, (label, meaning) in _FLAGS.items():
+        if flagged := sum(map(is_set, tumours.get(column, ()))):
+            report.warning(f'{text.count(flagged, "tumour")} flagged "{label}": {meaning}.')
+
+
+def _calls_table(tumours: pd.DataFrame, stems: dict[str, str]) -> pd.DataFrame:
+    rows = [
+        {
+            "Tumour": Link(row["tumour_id"], f"{FOLDER}/{stems[row['tumour_id']]}/report.html"),
+            "Call": CALLS[row["call"]],
+            "Score (95% interval)": _score(row["score"], row["score_low"], row["score_high"]),
+            "Tissue tiles": row["n_tissue"],
+            "Selected": row["n_roi"],
+            "Informative": row["n_informative"],
+            "Flags": ", ".join(label for column, (label, _) in _FLAGS.items() if is_set(row.get(column))),
+            "Note": row["note"] if is_set(row.get("note")) else "",
+        }
+        for row in tumours.to_dict("records")
+    ]
+    return pd.DataFrame(rows)
+
+
+def _score(score: float, low: float, high: float) -> str:
+    return text.MISSING if pd.isna(score) else text.interval(score, low, high, 3)
+
+
+def _add_tumours(
+    report: Report, tumours: pd.DataFrame, views: list[TumourView], stems: dict[str, str]
+) -> None:
+    section = report.section("Tumours")
+    if len(views) < len(tumours):
+        shown = f"The first {len(views):,} of the table are shown here. " if views else ""
+        section.paragraph(f"{shown}Every tumour's name in the table of calls links to its own page.")
+    for index, view in enumerate(views):
+        name, call = tumours.tumour_id[index], CALLS[tumours.call[index]]
+        details = section.details(f"{name}: {call.lower()}", open=index == 0 or len(views) <= 5)
+        add_tumour(details, view, f"{FOLDER}/{stems[name]}")
+
+
+def _explain(report: Report, cutoffs: Cutoffs, notes: Sequence[str]) -> None:
+    band = "No score is set aside as borderline."
+    if cutoffs.band:
+        low, high = cutoffs.band
+        band = f"Scores from {low:g} to {high:g} are borderline, and are set aside unless all of them are."
+    merged = _AGGREGATES.get(cutoffs.aggregate, cutoffs.aggregate)
+    section = report.section("How a call is made")
+    section.bullets(
+        [
+            f"The area model scores tissue tiles, and selects those at {cutoffs.roi:.3g} or above.",
+            f"The risk model scores each selected tile. {band}",
+            f"A tumour's score is the {merged} of the scores that remain, over all its slides. "
+            f"It is high risk above {cutoffs.risk:.3f}.",
+            "The interval comes from resampling the tumour's tiles. It shows how much the score depends on "
+            "which tiles were sampled, and leaves out the model's own error.",
+            *dict.fromkeys([cutoffs.method, *notes]),
+        ]
+    )

@@ -1,0 +1,113 @@
+"""The confounding checks of a risk study: tumour size, the centre, and the centre's mark on the features."""
+
+import pandas as pd
+
+from analysis import text
+from analysis.report import Report, Section
+from analysis.rows import ALPHA
+from cscc_tf.reports.risk.words import auc_text
+from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.evaluation.confounding import FOLDS
+
+TITLE = "Could something else explain the result?"
+
+
+def add_checks(report: Report, evaluation: Evaluation) -> None:
+    section = report.section(TITLE)
+    section.paragraph(
+        "A model can look good for the wrong reason. Tumours that metastasise tend to be larger, so a score "
+        "might only measure size. Hospitals differ in staining and in the cases they send, so it might only "
+        "recognise the hospital. These checks show how far each shortcut gets alone."
+    )
+    data = evaluation.tables["confounding"]
+    shown = pd.DataFrame(
+        [(row.predictor, row.n, row.events, auc_text(row)) for row in data.itertuples()],
+        columns=["Predictor of metastasis", "Tumours", "Metastasised", "AUC (95% CI)"],
+    )
+    section.table(
+        shown,
+        "The score beside the shortcuts. An AUC of 0.5 is chance; for a tile count, below 0.5 means that "
+        "fewer tiles go with metastasis.",
+        name="confounding",
+        data=data,
+    )
+    section.heading("Tumour size")
+    _size(report, section, evaluation)
+    section.heading("Centre")
+    _centre(report, section, evaluation)
+    _features(section, evaluation)
+
+
+def _size(report: Report, section: Section, evaluation: Evaluation) -> None:
+    alone, gain = evaluation.findings["size"]
+    if pd.isna(gain.ci_low):
+        section.paragraph(f"The score could not be compared with the number of tiles. {gain.note}")
+        return
+    difference = text.interval(gain.difference, gain.ci_low, gain.ci_high, signed=True)
+    better = gain.ci_low > 0
+    section.paragraph(
+        f"The score {'ranked' if better else 'was not shown to rank'} tumours better than the stronger of "
+        f"the two tile counts: the difference in AUC was {difference}, {text.p_phrase(gain.p)}."
+    )
+    if not better and (alone.low > 0.5 or alone.high < 0.5):
+        report.warning(
+            f"The number of tiles alone predicts metastasis (AUC {auc_text(alone)}), and the score "
+            "was not shown to do better. The model may be measuring tumour size."
+        )
+
+
+def _centre(report: Report, section: Section, evaluation: Evaluation) -> None:
+    if "centre_rates" not in evaluation.findings:
+        section.paragraph(
+            "The tested tumours do not span two centres and both outcomes, so no rates compare."
+        )
+        return
+    (*rates, p), mixed = evaluation.findings["centre_rates"], evaluation.findings["mixes_centres"]
+    low, high = map(text.percent, rates)
+    spread = f"was {low} in every centre" if low == high else f"ran from {low} to {high} across centres"
+    section.paragraph(
+        f"The share of tumours that metastasised {spread} (Fisher's test, {text.p_phrase(p)}). The "
+        "AUC of the centre alone uses those same rates, so it is an upper limit. "
+        + (
+            "The main AUC compares tumours of different centres, so it can gain from this; the AUC among "
+            "tumours of one centre cannot."
+            if mixed
+            else "The main AUC compares tumours only within a centre, so it cannot gain from this."
+        )
+    )
+    if mixed and p < ALPHA:
+        report.warning(
+            "The centres differ in their rates of metastasis, and the test compares tumours across centres, "
+            f"which can flatter a model that recognises the centre. See “{TITLE}”"
+        )
+
+
+def _features(section: Section, evaluation: Evaluation) -> None:
+    if "centre_guessed" not in evaluation.findings:
+        why = (
+            "It needs the frozen features that the fast recipe trains on."
+            if not evaluation.findings["has_features"]
+            else f"It needs two centres of at least {FOLDS} patients."
+        )
+        section.paragraph(f"Whether the slides give away their centre was not checked. {why}")
+        return
+    overall, chance = evaluation.findings["centre_guessed"]
+    section.paragraph(
+        "From the features of a patient's slides, a simple classifier named the right centre for "
+        f"{overall.x} of {overall.n} patients: "
+        f"{text.percent_interval(overall.estimate, overall.low, overall.high)}. Always naming the largest "
+        f"centre would give {text.percent(chance)}. "
+        + (
+            "So the slides carry their centre's mark, which is usual, and only a test at a centre that the "
+            "model has not seen shows whether it travels."
+            if overall.low > chance
+            else "So no mark of the centre was found in the features."
+        )
+    )
+    data = evaluation.tables["centre_from_features"]
+    section.details("By centre").table(
+        data.set_axis(["Centre", "Named correctly", "Patients"], axis=1),
+        f"Ridge classifier on each patient's mean tile features, cross-validated in {FOLDS} folds.",
+        name="centre_from_features",
+        data=data,
+    )

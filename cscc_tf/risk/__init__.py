@@ -1,1 +1,0 @@
-"""cSCCNet: metastatic risk from two tile classifiers in series."""

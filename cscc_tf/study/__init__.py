@@ -1,0 +1,1 @@
+"""Train, predict, validate, ablate and tune, each written once for every method and outcome."""

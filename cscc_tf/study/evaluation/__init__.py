@@ -1,0 +1,1 @@
+"""The result tables of a study. Reports only draw them."""

@@ -1,0 +1,41 @@
+"""The results of a study, finished before any report is drawn."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from cohorts.outcome import Outcome
+from cscc_tf.core.settings import Settings
+from cscc_tf.methods.base import Inputs, Tables
+from cscc_tf.study.study import Study
+
+Named = tuple[str, pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    study: Study
+    inputs: Inputs
+    design: str
+    """How patients were held out, as a phrase that can follow "tested by"."""
+    excluded: pd.DataFrame
+    trials: int = 0
+    """Of the search inside each fold."""
+    tables: Tables = field(default_factory=dict)
+    """Each is saved as a CSV file of that name."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """Results that sentences and figures quote, and that have no file of their own."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.study.settings
+
+    @property
+    def notes(self) -> list[str]:
+        """Doubts about the input files."""
+        return [*self.study.notes, *self.inputs.notes]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.study.cohort.outcome

@@ -1,0 +1,73 @@
+"""The high- and low-risk calls of test tumours: how certain each is, and which are wrong."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from analysis.auc import auc
+from analysis.proportions import confusion
+from cohorts.outcome import Outcome
+from cscc_tf.study.evaluation.base import Named
+from cscc_tf.study.evaluation.local_cutoff import LocalCutoff
+
+SET_ASIDE = (0, 10, 20, 30, 40, 50)  # per cent
+
+
+def certainty(tumours: pd.DataFrame) -> pd.Series:
+    """How far the score's interval stays from the cut-off, as a share of the room on the call's side.
+
+    It is 1 at most, and negative when the interval reaches over the cut-off.
+    """
+    high, cutoff = tumours.call == "high", tumours.cutoff
+    gap = (tumours.score_low - cutoff).where(high, cutoff - tumours.score_high)
+    return gap / (1 - cutoff).where(high, cutoff).clip(lower=1e-9)
+
+
+def rates(scored: pd.DataFrame, outcome: Outcome, call: str = "call") -> dict[str, float]:
+    """Accuracy, sensitivity and the other rates of the calls, with their intervals."""
+    return confusion(scored[outcome.name], scored[call] == "high", cluster=scored.patient_id).row()
+
+
+def set_aside_table(scored: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """The calls that remain at each step. Tumours of equal certainty stay together, so row order is moot."""
+    sureness, rows = certainty(scored), []
+    for share in SET_ASIDE:
+        kept = sureness >= np.sort(sureness)[len(scored) * share // 100]
+        aside = {"set_aside": int((~kept).sum()), "events_set_aside": int(scored[outcome.name][~kept].sum())}
+        rows.append({"share_set_aside": float((~kept).mean()), **aside, **rates(scored[kept], outcome)})
+    return pd.DataFrame(rows).drop_duplicates("set_aside")
+
+
+def ranked_calls(scored: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """The tumours with `right`: events first, and among them the most certain calls first."""
+    ranked = scored.loc[certainty(scored).sort_values(ascending=False, kind="stable").index]
+    ranked = ranked.assign(right=(ranked.call == "high") == (ranked[outcome.name] == 1))
+    return ranked.sort_values(outcome.name, ascending=False, kind="stable")
+
+
+def local_cutoff_tables(local: LocalCutoff, frozen: float, outcome: Outcome) -> Iterator[Named]:
+    rules = {"The model's own": ("call", frozen), "Local, cross-validated": ("local_call", local.overall)}
+    rows = [
+        {"rule": rule, "cutoff": cut, **rates(local.calls, outcome, call)}
+        for rule, (call, cut) in rules.items()
+    ]
+    yield "local_cutoff", pd.DataFrame(rows)
+    yield "local_calls", local.calls
+
+
+def whole_cohort_table(in_sample: pd.DataFrame, predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """The figures of papers that count their training tumours too."""
+    tested, learnt = (
+        part[["patient_id", *outcome.columns, "score", "call"]] for part in (predictions, in_sample)
+    )
+    parts = {"Test patients only": tested, "Training data only": learnt}
+    rows = []
+    for name, part in (
+        parts | {"Whole cohort, including training data": pd.concat([tested, learnt])}
+    ).items():
+        scored = part.dropna(subset=["score"])
+        area = auc(scored[outcome.name], scored.score, cluster=scored.patient_id)
+        rows.append({"tumours": name} | asdict(area) | rates(scored, outcome))
+    return pd.DataFrame(rows).drop(columns="variance")

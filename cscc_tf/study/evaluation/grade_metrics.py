@@ -1,0 +1,123 @@
+"""How well slides were assigned to the levels of an outcome."""
+
+import numpy as np
+import pandas as pd
+
+from analysis.auc import auc
+from analysis.proportions import share
+from cohorts.outcome import Outcome
+from cohorts.schema import GRADES
+from cscc_tf.methods.confusion import confusion_counts, hits, macro_f1, macro_mean
+
+FIRST_HIGH_RISK = GRADES.index("moderate")
+RESAMPLES = 2000
+SET_ASIDE = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
+
+
+def _codes(predictions: pd.DataFrame, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    return outcome.codes(predictions[outcome.name]), outcome.codes(predictions["predicted"])
+
+
+def confusion_table(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """A row for each true level, and a column of counts for each predicted one."""
+    counts = confusion_counts(*_codes(predictions, outcome), len(outcome.levels))
+    named = pd.DataFrame(counts, pd.Index(outcome.levels, name=outcome.name), outcome.levels)
+    return named.add_prefix("predicted_").reset_index()
+
+
+def matthews(counts: np.ndarray) -> float:
+    """Gorodkin's multi-class correlation: 0 if one grade is always predicted, NaN if only one occurs."""
+    true, called, n = counts.sum(1), counts.sum(0), float(counts.sum())
+    if np.count_nonzero(true) < 2:
+        return np.nan
+    spread = (n * n - called @ called) * (n * n - true @ true)
+    return float((np.trace(counts) * n - true @ called) / np.sqrt(spread)) if spread else 0.0
+
+
+def weighted_kappa(counts: np.ndarray) -> float:
+    """Cohen's kappa with quadratic weights on the scale of all levels."""
+    cost = np.subtract(*np.indices(counts.shape)) ** 2
+    by_chance = (cost * np.outer(counts.sum(1), counts.sum(0))).sum() / counts.sum()
+    return float(1 - (cost * counts).sum() / by_chance) if by_chance else np.nan
+
+
+def summarise(predictions: pd.DataFrame, outcome: Outcome) -> dict[str, float]:
+    """Every metric of slides that have the outcome, `predicted` and the probabilities. Undefined is NaN."""
+    (truth, predicted), probabilities = (
+        _codes(predictions, outcome),
+        predictions[outcome.probability_columns].to_numpy(float),
+    )
+    counts = confusion_counts(truth, predicted, len(outcome.levels))
+    right, present = hits(counts), counts.sum(1)
+    high, tumour = truth >= FIRST_HIGH_RISK, truth > 0
+    risk = probabilities[:, FIRST_HIGH_RISK:].sum(1)
+    risk_if_tumour = risk / np.maximum(probabilities[:, 1:].sum(1), np.finfo(float).tiny)
+    found = {
+        "f1": macro_f1(counts),
+        "precision": macro_mean(counts, right, counts.sum(0)),
+        "recall": macro_mean(counts, right, present),
+        **{level: right[c] / present[c] if present[c] else np.nan for c, level in enumerate(outcome.levels)},
+        "accuracy": right.sum() / len(truth),
+        "auc": auc(high, risk).auc,
+        "auc_tumours": auc(high[tumour], risk_if_tumour[tumour]).auc,
+        "mcc": matthews(counts),
+        "kappa": weighted_kappa(counts),
+    }
+    if "grade_set" in predictions:
+        found |= {
+            "coverage": covered(predictions, outcome).mean(),
+            "set_size": predictions["set_size"].mean(),
+        }
+    if "predicted_thickness_mm" in predictions:
+        depth = predictions["thickness_mm"].astype(float)
+        found["depth_mae"] = (predictions["predicted_thickness_mm"] - depth).abs().mean()
+        found["depth_mae_of_median"] = (predictions["training_median_mm"] - depth).abs().mean()
+    return {name: float(value) for name, value in found.items()}
+
+
+def by_group(predictions: pd.DataFrame, outcome: Outcome, column: str) -> pd.DataFrame:
+    """One row of metrics for each fold, or each centre."""
+    groups = predictions.groupby(column, sort=False, observed=True)
+    return pd.DataFrame([{column: name, "n": len(rows), **summarise(rows, outcome)} for name, rows in groups])
+
+
+def resampled_f1(predictions: pd.DataFrame, outcome: Outcome, seed: int) -> np.ndarray:
+    """The folds' mean macro F1 as each fold's patients are resampled.
+
+    The draws depend on the seed and the patients only, so two models' values are paired.
+    """
+    rng, folds = np.random.default_rng(seed), []
+    for _, rows in predictions.groupby("fold"):
+        patient, names = pd.factorize(rows["patient_id"], sort=True)
+        counts = np.zeros((len(names), len(outcome.levels), len(outcome.levels)))
+        np.add.at(counts, (patient, *_codes(rows, outcome)), 1)
+        # Weights that are never zero (Rubin 1981), so that a rare grade cannot drop out of the mean.
+        weights = rng.exponential(size=(RESAMPLES, len(names)))
+        folds.append(macro_f1(np.tensordot(weights, counts, 1)))
+    return np.mean(folds, axis=0)
+
+
+def limits(resampled: np.ndarray) -> tuple[float, float]:
+    """The 95% percentile interval."""
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def covered(predictions: pd.DataFrame, outcome: Outcome) -> np.ndarray:
+    """Whether each slide's set of plausible grades holds its true grade."""
+    pairs = zip(predictions[outcome.name], predictions["grade_set"], strict=True)
+    return np.array([grade in plausible.split("|") for grade, plausible in pairs], bool)
+
+
+def accuracy_when_setting_aside(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """Accuracy on the slides that remain as the least certain share of each fold is referred to a person."""
+    certainty = predictions[outcome.probability_columns].max(axis=1).groupby(predictions["fold"].to_numpy())
+    # Folds have their own models, so certainty is ranked within each. Tied slides stay or go together.
+    less_certain = certainty.rank(method="max") / certainty.transform("size")
+    right = np.equal(*_codes(predictions, outcome))
+    rows = []
+    for aside in SET_ASIDE:
+        kept = (less_certain > aside + 1e-9).to_numpy()
+        found = share(right[kept], cluster=predictions["patient_id"][kept])
+        rows.append((aside, found.n, found.x, found.estimate, found.low, found.high))
+    return pd.DataFrame(rows, columns=["set_aside", "n", "correct", "accuracy", "ci_low", "ci_high"])

@@ -1,0 +1,120 @@
+"""The tables of a risk study, and of an ablation of one."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from analysis.auc import auc, paired_difference
+from analysis.groups import holm
+from cohorts.cases import Cohort
+from cohorts.errors import InputError
+from cscc_tf.methods.base import REFERENCE, Tables
+from cscc_tf.study.evaluation import calls
+from cscc_tf.study.evaluation.base import Evaluation, Named
+from cscc_tf.study.evaluation.confounding import evaluate_confounding
+from cscc_tf.study.evaluation.design import Step, balance_table, flow_table
+from cscc_tf.study.evaluation.local_cutoff import cross_validate_cutoff
+from cscc_tf.study.evaluation.staging import compare_predictions, with_clinical, with_stages
+from cscc_tf.study.evaluation.tiles import evaluate_tiles, tumour_coverage
+from cscc_tf.study.study import Frozen
+
+
+def with_truth(tumours: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """The eligible tumours whose outcome is known, by id, with their patient, centre and outcome."""
+    owners = cohort.rows.groupby("tumour_id")[["patient_id", "centre"]].first()
+    return owners.join(cohort.outcomes, how="right").reset_index().merge(tumours, on="tumour_id")
+
+
+def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
+    """`found` holds the folds' tables, joined."""
+    study, outcome, settings = evaluation.study, evaluation.outcome, evaluation.settings
+    predictions = with_clinical(found.pop("predictions"), study.cohort)
+    scored, in_sample, used = (
+        predictions.dropna(subset=["score"]),
+        found.pop("in_sample", None),
+        found.pop("scored"),
+    )
+    yield "predictions", with_stages(predictions, settings)
+    yield from found.items()
+    yield from _design_tables(evaluation, predictions, set(used.slide))
+    evaluation.findings["comparison"] = comparison = compare_predictions(predictions, study.cohort, settings)
+    yield from comparison.tables.items()
+    yield from evaluate_confounding(evaluation, scored)
+    if not study.method.takes_bags:
+        yield from evaluate_tiles(evaluation, scored)
+    if in_sample is not None:
+        yield "including_training_data", calls.whole_cohort_table(in_sample, predictions, outcome)
+    if len(scored):
+        yield from _call_tables(evaluation, scored)
+
+
+def _call_tables(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
+    outcome, settings = evaluation.outcome, evaluation.settings
+    yield "set_aside", calls.set_aside_table(scored, outcome)
+    evaluation.findings["calls"] = ranked = calls.ranked_calls(scored, outcome)
+    listed = ["tumour_id", "patient_id", "centre", "fold", outcome.name, "call", "score", "cutoff", "n_roi"]
+    wrong = ranked[~ranked.right].filter(listed)
+    if "tiles" in evaluation.findings:
+        wrong["coverage"] = wrong.tumour_id.map(tumour_coverage(evaluation.findings["tiles"]))
+    yield "misclassified", wrong
+    if isinstance(evaluation.study.method, Frozen):
+        folds, seed, sensitivity = settings.validation.folds, settings.seed, settings.risk.sensitivity
+        if local := cross_validate_cutoff(
+            Cohort(scored, outcome), folds=folds, seed=seed, sensitivity=sensitivity
+        ):
+            evaluation.findings["local_folds"] = local.folds
+            yield from calls.local_cutoff_tables(local, scored.cutoff.iloc[0], outcome)
+
+
+def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[str]) -> Iterator[Named]:
+    cohort, rows = evaluation.study.cohort, evaluation.study.cohort.rows
+    stated = rows.groupby("tumour_id")[cohort.outcome.columns].first().dropna()
+    known = rows[rows.tumour_id.isin(stated.index)]
+    eligible = known[known.tumour_id.isin(cohort.outcomes.index)]
+    tested = eligible[eligible.tumour_id.isin(predictions.tumour_id)]
+    usable = tested[tested.slide.isin(used)]
+    scored = usable[usable.tumour_id.isin(predictions.tumour_id[predictions.score.notna()])]
+    steps = [
+        Step("In the cohort table", rows),
+        Step("With a known outcome", known, "No outcome"),
+        Step("Eligible", eligible, "Marked as not eligible"),
+        Step("Held out for testing", tested, "Not in any test set"),
+        Step("With a usable slide", usable, "Slide could not be used"),
+        Step("Tested and given a score", scored, "Not assessable: no tile selected"),
+    ]
+    yield "flow", flow_table(steps)
+    cases = cohort.cases.rows.assign(code=cohort.cases.codes)
+    sides = (cases[~cases.slide.isin(evaluation.excluded.slide)], cases[cases.slide.isin(used)])
+    yield "balance", balance_table(evaluation.study, *(side.drop_duplicates("tumour_id") for side in sides))
+
+
+def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
+    """Each variant's within-fold AUC and rates, and its AUC minus the reference's on shared tumours."""
+    outcome, rows = evaluation.outcome, []
+    names = ["fold", "tumour_id", "patient_id", "centre", *outcome.columns, "comparison", "variant", "label"]
+    yield "predictions", (tested := found["predictions"].filter([*names, "cutoff", "score", "call", "n_roi"]))
+    reference = tested[tested.variant == REFERENCE].set_index("tumour_id").score
+    for (comparison, variant, label), own in tested.groupby(["comparison", "variant", "label"], sort=False):
+        strata, scored = {"cluster": own.patient_id, "fold": own.fold}, own.dropna(subset=["score"])
+        area = auc(own[outcome.name], own.score, **strata)
+        row = {"comparison": comparison, "variant": variant, "label": label} | calls.rates(scored, outcome)
+        row |= {
+            "not_assessable": len(own) - len(scored),
+            "auc": area.auc,
+            "auc_low": area.low,
+            "auc_high": area.high,
+        }
+        if variant != REFERENCE:
+            gain = paired_difference(own[outcome.name], own.score, own.tumour_id.map(reference), **strata)
+            row |= {"n_paired": gain.n, "events_paired": gain.events, "difference": gain.difference}
+            row |= {"ci_low": gain.ci_low, "ci_high": gain.ci_high, "p": gain.p}
+        rows.append(row)
+    if len(rows) < 2:
+        raise InputError(f"There is nothing to compare. {' '.join(evaluation.findings['skipped'].values())}")
+    table = pd.DataFrame(rows).astype({"n_paired": "Int64", "events_paired": "Int64"})
+    table = table.sort_values(
+        "comparison", key=lambda names: names == "aggregate", kind="stable", ignore_index=True
+    )
+    yield "ablation", table.assign(p_holm=table.p.groupby(table.comparison == "aggregate").transform(holm))
+    if len(found["aggregates"]):
+        yield "aggregates", found["aggregates"]

@@ -1,0 +1,74 @@
+"""The statistics of a risk study: its predictions against every stage and covariate of the cohort table."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from analysis.comparison import Comparison
+from analysis.planning.roles import Question, analyse, plan_comparison
+from analysis.regression import MAX_LEVELS
+from cohorts.cases import Cohort
+from cohorts.clinical import reread_clinical
+from cohorts.cohort import covariates, tumour_table
+from cohorts.errors import InputError
+from cohorts.staging import stage_table, usable_systems
+from cohorts.values import parse_covariate
+from cscc_tf.core.settings import Settings
+
+
+def with_clinical(calls: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """The folds' calls beside the table's own columns, which give way where a name is taken."""
+    first = ["tumour_id", "patient_id", "centre", "fold", *cohort.outcome.columns, "score", "call"]
+    clinical = tumour_table(cohort.rows).drop(
+        columns=["eligible", "patient_id", "centre", *cohort.outcome.columns]
+    )
+    clinical = clinical.dropna(axis=1, how="all")
+    table = calls.merge(clinical, on="tumour_id", suffixes=("", " (cohort table)"), validate="one_to_one")
+    return table[[*first, *table.columns.drop(first)]]
+
+
+def compare_predictions(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Comparison:
+    options = _with_covariates(predictions, cohort.rows, settings).comparison
+    return analyse(predictions, against=_against(predictions, settings), **options)
+
+
+def check_comparison(cohort: Cohort, settings: Settings) -> None:
+    """Refuse a column that the statistics could not use now, not after hours of training."""
+    tumours = (
+        cohort.rows.groupby("tumour_id")[["patient_id", "centre"]].first().join(cohort.outcomes, how="right")
+    )
+    calls = tumours.reset_index().assign(
+        fold="none", score=float("nan"), call="not_assessable", n_roi=0, n_tissue=0
+    )
+    unscored = with_clinical(calls, cohort)
+    plan_comparison(
+        reread_clinical(unscored), Question(against=_against(unscored, settings), **settings.comparison)
+    )
+
+
+def with_stages(predictions: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """With the stages that were worked out from the pathology columns."""
+    staged = stage_table(predictions, settings.staging.variants)
+    return predictions.assign(**{name: staged[name] for name in usable_systems(staged)})
+
+
+def _against(predictions: pd.DataFrame, settings: Settings) -> list[str] | None:
+    if not settings.validation.against:
+        return None
+    systems = usable_systems(stage_table(predictions, settings.staging.variants))
+    return list(dict.fromkeys([*systems, *settings.validation.against]))
+
+
+def _with_covariates(predictions: pd.DataFrame, cohort: pd.DataFrame, settings: Settings) -> Settings:
+    """Unless some are named, all of the user's own columns that hold numbers or a few levels."""
+    if settings.statistics.covariates:
+        return settings
+    usable = []
+    for name in covariates(cohort):
+        if name in predictions and f"{name} (cohort table)" not in predictions:
+            with suppress(InputError):
+                column = parse_covariate(predictions[name])
+                levels = column.nunique()
+                if levels > 1 and (column.dtype != object or levels <= min(MAX_LEVELS, column.count() / 2)):
+                    usable.append(name)
+    return settings.updated({"statistics.covariates": usable})

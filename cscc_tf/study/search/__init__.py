@@ -1,0 +1,1 @@
+"""The set-up, trials and scores of a search for settings."""

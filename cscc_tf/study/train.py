@@ -1,0 +1,57 @@
+"""Training a final model into a folder."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from analysis.auc import auc
+from cscc_tf.core.placement import open_executor
+from cscc_tf.core.run import Run
+from cscc_tf.core.settings import Settings
+from cscc_tf.methods.base import FittedModel, Inputs, SavedModel
+from cscc_tf.methods.cscc_net.training import FittedCsccNet
+from cscc_tf.networks.weights import pretraining_seen
+from cscc_tf.study.evaluation import grade_metrics
+from cscc_tf.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A saved model, and how it did on training patients whom a fit had left out."""
+
+    model: SavedModel
+    inputs: Inputs
+    settings: Settings
+    history: pd.DataFrame
+    held_out: pd.DataFrame
+    figures: dict[str, float]
+    """Metrics of `held_out`; none if it is empty."""
+    confusion: pd.DataFrame | None
+
+
+def train_model(study: Study, run: Run) -> Training:
+    with open_executor(study.settings) as executor:
+        with run.timed("encoding"):
+            inputs = study.prepare(executor, run.work)
+        run.exclusions.update(inputs.excluded)
+        with run.timed("training"):
+            fitted = study.trainable.fit(inputs, study.folds[0], run.work)
+        of_encoder = pretraining_seen(study.settings) if inputs.encoder_seen is None else inputs.encoder_seen
+        with run.timed("compiling"):
+            model = fitted.save(run.out, inputs, study.seen(inputs) | of_encoder, executor, run.work)
+    run.table("history", history := fitted.learnt["history"])
+    held_out, outcome = fitted.held_out, model.outcome
+    confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None
+    figures = _figures(fitted, model) if len(held_out) else {}
+    return Training(model, inputs, study.settings, history, held_out, figures, confusion)
+
+
+def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:
+    held_out, outcome = fitted.held_out, model.outcome
+    if outcome.task == "grade":
+        # AUCs would pool the scales of several networks.
+        return {k: value for k, value in grade_metrics.summarise(held_out, outcome).items() if "auc" not in k}
+    figures = {"tumours": auc(held_out[outcome.name], held_out.score).auc}
+    if isinstance(fitted, FittedCsccNet) and fitted.area:
+        figures["area"] = auc(fitted.out_of_fold.label, fitted.out_of_fold.roi_score).auc
+    return figures

@@ -1,0 +1,108 @@
+"""Fitting and testing each fold of a study, and turning the folds' tables into an `Evaluation`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cohorts.cases import Cohort
+from cohorts.splits import Fold, splits_table
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.models import read_record
+from cscc_tf.core.placement import open_executor
+from cscc_tf.core.run import Run
+from cscc_tf.core.settings import Settings
+from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.methods.base import Inputs, Method, Model, Tables
+from cscc_tf.methods.registry import choose_method, load_model
+from cscc_tf.study.evaluation import grade, risk
+from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.evaluation.staging import check_comparison
+from cscc_tf.study.export import export_bags
+from cscc_tf.study.folds import gather, run_folds
+from cscc_tf.study.split_plan import SplitPlan
+from cscc_tf.study.study import Frozen, Study
+
+TASKS = {"risk": risk, "grade": grade}
+
+
+def plan_study(
+    task: str, table: Path, plan: SplitPlan, settings: Settings, trials: int, model: Path | None
+) -> tuple[Study, str, dict[str, Any]]:
+    """The checked study, its design in words, and what its resume depends on. A `model` is tested frozen."""
+    cohort = load_cohort(table, settings, task_outcome(task, settings))
+    method: Method | Frozen
+    if model:
+        read_record(model, task)
+        method, folds = Frozen(load_model(model), model, settings), [plan.frozen_fold(cohort)]
+        design = f"applying the frozen model “{method.name}”"
+    else:
+        method, folds = (
+            choose_method(cohort, settings),
+            plan.folds(cohort, settings.validation, settings.seed),
+        )
+        design = plan.describe(settings.validation)
+    if task == "risk":
+        check_comparison(cohort, settings)
+    study, searches = Study.checked(cohort, folds, method), {}
+    if trials:
+        from cscc_tf.study.tune import check_searches
+
+        searches = check_searches(study, trials)
+    return study, design, study.dependencies | vars(plan) | searches | {"tune": trials}
+
+
+def validate_study(study: Study, design: str, trials: int, run: Run) -> Evaluation:
+    """Every result table is written to `run`. With `trials`, each fold first searches for its settings."""
+    run.table("splits", splits_table(study.folds))
+    with open_executor(study.settings) as executor:
+        with run.timed("encoding"):
+            inputs = study.prepare(executor, run.work)
+        with run.timed("folds"):
+            task = partial(_fit_and_test, study=study, inputs=inputs, trials=trials)
+            results = run_folds(task, study.folds, run.work / inputs.key, executor)
+    found = {
+        name: gather(results, study.folds, name) for name in dict.fromkeys(n for own in results for n in own)
+    }
+    lost = found.pop("excluded", pd.DataFrame(columns=["slide", "reason"]))
+    run.exclusions.update(dict(lost[["slide", "reason"]].to_numpy()) | inputs.excluded)
+    export_bags(inputs, study.settings.grade.export_bags, run)
+    evaluation = Evaluation(study, inputs, design, run.excluded, trials)
+    with run.timed("statistics"):
+        # Each is written as soon as it is made, so that the predictions outlive a failure further on.
+        for name, table in TASKS[study.cohort.outcome.task].evaluate(evaluation, found):
+            run.table(name, evaluation.tables.setdefault(name, table))
+    return evaluation
+
+
+def tested_tables(model: Model, inputs: Inputs, cohort: Cohort) -> Tables:
+    """The model's `tiles`, and its `predictions` of the cases that count, with their patient and outcome."""
+    tables = model.predict(inputs, cohort)
+    return tables | {"predictions": TASKS[cohort.outcome.task].with_truth(tables["predictions"], cohort)}
+
+
+def _fit_and_test(fold: Fold, work: Path, *, study: Study, inputs: Inputs, trials: int) -> Tables:
+    tables: Tables = {}
+    alone = len(study.folds) == 1
+    if trials:
+        study, inputs, tables = _tuned(study, inputs, fold, trials, work / "search")
+    model, tested = study.method.fit(inputs, fold, work / "fit"), study.cohort.of(fold.test)
+    if alone and fold.learning and tested.outcome.task == "risk":
+        tables["in_sample"] = tested_tables(model, inputs, inputs.cohort.of(fold.learning))["predictions"]
+    tables["scored"] = tested.rows.loc[tested.rows.slide.isin(inputs.usable), ["slide"]]
+    return tables | model.learnt | tested_tables(model, inputs, tested)
+
+
+def _tuned(study: Study, inputs: Inputs, fold: Fold, trials: int, work: Path) -> tuple[Study, Inputs, Tables]:
+    """The study under the settings that a search of the fold's training patients chooses, and its inputs."""
+    from cscc_tf.study.tune import tune_in_fold
+
+    tuned, tables = tune_in_fold(study, inputs, fold, trials, work)
+    if tuned.trainable.tiling == study.trainable.tiling:
+        return tuned, tuned.prepare(Executor(), work, ready=inputs), tables
+    usable = tuned.cohort.without(set(inputs.excluded) - inputs.usable)
+    inputs = replace(tuned, cohort=usable).prepare(Executor(), work)
+    lost = [(slide, f"With the tiles of fold {fold.name}: {why}") for slide, why in inputs.excluded.items()]
+    return tuned, inputs, tables | {"excluded": pd.DataFrame(lost, columns=["slide", "reason"])}

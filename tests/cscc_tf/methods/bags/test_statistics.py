@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+
+from cohorts.outcome import GRADE
+from cohorts.schema import GRADES
+from cscc_tf.methods.bags.conformal import grade_sets, plausible_from
+from cscc_tf.methods.mil import selection
+from cscc_tf.methods.mil.batches import draw_epoch, sampling_weights
+from cscc_tf.study.evaluation import grade_metrics as metrics
+from cscc_tf.study.evaluation.localisation import heat, localisation
+
+
+def table(truth, probabilities, fold="1"):
+    names, rows = np.array(GRADES), pd.DataFrame(probabilities, columns=GRADE.probability_columns)
+    return rows.assign(
+        grade=names[truth],
+        predicted=names[probabilities.argmax(1)],
+        fold=fold,
+        patient_id=rows.index.astype(str),
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(
+    st.lists(st.integers(0, 3), min_size=2, max_size=40).filter(lambda grades: len(set(grades)) > 1),
+    st.integers(0, 99),
+)
+def test_metrics_match_scikit_learn(truth, seed):
+    truth = np.array(truth)
+    probabilities = np.random.default_rng(seed).dirichlet(np.ones(4), len(truth))
+    found, called = metrics.summarise(table(truth, probabilities), GRADE), probabilities.argmax(1)
+    macro = sk.precision_recall_fscore_support(
+        truth, called, labels=np.unique(truth), average="macro", zero_division=0
+    )
+    assert [found["precision"], found["recall"], found["f1"]] == pytest.approx(macro[:3])
+    assert found["mcc"] == pytest.approx(sk.matthews_corrcoef(truth, called))
+    assert found["kappa"] == pytest.approx(
+        sk.cohen_kappa_score(truth, called, labels=range(4), weights="quadratic")
+    )
+    risk, tumour = probabilities[:, 2:].sum(1), truth > 0
+    assert found["auc"] == pytest.approx(sk.roc_auc_score(truth > 1, risk), nan_ok=True)
+    among = sk.roc_auc_score(truth[tumour] > 1, (risk / (1 - probabilities[:, 0]))[tumour])
+    assert found["auc_tumours"] == pytest.approx(among, nan_ok=True)
+    assert [np.isnan(found[name]) for name in GRADES] == [c not in truth for c in range(4)]
+
+
+def test_resampling_centres_on_the_estimate_and_counts_patients_not_slides():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=200)
+    rows = table(truth, np.eye(4)[np.where(rng.random(200) < 0.7, truth, rng.integers(4, size=200))])
+    resampled = metrics.resampled_f1(rows, GRADE, 0)
+    assert resampled.mean() == pytest.approx(metrics.summarise(rows, GRADE)["f1"], abs=0.005)
+    assert resampled.std() == pytest.approx(np.sqrt(0.775 * 0.225 / 200), rel=0.2)
+    assert metrics.resampled_f1(pd.concat([rows] * 3).iloc[::-1], GRADE, 0) == pytest.approx(resampled)
+
+
+def test_setting_aside_drops_the_least_certain_of_each_fold():
+    top = np.r_[np.linspace(0.3, 0.5, 10), np.linspace(0.7, 0.9, 10)]
+    rows = table(
+        np.tile([1] + [0] * 9, 2), np.c_[top, np.outer(1 - top, [1 / 3] * 3)], np.repeat(["a", "b"], 10)
+    )
+    found = metrics.accuracy_when_setting_aside(rows, GRADE).set_index("set_aside")
+    assert found.loc[[0, 0.1, 0.5], ["n", "accuracy"]].to_numpy().tolist() == [[20, 0.9], [18, 1], [10, 1]]
+
+
+def test_sampling_shares_at_the_papers_class_sizes():
+    grades = np.repeat(range(4), [96, 245, 69, 49])  # the 64% of its cohort that trains
+    shares = np.bincount(grades, sampling_weights(grades, 0.999))
+    assert shares == pytest.approx([0.248, 0.266, 0.244, 0.242], abs=6e-4)
+    assert sampling_weights(np.array([0, 3, 3]), 0) == pytest.approx([1 / 3] * 3)
+    assert list(map(len, draw_epoch(grades, 0.999, 16, np.random.default_rng(0)))) == [16] * 28 + [11]
+
+
+def test_the_conformal_threshold_by_hand():
+    true, patients = np.arange(1, 20) / 20, list("abcdefghijklmnopqrs")
+    assert plausible_from(true, patients, 0.9) == 0.1  # the 18th highest of 19: 18 / 20 = 0.9
+    assert plausible_from(np.repeat(true, 5), list(np.repeat(patients, 5)), 0.9) == 0.1
+    assert plausible_from(true[:8], patients[:8], 0.9) == plausible_from(true[:0], [], 0.9) == 0
+    sets = grade_sets(np.array([[0.5, 0.3, 0.15, 0.05], [0.2, 0.2, 0.31, 0.29]]), 0.3)
+    assert sets.tolist() == [[True, True, False, False], [False, False, True, False]]
+
+
+def test_choosing_the_epoch_does_not_spoil_coverage():
+    """Every epoch is noise, so the best of many looks good on the slides that chose it and on no others."""
+    rng, patients, honest, naive = np.random.default_rng(0), np.arange(19), [], []
+    for _ in range(100):
+        scores, truth = rng.dirichlet(np.ones(4), (40, 19)), rng.integers(4, size=19)
+        held = selection.held_out_probabilities(scores, truth, patients)
+        for found, chosen in ((honest, held), (naive, scores[selection.best_epoch(scores, truth)])):
+            found.append(
+                (1 - plausible_from(chosen[patients, truth], patients, 0.5)) ** 3
+            )  # the true coverage
+    assert np.mean(naive) < 0.4 < 0.46 < np.mean(honest) < 0.6
+
+
+def test_the_best_epoch_has_the_best_f1_then_the_lowest_loss():
+    sure = np.array([0.4, 0.6, 0.9, 0.7, 0.3])
+    scores = np.stack([sure, 1 - sure, 0 * sure, 0 * sure], -1)[:, None]
+    assert (
+        selection.best_epoch(scores, np.array([0]))
+        == selection.epochs_without_gain(scores, np.array([0]))
+        == 2
+    )
+    assert selection.best_epoch(scores[:, :0], np.array([], int)) == 4
+
+
+def test_localisation_by_hand():
+    attention = np.array([0.1, 0.1, 0.2, 0.5, 0.1])
+    found = localisation(attention, np.array([0, 1, 1, 1, 0]), np.array([0, 1, 1, 3, 0]))
+    expected = {"area_inside": 0.6, "attention_inside": 0.8, "tile_auc": 5 / 6, "hot_inside": 1 / 3}
+    expected |= {"area_worst": 0.2, "attention_worst": 0.5}
+    expected |= {"heat_normal": 0, "heat_well": 0.125, "heat_moderate": np.nan, "heat_poor": 1}
+    assert found == pytest.approx(expected, nan_ok=True)
+    assert heat(np.full(3, 1 / 3)).tolist() == [0, 0, 0]
+
+
+def test_incomplete_outlines_do_not_put_all_attention_inside():
+    labels = np.array([1, np.nan, np.nan])
+    found = localisation(np.array([0.1, 0.2, 0.7]), labels, labels)
+    assert {name for name, value in found.items() if not np.isnan(value)} == {"hot_inside", "heat_well"}
