@@ -14,7 +14,10 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource
+from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import REASONS, TILING_VERSION, TiledSlide, TileGrid, TileSpec, open_tiles
+
+LEFT_OUT = ("rejected", "obscured")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,8 @@ def tiles_key(content: str, source: SlideSource, spec: TileSpec) -> str:
 def require_tissue(tiled: TiledSlide) -> None:
     if not len(tiled.grid):
         left_out = [f"{len(xy)} tiles are {REASONS[reason]}" for reason, xy in tiled.grid.rejected.items()]
-        raise SlideError(
+        may_hold_tissue = tiled.grid.obscured or "pen" in tiled.grid.rejected
+        raise (SlideError if may_hold_tissue else NoTissue)(
             f"{tiled.slide.path}: no tissue was found that fills a tile"
             + (f" ({'; '.join(left_out)})" if left_out else "")
             + ". Look at it with `cscc check`, and check its scale and tile.size."
@@ -71,10 +75,13 @@ def _survey(source: SlideSource, spec: TileSpec, settings: Settings) -> Surveyed
 
 
 def pack_tiles(grid: TileGrid, stain: np.ndarray) -> dict[str, Any]:
-    rejected = {f"rejected_{reason}": xy for reason, xy in grid.rejected.items()}
-    return {"xy": grid.xy, "extent": grid.extent, "cells": grid.cells, "stain": stain} | rejected
+    left_out = {f"{kind}_{reason}": xy for kind in LEFT_OUT for reason, xy in getattr(grid, kind).items()}
+    return {"xy": grid.xy, "extent": grid.extent, "cells": grid.cells, "stain": stain} | left_out
 
 
 def unpack_grid(stored: Mapping[str, np.ndarray]) -> TileGrid:
-    rejected = {reason: stored[name] for reason in REASONS if (name := f"rejected_{reason}") in stored}
-    return TileGrid(stored["xy"], int(stored["extent"]), stored["cells"], rejected)
+    left_out = {
+        kind: {reason: stored[name] for reason in REASONS if (name := f"{kind}_{reason}") in stored}
+        for kind in LEFT_OUT
+    }
+    return TileGrid(stored["xy"], int(stored["extent"]), stored["cells"], **left_out)

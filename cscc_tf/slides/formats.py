@@ -2,11 +2,13 @@
 
 import logging
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import openslide
+from PIL import Image
 from PIL.ImageCms import PyCMSError
-from tifffile import TiffFile
+from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from cscc_tf.slides.openslide_format import open_with_openslide
 from cscc_tf.slides.pyramid import Pyramid
@@ -30,6 +32,34 @@ OTHER_FORMATS = {
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
     ".png": "PNG",
+    ".heic": "HEIF",
+    ".jxl": "JPEG XL",
+    ".ets": "Olympus VSI",
+    ".oir": "Olympus OIR",
+    ".zvi": "Zeiss ZVI",
+    ".mds": "Motic MDS",
+    ".mdsx": "Motic MDS",
+    ".tmap": "UNIC TMAP",
+}
+PLAIN_IMAGES = ("BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "WEBP")
+# A TIFF that holds only a preview. The scan lies in a folder beside it.
+PREVIEW_SUFFIX = ".vsi"
+CONVERT = (
+    "Convert it to a pyramidal OME-TIFF, with the scanner's software, QuPath or bioformats2raw and "
+    "raw2ometiff."
+)
+NEWER_CODECS = {
+    COMPRESSION[name]
+    for name in (
+        "JPEG2000",
+        "JPEG_2000_LOSSY",
+        "APERIO_JP2000_RGB",
+        "JPEGXL",
+        "JPEGXR",
+        "WEBP",
+        "PNG",
+        "LZMA",
+    )
 }
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What the libraries raise on a malformed header.
@@ -44,6 +74,8 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 def open_pyramid(path: Path) -> Pyramid:
     try:
+        if path.suffix.lower() == PREVIEW_SUFFIX and path.stat():
+            raise _other_format(path, OTHER_FORMATS[PREVIEW_SUFFIX])
         return open_with_tifffile(path) if needs_tifffile(path) else open_with_openslide(path)
     except FileNotFoundError:
         raise SlideError(f"{path}: the file does not exist. Correct its path.") from None
@@ -52,15 +84,40 @@ def open_pyramid(path: Path) -> Pyramid:
     except PyCMSError as error:
         raise bad_profile(path, error) from None
     except MALFORMED as error:
-        if name := OTHER_FORMATS.get(path.suffix.lower()):
-            raise SlideError(
-                f"{path}: this {name} file cannot be read as a slide. Convert it to a pyramidal "
-                "OME-TIFF, with the scanner's software, QuPath or bioformats2raw and raw2ometiff."
-            ) from None
-        raise SlideError(
-            f"{path}: the file is damaged, truncated or not a slide ({error}). "
-            "Copy it again from the scanner or archive."
-        ) from None
+        raise _refusal(path, error) from None
+
+
+def _refusal(path: Path, error: Exception) -> SlideError:
+    """Why a file did not open. Copying it again is the remedy only if it may be damaged."""
+    suffix = path.suffix.lower()
+    if suffix == ".mrxs" and not path.with_suffix("").is_dir():
+        return SlideError(
+            f"{path}: its scan lies in the folder {path.stem}, which is not beside it. Copy both."
+        )
+    if name := OTHER_FORMATS.get(suffix) or _plain_image_format(path):
+        return _other_format(path, name)
+    # OpenSlide has one error class for what it cannot decode, and says "Unsupported" in each such message.
+    if type(error) is openslide.OpenSlideError and "unsupported" in str(error).lower():
+        return SlideError(
+            f"{path}: the file is stored in a way that OpenSlide cannot read ({error}). {CONVERT}"
+        )
+    return SlideError(
+        f"{path}: the file is damaged, truncated or not a slide ({error}). Copy it again from the scanner "
+        f"or archive. If other programs open it: {CONVERT}"
+    )
+
+
+def _plain_image_format(path: Path) -> str | None:
+    with (
+        suppress(OSError, ValueError, Image.DecompressionBombError),
+        Image.open(path, formats=PLAIN_IMAGES) as image,
+    ):
+        return image.format
+    return None
+
+
+def _other_format(path: Path, name: str) -> SlideError:
+    return SlideError(f"{path}: this {name} file cannot be read as a slide. {CONVERT}")
 
 
 def bad_profile(path: Path, error: Exception) -> SlideError:
@@ -70,7 +127,11 @@ def bad_profile(path: Path, error: Exception) -> SlideError:
 
 
 def needs_tifffile(path: Path) -> bool:
-    """True for a TIFF in strips, and for OME-TIFF, whose pyramid and scale OpenSlide misses."""
+    """True for the TIFFs that OpenSlide refuses or misreads.
+
+    It refuses strips and newer codecs, misses the pyramid and scale of an OME-TIFF, and takes the first
+    page for the scan even when that is a preview.
+    """
     with path.open("rb") as file:
         if file.read(4) not in TIFF_SIGNATURES:
             return False
@@ -78,5 +139,11 @@ def needs_tifffile(path: Path) -> bool:
     if vendor not in (None, "generic-tiff"):
         return False
     with TiffFile(path) as tiff:
+        first = tiff.pages.first
+        if tiff.is_ome or not (first.is_tiled or tiff.is_ndpi):
+            return True
         # OpenSlide knows every sound tiled TIFF, so one that it does not know is left for it to refuse.
-        return tiff.is_ome or not (tiff.pages.first.is_tiled or tiff.is_ndpi)
+        if vendor is None:
+            return False
+        is_preview = any(isinstance(page, TiffPage) and page.size > first.size for page in tiff.pages)
+        return is_preview or first.compression in NEWER_CODECS

@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from cscc_tf.slides.pyramid import Mask
-from cscc_tf.slides.reader import DamagedRegion, Slide, SlideError
+from cscc_tf.slides.beneath import tissue_beneath
+from cscc_tf.slides.pyramid import Mask, Pixels, Positions
+from cscc_tf.slides.reader import GIVE_MPP, DamagedRegion, Slide, SlideError
+from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.spec import TileSpec
 from cscc_tf.slides.stain_kind import is_dark_field
 from cscc_tf.slides.texture import detail, gradient_entropy
 from cscc_tf.slides.tissue import find_masks
+from cscc_tf.slides.unseen import UnseenTissue
 
 REASONS = {
     "pen": "under marker pen",
@@ -38,8 +42,8 @@ SCREEN_MPP = 2.0
 MIN_SCREEN_SIZE = 28
 MIN_CURVATURE = 2.0
 MIN_SHARPNESS = 0.21
-
-Positions = NDArray[np.int64]
+# The verdict on bare glass, and on sharp tissue with too little texture for grading. It is reported as flat.
+PLAIN = "plain"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +58,16 @@ class TileGrid:
     """(column, row) of each tile. The same tissue has the same cell at every scan resolution."""
     rejected: Mapping[str, Positions] = field(default_factory=dict)
     """Corners of the tiles left out, by a key of REASONS."""
+    obscured: Mapping[str, Positions] = field(default_factory=dict)
+    """Those of them that hold tissue. The others are marks on glass, or tissue too plain for grading."""
 
     def __len__(self) -> int:
         return len(self.xy)
+
+    def unseen(self, lost: Mask | None = None) -> UnseenTissue:
+        """The obscured tiles, and those of the grid's own that were `lost` in reading."""
+        own = {"lost": self.xy[lost]} if lost is not None and lost.any() else {}
+        return UnseenTissue(self.extent, {**self.obscured, **own})
 
 
 def find_tiles(slide: Slide, spec: TileSpec) -> TileGrid:
@@ -70,17 +81,29 @@ def find_tiles(slide: Slide, spec: TileSpec) -> TileGrid:
             "Use a larger tile.size, or export the tissue alone."
         )
     verdicts = np.full((rows, columns), "", "U10")
+    holds_tissue = np.zeros(verdicts.shape, bool)
     if verdicts.size:
-        _judge_by_colour(verdicts, slide, spec, pitch)
-    for row, column in np.argwhere(verdicts == "tissue").tolist():
-        verdicts[row, column] = _judge_by_texture(
-            slide, spec, round(column * pitch), round(row * pitch), extent
-        )
-    cells = {name: np.argwhere(verdicts == name)[:, ::-1].copy() for name in ("tissue", *REASONS)}
-    # Each corner is rounded on its own. Stepping by the rounded extent would drift across the slide.
-    corners = {name: np.rint(found * pitch).astype(np.int64) for name, found in cells.items()}
-    rejected = {name: corners[name] for name in REASONS if len(corners[name])}
-    return TileGrid(corners["tissue"], extent, cells["tissue"], rejected)
+        colours = _judge_by_colour(verdicts, slide, spec, pitch)
+        for row, column in np.argwhere(verdicts == "tissue").tolist():
+            verdicts[row, column] = _judge_by_texture(
+                slide, spec, round(column * pitch), round(row * pitch), extent
+            )
+        # In the overview a little colour bleeds onto the glass beside tissue.
+        pale = np.ptp(colours, axis=2) < colours.max(2) * (2 * spec.tissue.min_saturation / 255)
+        verdicts[(verdicts == "flat") & pale] = PLAIN
+        holds_tissue = _holds_tissue(verdicts, colours, slide, spec, pitch)
+        verdicts[verdicts == PLAIN] = "flat"
+
+    def corners(cells: Mask) -> Positions:
+        # Each corner is rounded on its own. Stepping by the rounded extent would drift across the slide.
+        return np.rint(np.argwhere(cells)[:, ::-1] * pitch).astype(np.int64, order="C")
+
+    def by_reason(among: Mask | bool) -> dict[str, Positions]:
+        return {name: xy for name in REASONS if len(xy := corners((verdicts == name) & among))}
+
+    kept = verdicts == "tissue"
+    cells = np.argwhere(kept)[:, ::-1].copy()
+    return TileGrid(corners(kept), extent, cells, by_reason(True), by_reason(holds_tissue))
 
 
 def tile_pitch(slide: Slide, spec: TileSpec) -> float:
@@ -88,8 +111,8 @@ def tile_pitch(slide: Slide, spec: TileSpec) -> float:
     if slide.mpp > spec.mpp * MAX_ENLARGEMENT:
         raise SlideError(
             f"{slide.path}: at {slide.mpp:.3g} µm per pixel the scan is too coarse for tiles of "
-            f"{spec.mpp:g} µm per pixel. Rescan it at {10 / spec.mpp:g}x or more. If the scale is wrong, "
-            "correct it in the cohort table's `mpp` column, or with --mpp."
+            f"{spec.mpp:g} µm per pixel. Rescan it at {10 / spec.mpp:g}x or more. If the scale is wrong: "
+            f"{GIVE_MPP}"
         )
     return spec.size * spec.mpp / slide.mpp
 
@@ -102,14 +125,16 @@ def cell_count(side: int, pitch: float) -> int:
     return count
 
 
-def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, pitch: float) -> None:
+def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, pitch: float) -> Pixels:
+    """Fill in the verdicts, and return each cell's mean colour."""
     rows, columns = verdicts.shape
     wanted = max(MIN_PIXELS_PER_CELL, round(spec.size * spec.mpp / OVERVIEW_MPP))
     per_cell = min(wanted, math.isqrt(MAX_OVERVIEW_PIXELS // verdicts.size))
     whole_tiles = (0, 0, columns * pitch, rows * pitch)
-    overview, damaged = slide.overview(whole_tiles, (columns * per_cell, rows * per_cell))
+    size = columns * per_cell, rows * per_cell
+    overview, damaged = slide.overview(whole_tiles, size)
     if is_dark_field(overview):
-        raise SlideError(
+        raise NoTissue(
             f"{slide.path}: the image is light on black, like a fluorescence scan, and not H&E in "
             "bright field. Use the tumour's H&E slide."
         )
@@ -125,6 +150,27 @@ def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, p
     verdicts[is_tissue] = "tissue"
     for name, mask in faults.items():
         verdicts[_shares(mask, per_cell) > np.where(is_tissue, MAX_FAULT_SHARE, VISIBLE_FAULT_SHARE)] = name
+    if (absent := slide.absent(whole_tiles, size) & clean).any():
+        verdicts[is_tissue & (_shares(absent, per_cell) > VISIBLE_FAULT_SHARE)] = "unreadable"
+    return np.asarray(Image.fromarray(overview).reduce(per_cell))
+
+
+def _holds_tissue(
+    verdicts: NDArray[np.str_], colours: Pixels, slide: Slide, spec: TileSpec, pitch: float
+) -> Mask:
+    """The cells that hold tissue as far as can be told, whether they are kept or not."""
+    size = max(_screen_size(spec), MIN_SCREEN_SIZE)
+
+    def read(row: int, column: int) -> Pixels:
+        return slide.read_raw(round(column * pitch), round(row * pitch), round(pitch), size)
+
+    tissue = np.isin(verdicts, ("tissue", "blur", "flat", "unreadable"))
+    pen, dark = verdicts == "pen", verdicts == "dark"
+    return tissue | tissue_beneath(pen, dark, tissue, colours, read, spec.tissue.min_share)
+
+
+def _screen_size(spec: TileSpec) -> int:
+    return min(spec.size, round(spec.size * spec.mpp / SCREEN_MPP))
 
 
 def _shares(mask: Mask, per_cell: int) -> NDArray[np.float64]:
@@ -134,7 +180,7 @@ def _shares(mask: Mask, per_cell: int) -> NDArray[np.float64]:
 
 
 def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int) -> str:
-    size = min(spec.size, round(spec.size * spec.mpp / SCREEN_MPP))
+    size = _screen_size(spec)
     min_entropy, check_focus = spec.tissue.min_entropy, spec.tissue.reject_blur and size >= MIN_SCREEN_SIZE
     if not (min_entropy or check_focus):
         return "tissue"
@@ -151,5 +197,5 @@ def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int)
         # So only a tile that is nearly flat when small needs reading in full.
         if min_entropy and gradient_entropy(small) - math.log2(spec.size / size) < min_entropy:
             in_full = gradient_entropy(slide.read_raw(x, y, extent, spec.size))
-            return "flat" if in_full < min_entropy else "tissue"
+            return PLAIN if in_full < min_entropy else "tissue"
     return "tissue"

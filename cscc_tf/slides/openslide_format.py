@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,17 +12,22 @@ from defusedxml import ElementTree
 from PIL import Image
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Pyramid
+from cscc_tf.slides.pyramid import WHITE, Gaps, Level, Pixels, Pyramid
 from cscc_tf.slides.source import DamagedRegion, SlideError, undecodable, unreadable
+from cscc_tf.slides.stored_levels import StoredLevel, gaps_of, unpadded, usable_levels
 from cscc_tf.slides.tiff_blocks import CACHE_BYTES, BlockFile, BlockImage, is_plain_colour
+from cscc_tf.slides.tiff_scale import described_mpp
 
-# Formats whose levels are plain TIFF pages: no overlapping tiles, padding or stitching.
+# Formats whose levels are plain TIFF pages: no overlapping tiles or stitching.
 PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
 # Aperio's JPEG 2000 in YCbCr stays with OpenSlide, which converts its colours.
 DIRECT_CODECS = {
     COMPRESSION[name]
     for name in ("JPEG", "APERIO_JP2000_RGB", "NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "ZSTD")
 }
+# QuPath crops these to their scanned area. A sparse TIFF has bounds too, but is shown whole.
+CROPPED_VENDORS = ("mirax", "leica")
+TRIAL_SIDE = 256
 _CACHE = openslide.OpenSlideCache(CACHE_BYTES)
 
 
@@ -75,23 +81,26 @@ def open_with_openslide(path: Path) -> Pyramid:
         properties = dict(slide.properties)
         vendor = properties[openslide.PROPERTY_NAME_VENDOR]
         dimensions, profile = slide.dimensions, slide.color_profile
-        layout = list(zip(slide.level_dimensions, slide.level_downsamples, strict=True))
-        images = _block_images(path, stack) if vendor in PLAIN_TIFF_VENDORS else {}
-        levels: list[Level] = []
-        for index, (size, downsample) in enumerate(layout):
-            level = Level(downsample, partial(handle.read, index))
-            direct = size in images and _same_pixels(images[size], level)
-            levels += images[size].levels(downsample) if direct else [level]
+        levels = [Level(by, partial(handle.read, index)) for index, by in enumerate(slide.level_downsamples)]
+        mpp, gaps = _mpp(properties), None
+        if vendor in PLAIN_TIFF_VENDORS:
+            file = stack.enter_context(closing(BlockFile(path)))
+            sizes = reversed(list(zip(slide.level_dimensions, levels, strict=True)))
+            with TiffFile(path) as tiff:
+                levels, gaps = _tiff_levels(tiff, file, dict(sizes), vendor)
+                mpp = mpp if vendor == "aperio" else described_mpp(tiff) or mpp
+        bounds = properties if vendor in CROPPED_VENDORS else {}
         return Pyramid(
             format=vendor,
             dimensions=dimensions,
             levels=tuple(levels),
-            mpp=_mpp(properties),
+            mpp=mpp,
             icc_profile=profile.tobytes() if profile else None,
             offset=(
-                int(properties.get(openslide.PROPERTY_NAME_BOUNDS_X, 0)),
-                int(properties.get(openslide.PROPERTY_NAME_BOUNDS_Y, 0)),
+                int(bounds.get(openslide.PROPERTY_NAME_BOUNDS_X, 0)),
+                int(bounds.get(openslide.PROPERTY_NAME_BOUNDS_Y, 0)),
             ),
+            gaps=gaps,
             properties=properties,
             close=stack.pop_all().close,
         )
@@ -119,20 +128,37 @@ def _mpp(properties: dict[str, str]) -> tuple[float, float] | None:
     return (float(across), float(down)) if across and down else None
 
 
-def _block_images(path: Path, stack: ExitStack) -> dict[tuple[int, int], BlockImage]:
-    file = stack.enter_context(closing(BlockFile(path)))
-    with TiffFile(path) as tiff:
-        pages = [page for page in tiff.pages if isinstance(page, TiffPage) and is_plain_colour(page)]
-        direct = [page for page in reversed(pages) if page.compression in DIRECT_CODECS]
-        return {(page.imagewidth, page.imagelength): BlockImage(file, [page]) for page in direct}
+def _tiff_levels(
+    tiff: TiffFile, file: BlockFile, theirs: dict[tuple[int, int], Level], vendor: str
+) -> tuple[list[Level], Gaps | None]:
+    """OpenSlide's levels, given by size, decoded directly where possible; and the gaps in level 0."""
+    tiled = [page for page in tiff.pages if isinstance(page, TiffPage) and page.is_tiled]
+    pages = {(page.imagewidth, page.imagelength): page for page in reversed(tiled)}
+    stored = []
+    for size in sorted(theirs, reverse=True):
+        page, level = pages[size], theirs[size]
+        image = BlockImage(file, [page])
+        direct = is_plain_colour(page) and page.compression in DIRECT_CODECS and _same_pixels(image, level)
+        stored.append(StoredLevel(image, level.downsample, None if direct else level.read))
+    stored = unpadded(stored)
+    if vendor != "aperio" or not any(level.image.empty.any() for level in stored):
+        return usable_levels(stored), gaps_of(stored)
+    # Aperio's encoder can spoil the blocks above an empty one. OpenSlide rebuilds them all from level 0,
+    # so only the blocks as they are stored can show what a gap in level 0 held.
+    rebuilt = [
+        Level(each.downsample, theirs[each.image.width, each.image.height].read) for each in stored[1:]
+    ]
+    return stored[0].levels + rebuilt, gaps_of([replace(level, read=None) for level in stored])
 
 
 def _same_pixels(image: BlockImage, level: Level) -> bool:
     """Compare one block, which catches a writer whose tags misstate its colour space."""
-    x, y = image.busiest_block()
+    [(x, y)] = image.detailed_blocks(1)
+    width = min(TRIAL_SIDE, image.block_width, image.width - x)
+    height = min(TRIAL_SIDE, image.block_height, image.height - y)
     try:
-        direct = image.read(x, y, 64, 64)[..., :3].astype(int)
-        theirs = level.read(x, y, 64, 64)[..., :3].astype(int)
+        direct = image.read(x, y, width, height)[..., :3].astype(np.int16)
+        theirs = level.read(x, y, width, height)[..., :3]
     except DamagedRegion:
         return False
     if level.downsample.is_integer():

@@ -21,7 +21,9 @@ PLAUSIBLE_MPP = (0.06, 10.0)
 MAX_PIXEL_ASPECT = 1.02
 MAX_SIDE = 1_000_000
 MAX_AREA_MM2 = 20_000
-GIVE_MPP = "Give its microns per pixel in the cohort table's `mpp` column, or with --mpp."
+GIVE_MPP = (
+    "Give its microns per pixel in the table's `mpp` column (or, for `predict` and `pretrain`, with --mpp)."
+)
 
 
 class Slide:
@@ -37,7 +39,7 @@ class Slide:
         self.dimensions = pyramid.dimensions
         """Width and height of level 0."""
         self.offset = pyramid.offset
-        """The corner of the scanned area, from which QuPath counts."""
+        """Where QuPath counts from: the corner of the scanned area of a MIRAX or Leica slide, else (0, 0)."""
         self.mpp = _scale(source, pyramid.mpp)
         """Microns per level-0 pixel."""
         self.file_mpp = pyramid.mpp[0] if pyramid.mpp else None
@@ -61,7 +63,15 @@ class Slide:
         damaged = np.zeros(pixels.shape[:2], bool)
         for place, part, lost in read_overview(self._pyramid.levels, field, size):
             pixels[place], damaged[place] = without_spare_byte(self._in_srgb(part)), lost
+        if (gaps := self._pyramid.gaps) and (absent := self.absent(field, size)).any():
+            for place, part, _ in read_overview(gaps.levels, field, size):
+                np.copyto(pixels[place], self._in_srgb(part)[..., :3], where=absent[place][..., None])
         return pixels, damaged
+
+    def absent(self, field: Box, size: tuple[int, int]) -> Mask:
+        """The pixels of that overview which only a reduced level holds. Tiles are white there."""
+        gaps = self._pyramid.gaps
+        return gaps.mask(field, size) if gaps else np.zeros(size[::-1], bool)
 
     def _in_srgb(self, pixels: Pixels) -> Pixels:
         return self._convert(pixels) if self._convert else pixels

@@ -8,7 +8,7 @@ import numpy as np
 
 from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels
 from cscc_tf.slides.resizing import Box, averaged, bicubic, reduced
-from cscc_tf.slides.source import DamagedRegion, SlideError
+from cscc_tf.slides.source import DamagedRegion, EmptyBlock, SlideError
 
 # A level may be this much coarser than asked for. 20x scanners differ by as much, and it lets
 # a 0.263 µm scan be halved by the JPEG decoder instead of being decoded in full.
@@ -29,11 +29,21 @@ def cheapest_level(levels: Sequence[Level], downsample: float) -> Level:
     return max(enough, key=lambda level: (level.stored_downsample, level.shrink), default=levels[0])
 
 
+def finer_levels(levels: Sequence[Level], level: Level) -> list[Level]:
+    """The levels that are made from a finer stored one."""
+    return [each for each in levels if each.stored_downsample < level.stored_downsample]
+
+
 def read_square(levels: Sequence[Level], x: int, y: int, extent: int, size: int) -> Pixels:
-    """The square of `extent` level-0 pixels at (x, y), `size` a side."""
+    """The square of `extent` level-0 pixels at (x, y), `size` a side. A finer level mends damage."""
     level = cheapest_level(levels, extent / size)
     side = max(1, round(extent / level.downsample))
-    pixels = level.read(round(x / level.downsample), round(y / level.downsample), side, side)
+    try:
+        pixels = level.read(round(x / level.downsample), round(y / level.downsample), side, side)
+    except DamagedRegion:
+        if finer := finer_levels(levels, level):
+            return read_square(finer, x, y, extent, size)
+        raise
     if side % size == 0:
         return reduced(pixels, side // size)
     if abs(side / size - 1) <= NEARLY_SAME_SIZE:
@@ -76,7 +86,7 @@ class _TolerantReader:
         side = max(width * self.scale[0], height * self.scale[1]) / level.stored_downsample
         if side > SMALLEST_DAMAGE and max(width, height) > 1:
             return self._in_halves(level, part)
-        if finer := [each for each in self.levels if each.stored_downsample < level.stored_downsample]:
+        if finer := finer_levels(self.levels, level):
             return self.read(cheapest_level(finer, min(self.scale)), part)
         return np.full((height, width, 4), WHITE, np.uint8), np.ones((height, width), bool)
 
@@ -98,6 +108,6 @@ class _TolerantReader:
         return np.concatenate(pixels, axis), np.concatenate(damaged, axis)
 
     def _count(self, error: DamagedRegion) -> None:
-        self.failures += 1
+        self.failures += not isinstance(error, EmptyBlock)
         if self.failures > MAX_FAILED_READS:
             raise SlideError(f"{error} Much of the slide is damaged. Copy it again, or rescan it.")

@@ -9,9 +9,20 @@ from cohorts.errors import InputError
 class SlideError(InputError):
     """One slide cannot be used. The others can go on."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class DamagedRegion(SlideError):
     """Part of a slide cannot be decoded. The rest of it may be sound."""
+
+
+class EmptyBlock(DamagedRegion):
+    """A reduced level lacks pixels that a finer level has."""
+
+
+class NoTissue(SlideError):
+    """The slide was read, and holds no H&E tissue: it is blank, or has another stain."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +33,15 @@ class SlideSource:
     mpp: float | None = None
 
 
+def printable(name: str | Path) -> str:
+    """A file's name, or text that holds one, with each byte that is not UTF-8 written as \\xNN."""
+    return str(name).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
 def unreadable(path: Path, error: Exception) -> SlideError:
     """Not a damaged region: a network drive that drops out must not leave holes in a result."""
     cause = getattr(error, "strerror", None) or error
-    return SlideError(f"{path}: the file cannot be read ({cause}). Check its drive and permissions.")
+    return SlideError(f"{path}: it cannot be read ({cause}). Check its drive and permissions.")
 
 
 def undecodable(path: Path, error: Exception) -> DamagedRegion:

@@ -11,9 +11,10 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
-from cscc_tf.slides.pyramid import WHITE, Level, Pixels
+from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels
 from cscc_tf.slides.resizing import reduced
 from cscc_tf.slides.source import SlideError, undecodable, unreadable
+from cscc_tf.slides.tiff_colour import decode_with_libtiff, needs_libtiff
 
 # Tiles are read row by row, and the next row needs the blocks that this one cut through.
 CACHE_BYTES = 160 * 2**20
@@ -94,6 +95,11 @@ class BlockImage:
         self._counts = np.concatenate([np.array(each.databytecounts, np.int64) for each in pages])
         self._check(blocks)
         self._offsets, self._counts = self._offsets.reshape(-1, blocks), self._counts.reshape(-1, blocks)
+        self._counts[self._offsets == 0] = 0
+        self.empty: Mask = (self._counts == 0).any(0).reshape(-1, self._columns)
+        """By row and column, the blocks that the file does not hold. They read as white."""
+        self.resolution = float(page.resolution[0]) if "XResolution" in page.tags else 0.0
+        """Pixels per unit of length, or 0 if the page does not say."""
         self._identity = object()
         self._is_jpeg = is_plain_colour(page) and page.compression == COMPRESSION.JPEG
         marker = RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
@@ -112,10 +118,13 @@ class BlockImage:
         shrinks = [by for by in SHRINKS if self.block_width % by == self.block_height % by == 0]
         return [Level(downsample * by, partial(self.read, shrink=by), by) for by in shrinks]
 
-    def busiest_block(self) -> tuple[int, int]:
-        """The corner of the block with the most detail."""
-        row, column = divmod(int(self._counts[0].argmax()), self._columns)
-        return column * self.block_width, row * self.block_height
+    def detailed_blocks(self, count: int) -> list[tuple[int, int]]:
+        """The corners of up to `count` blocks: the most detailed one, then others all over the image."""
+        sizes = self._counts[0]
+        detailed = np.flatnonzero(2 * sizes >= sizes.max())
+        chosen = dict.fromkeys([sizes.argmax(), *detailed[np.arange(1, count) * len(detailed) // count]])
+        cells = (divmod(int(index), self._columns) for index in chosen)
+        return [(column * self.block_width, row * self.block_height) for row, column in cells]
 
     def read(self, x: int, y: int, width: int, height: int, shrink: int = 1) -> Pixels:
         """A region, in pixels of this level reduced by `shrink`."""
@@ -173,10 +182,13 @@ class BlockImage:
 
     def _decode_any(self, planes: tuple[bytes, ...], index: int) -> Pixels:
         page = self._page
-        decoded = [page.decode(data, index, jpegtables=page.jpegtables)[0] for data in planes]
-        channels = [
-            channel for plane in decoded if plane is not None for channel in np.moveaxis(plane[0], 2, 0)
-        ]
+        if needs_libtiff(page):
+            rows_left = self.block_height if page.is_tiled else self.height - index * self.block_height
+            images = [decode_with_libtiff(page, planes, self.block_width, min(self.block_height, rows_left))]
+        else:
+            decoded = (page.decode(data, index, jpegtables=page.jpegtables)[0] for data in planes)
+            images = [plane[0] for plane in decoded if plane is not None]
+        channels = [channel for image in images for channel in np.moveaxis(image, 2, 0)]
         block = np.full((self.block_height, self.block_width, 4), WHITE, np.uint8)
         filled = block[: channels[0].shape[0], : channels[0].shape[1]]
         for number in range(3):

@@ -1,19 +1,18 @@
-"""OME-TIFF, and plain TIFF stored in strips, through tifffile."""
+"""OME-TIFF, and the plain TIFFs that OpenSlide cannot read, through tifffile."""
 
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
-from defusedxml import ElementTree
-from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
+from tifffile import PHOTOMETRIC, TiffFile, TiffPageSeries
 
 from cscc_tf.slides.pyramid import Pyramid
 from cscc_tf.slides.source import SlideError
+from cscc_tf.slides.stored_levels import StoredLevel, gaps_of, unpadded, usable_levels
 from cscc_tf.slides.tiff_blocks import BlockFile, BlockImage
+from cscc_tf.slides.tiff_scale import described_mpp, ome_mpp, tag_mpp
 
 COLOUR_AXES = ("YXS", "SYX", "CYX")
-MICRONS = {"µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
-MICRONS_PER_TIFF_UNIT = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4}
 NOT_THE_SCAN = ("label", "macro", "overview", "thumbnail")
 EXPORT = "Export the H&E scan alone as an 8-bit RGB OME-TIFF in one file, for example from QuPath."
 
@@ -25,11 +24,14 @@ def open_with_tifffile(path: Path) -> Pyramid:
         file = stack.enter_context(closing(BlockFile(path)))
         images = [BlockImage(file, [page for page in level.pages if page]) for level in scan.levels]
         width, height = images[0].width, images[0].height
+        stored = unpadded([StoredLevel(image, _downsample(images[0], image)) for image in images])
+        mpp = ome_mpp(tiff, width, height) if tiff.is_ome else described_mpp(tiff) or tag_mpp(scan.keyframe)
         return Pyramid(
             format="ome-tiff" if tiff.is_ome else "tiff",
             dimensions=(width, height),
-            levels=tuple(level for image in images for level in image.levels(_downsample(images[0], image))),
-            mpp=_ome_mpp(tiff, width, height) if tiff.is_ome else _tag_mpp(scan.keyframe),
+            levels=tuple(usable_levels(stored)),
+            mpp=mpp,
+            gaps=gaps_of(stored),
             icc_profile=scan.keyframe.iccprofile,
             close=stack.pop_all().close,
         )
@@ -39,6 +41,8 @@ def scan_series(tiff: TiffFile, path: Path) -> TiffPageSeries:
     """The scanned image, as opposed to the label and the photograph of the whole glass."""
     named = [each for each in tiff.series if not (each.name or "").lower().startswith(NOT_THE_SCAN)]
     scan = max(named or tiff.series, key=lambda series: series.size)
+    if (scan.name or "").lower().removesuffix(" image") in NOT_THE_SCAN:
+        raise SlideError(f"{path}: the file holds only the {scan.name}, not the scan. {EXPORT}")
     if sum(len(series.levels) > 1 for series in named) > 1:
         raise SlideError(f"{path}: the file holds several scans. Export each to a file of its own.")
     if scan.is_multifile or any(page is None for page in scan.pages):
@@ -57,20 +61,3 @@ def _downsample(full: BlockImage, reduced: BlockImage) -> float:
     """Writers round each level's size, so a ratio within a pixel of a whole number is that number."""
     whole = round(full.width / reduced.width)
     return float(whole) if abs(full.width / whole - reduced.width) <= 1 else full.width / reduced.width
-
-
-def _ome_mpp(tiff: TiffFile, width: int, height: int) -> tuple[float, float] | None:
-    for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):
-        if (pixels.get("SizeX"), pixels.get("SizeY")) == (str(width), str(height)):
-            across, down = (
-                float(pixels.get(name, 0)) * MICRONS.get(pixels.get(f"{name}Unit", "µm"), 0)
-                for name in ("PhysicalSizeX", "PhysicalSizeY")
-            )
-            return (across, down or across) if across else None
-    return None
-
-
-def _tag_mpp(page: TiffPage) -> tuple[float, float] | None:
-    unit = MICRONS_PER_TIFF_UNIT.get(RESUNIT(page.resolutionunit))
-    across, down = page.resolution
-    return (unit / across, unit / down) if unit and across and down and "XResolution" in page.tags else None

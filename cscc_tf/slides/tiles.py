@@ -11,6 +11,7 @@ from cscc_tf.slides.grid import REASONS, TileGrid, find_tiles
 from cscc_tf.slides.macenko import Floats, StainError
 from cscc_tf.slides.pyramid import Pixels
 from cscc_tf.slides.reader import DamagedRegion, Slide, SlideError, SlideSource, open_slide
+from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.spec import StainSpec, TileSpec
 from cscc_tf.slides.stain import SAMPLE_PIXELS, estimate_stain, normaliser, sample_pixels
 from cscc_tf.slides.stain_kind import why_not_he, without_ink
@@ -32,7 +33,7 @@ STAIN_FIELDS = (
     *("haematoxylin_strength", "eosin_strength", "white"),
 )
 # Part of the key of cached features: raise it with any change to which tiles are found, or to their pixels.
-TILING_VERSION = 3
+TILING_VERSION = 4
 SAMPLE_TILES = 32
 # Steps of the R2 low-discrepancy sequence, which ranks cells so that any few lie far apart.
 R2_STEPS = (0.7548776662466927, 0.5698402909980532)
@@ -102,7 +103,7 @@ class TiledSlide:
     def _learn_stain(self, colours: Pixels) -> None:
         stain, path = self.spec.stain, self.slide.path
         if stain.require_he and (reason := why_not_he(colours)):
-            raise SlideError(
+            raise NoTissue(
                 f"{path}: this does not look like H&E: {reason}. Use the tumour's H&E slide. "
                 "If it is one, train with stain.require_he=false."
             )

@@ -41,6 +41,42 @@ def write_tiff(path, image, *, mpp=0.5, block=64, shape=None, **options):
     return path
 
 
+def write_pyramid(path, image, factors=(1, 4, 16), *, block=64, pad_to=1, tags=True, fill=GLASS, **options):
+    """A pyramid in the format that the name ends in: .svs, .ome.tif or .tif. Levels may be padded."""
+    options = {
+        "compression": "zlib",
+        "photometric": "rgb",
+        "tile": (block, block),
+        "metadata": None,
+    } | options
+    is_ome = path.name.endswith(".ome.tif")
+    with tifffile.TiffWriter(path, ome=is_ome) as tiff:
+        for factor in factors:
+            level = np.asarray(Image.fromarray(image).reduce(factor))
+            level = np.pad(
+                level, [*((0, -side % pad_to) for side in level.shape[:2]), (0, 0)], constant_values=fill
+            )
+            own = {"resolution": (2e4 / factor if tags else 2e4,) * 2, "resolutionunit": "CENTIMETER"}
+            if path.suffix == ".svs":
+                own["description"] = "Aperio Image Library\n|MPP = 0.5"
+            elif is_ome and factor == 1:
+                own |= {"subifds": len(factors) - 1, "metadata": {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}}
+            else:
+                own["subfiletype"] = int(factor > 1)
+            tiff.write(level, **options | own)
+    return path
+
+
+def remove_blocks(path, level, where):
+    """Give a length of zero to the level's blocks for which `where(rows, columns)` is true."""
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        page = tiff.series[0].levels[level].pages[0].aspage() if tiff.is_ome else tiff.pages[level]
+        gone = where(*np.divmod(np.arange(len(page.databytecounts)), page.chunked[1]))
+        for tag in (page.tags["TileByteCounts"], page.tags["TileOffsets"]):
+            tag.overwrite(np.where(gone, 0, tag.value).tolist())
+    return path
+
+
 def corrupt(path, blocks, page=0):
     """Overwrite the second half of some blocks, leaving their headers sound."""
     with tifffile.TiffFile(path) as tiff:

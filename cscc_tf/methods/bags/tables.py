@@ -1,7 +1,6 @@
 """A bag model's outputs as tables of slides and of tiles."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,7 @@ import pandas as pd
 from cohorts.outcome import Outcome
 from cscc_tf.methods.bags.bag import Bag
 from cscc_tf.methods.bags.conformal import grade_sets
-from cscc_tf.networks.familiarity import Familiarity
-from cscc_tf.slides.tiles import STAIN_FIELDS
+from cscc_tf.networks.familiarity import Appearance, Familiarity
 
 Outputs = dict[str, np.ndarray]
 
@@ -49,22 +47,13 @@ def tile_table(bags: Sequence[Bag], outputs: Sequence[Outputs], outcome: Outcome
 
 
 def learn_familiarity(bags: Sequence[Bag]) -> Familiarity | None:
-    means, stains = np.array([bag.mean for bag in bags]), np.array([_stain(bag) for bag in bags])
-    return Familiarity.fit(
-        means, stains, np.array([bag.tiles for bag in bags]), [bag.patient for bag in bags]
-    )
+    return Familiarity.fit(list(map(_appearance, bags)), [bag.patient for bag in bags])
 
 
 def unfamiliar(familiarity: Familiarity | None, bags: Sequence[Bag]) -> list[str]:
-    """Why each bag is unlike the training slides, or "". A ready-made bag has no stain to judge."""
-    if familiarity is None:
-        return [""] * len(bags)
-    stainless = replace(familiarity, stain_limit=np.inf)
-    return [
-        (stainless if bag.stain is None else familiarity).reason(bag.mean, _stain(bag), bag.tiles)
-        for bag in bags
-    ]
+    """Why each bag is unlike the training slides, or ""."""
+    return [familiarity.reason(_appearance(bag)) if familiarity else "" for bag in bags]
 
 
-def _stain(bag: Bag) -> np.ndarray:
-    return np.full(len(STAIN_FIELDS), np.nan) if bag.stain is None else bag.stain
+def _appearance(bag: Bag) -> Appearance:
+    return Appearance.of(np.asarray(bag.features), bag.stain, bag.mean)

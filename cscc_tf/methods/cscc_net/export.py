@@ -24,7 +24,7 @@ from cscc_tf.methods.cscc_net.recipes import Classifier
 from cscc_tf.methods.cscc_net.screen import train_screen
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
-from cscc_tf.networks.familiarity import Familiarity, typical_features
+from cscc_tf.networks.familiarity import Appearance, Familiarity, typical_tiles
 from cscc_tf.networks.hardware import reduced_precisions
 from cscc_tf.networks.survey import SurveyedSlide
 from cscc_tf.slides.synthetic import paint_tile
@@ -88,22 +88,15 @@ def with_shortcuts(
 def learn_familiarity(
     model: CompiledNetworks, first: Classifier, slides: Sequence[LabelledSlide], tiles: pd.DataFrame
 ) -> CompiledNetworks:
-    """CsccNetFile what the training slides look like to the `first` network, given their scored `tiles`."""
+    """Record what the training slides look like to the `first` network, given their scored `tiles`."""
     scores = dict(list(tiles.groupby("slide").roi_score))
-    means, counts = zip(
-        *(
-            typical_features(
-                stored.features, stored.usable, scores[slide.name].to_numpy() >= model.cutoffs.roi
-            )
-            for slide in slides
-            for stored in [first.store.get(slide.survey)]
-        ),
-        strict=True,
-    )
-    stains, patients = [slide.survey.stain for slide in slides], [slide.patient_id for slide in slides]
-    return replace(
-        model, familiarity=Familiarity.fit(np.array(means), np.array(stains), np.array(counts), patients)
-    )
+    appearances = []
+    for slide in slides:
+        stored = first.store.get(slide.survey)
+        area = np.where(stored.usable, scores[slide.name], np.nan)
+        typical = stored.features[typical_tiles(area, area >= model.cutoffs.roi)]
+        appearances.append(Appearance.of(typical, slide.survey.stain))
+    return replace(model, familiarity=Familiarity.fit(appearances, [slide.patient_id for slide in slides]))
 
 
 def with_record(model: CompiledNetworks, **changes: Any) -> CompiledNetworks:

@@ -28,7 +28,7 @@ from cscc_tf.methods.cscc_net.precision import choose_precision
 from cscc_tf.methods.cscc_net.scored import ScoredSlide
 from cscc_tf.methods.cscc_net.scoring import SlideScores, settle
 from cscc_tf.methods.overruled import overruled_settings
-from cscc_tf.networks.familiarity import typical_features
+from cscc_tf.networks.familiarity import TOO_FEW, Appearance, typical_tiles
 from cscc_tf.networks.survey import pack_tiles, require_tissue, slide_sources, unpack_grid
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.tiles import open_tiles
@@ -37,9 +37,6 @@ TILE_COLUMNS = (
     *("slide", "tumour_id", "x", "y", "size"),
     *("roi_score", "risk_score", "status", "precision", "rescored"),
 )
-
-
-UNCHECKED = "This model has no record of its training slides, so none was checked for being unlike them."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,7 +76,7 @@ class SavedCsccNet:
         self, cohort: Cohort, settings: Settings, executor: Executor, work: Path, test: bool
     ) -> Inputs:
         if not test:
-            notes = [] if self.networks.familiarity else [UNCHECKED]
+            notes = [] if self.networks.familiarity else [TOO_FEW]
             return replace(_score_cohort(self.networks, cohort, settings, executor, work), notes=notes)
         # The area model is judged on every tile, so the screen must skip none.
         scored = _score_cohort(
@@ -183,11 +180,12 @@ def _too_damaged(slides: Mapping[Path, SlideScores]) -> dict[Path, SlideError]:
 
 def _arrays(scores: SlideScores) -> dict[str, Any]:
     tiled, familiarity, reason = scores.tiled, scores.model.familiarity, ""
+    area = np.where(scores.scored, sigmoid(scores.logits["area"]), np.nan)
     if familiarity is not None:
-        mean, count = typical_features(scores.features, scores.scored, scores.selected)
-        reason = familiarity.reason(mean, tiled.stain, count)
+        typical = scores.features[typical_tiles(area, scores.selected, familiarity.least_tiles)]
+        reason = familiarity.reason(Appearance.of(typical, tiled.stain))
     return pack_tiles(tiled.grid, tiled.stain) | {
-        "roi_score": np.where(scores.scored, sigmoid(scores.logits["area"]), np.nan),
+        "roi_score": area,
         "risk_score": np.where(scores.selected, sigmoid(scores.logits["risk"]), np.nan),
         "status": np.select([scores.lost, scores.screened], ["lost", "screened"], "scored"),
         "precision": np.where(scores.exact, "float32", scores.precision),

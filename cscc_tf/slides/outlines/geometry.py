@@ -51,9 +51,15 @@ def rectangle(corners: Points) -> BaseGeometry:
 
 def ellipse(corners: Points) -> BaseGeometry:
     """The ellipse that fills the upright box around the points."""
+    (left, top), (right, bottom) = corners.min(0), corners.max(0)
+    return inscribed_ellipse(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
+
+
+def inscribed_ellipse(box: Points) -> BaseGeometry:
+    """The ellipse that fills a box at any angle, given its four corners in order."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_SIDES, endpoint=False)
-    middle, radii = (corners.min(0) + corners.max(0)) / 2, np.ptp(corners, axis=0) / 2
-    return enclosed(middle + radii * np.c_[np.cos(angles), np.sin(angles)])
+    half_axes = (box[1:3] - box[:2]) / 2
+    return enclosed((box[0] + box[2]) / 2 + np.c_[np.cos(angles), np.sin(angles)] @ half_axes)
 
 
 def spline(controls: Points) -> Points:

@@ -1,56 +1,102 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from cscc_tf.networks.familiarity import Familiarity
+from cscc_tf.networks.familiarity import Appearance, Familiarity, FeatureCloud, typical_tiles
 
 STAIN = np.array([0.5, 0.75, 0.42, 0.06, 0.82, 0.57, 2.0, 1.0, 240])
 MIXING = np.random.default_rng(0).normal(size=(5, 200))
+USUAL = Appearance.of(np.full((100, 200), 2.0), STAIN)
 
 
-def slides(count, seed, most_tiles=300):
-    """Simulated means: a few ways in which patients differ, and noise that falls with the tile count."""
+def slides(count, seed, tiles=(1, 300), spread=1.0):
+    """Simulated slides: a few ways in which patients differ, and noise in each tile."""
     rng = np.random.default_rng(seed)
-    tiles = np.exp(rng.uniform(0, np.log(most_tiles), count)).astype(int)
-    noise = rng.normal(size=(count, 200)) * np.sqrt(0.05 + 1 / tiles)[:, None]
-    return (
-        4 + rng.normal(size=(count, 5)) @ MIXING / 2 + noise,
-        STAIN * rng.normal(1, 0.04, (count, 9)),
-        tiles,
-    )
+    found = []
+    for size in np.exp(rng.uniform(*np.log(tiles), count)).round().astype(int):
+        own = rng.normal(size=5) @ MIXING / 2 + rng.normal(size=200) / 4 + rng.normal(size=(size, 200))
+        found.append(Appearance.of(np.maximum(2 + spread * own, 0), STAIN * rng.normal(1, 0.04, 9)))
+    return found
+
+
+def fit(found):
+    return Familiarity.fit(found, [f"patient{at}" for at in range(len(found))])
+
+
+def flagged(known, found):
+    return np.mean([bool(known.reason(slide)) for slide in found])
 
 
 @pytest.fixture(scope="module")
 def known(tmp_path_factory):
     path = tmp_path_factory.mktemp("familiarity") / "familiarity.npz"
     # Each patient's two slides are the same, which must not make the limits tighter.
-    twice = (np.repeat(values, 2, axis=0) for values in slides(100, 1))
-    Familiarity.fit(*twice, [f"patient{at // 2}" for at in range(200)]).save(path)
+    Familiarity.fit(slides(100, 1) * 2, [f"patient{at % 100}" for at in range(200)]).save(path)
     assert b"p\0\0\0a\0\0\0t" not in path.read_bytes()
     return Familiarity.load(path)
 
 
-@pytest.mark.parametrize("most_tiles", [1.5, 300, 10_000])
-def test_few_new_patients_are_flagged_even_with_int8_noise(known, most_tiles):
-    means, stains, tiles = slides(400, 2, most_tiles)
-    means += 0.04 * 4 * np.random.default_rng(3).normal(size=means.shape)
-    assert np.mean([bool(known.reason(*slide)) for slide in zip(means, stains, tiles, strict=True)]) < 0.08
+@pytest.mark.parametrize("tiles", [(1, 1), (1, 300), (500, 500)])
+def test_few_new_patients_are_flagged(known, tiles):
+    assert flagged(known, slides(150, 2, tiles)) < 0.08
+
+
+def test_a_small_slide_is_not_flagged_by_a_model_of_large_ones():
+    assert flagged(fit(slides(40, 1, (200, 200))), slides(150, 2, (1, 4))) < 0.1
+
+
+def test_a_uniform_cohort_allows_for_another_scanner():
+    known, rng = fit(slides(30, 1, spread=0.02)), np.random.default_rng(3)
+    rescanned = [
+        replace(slide, mean=slide.mean * rng.normal(1, 0.15, 200)) for slide in slides(20, 2, spread=0.02)
+    ]
+    assert flagged(known, rescanned) == 0
 
 
 def test_other_tissue_and_other_stains_are_named(known):
-    usual = np.full(200, 4.0)
-    assert known.reason(usual, STAIN, 100) == ""
-    assert "tissue looks unlike" in known.reason(usual + np.resize([1, -1], 200), STAIN, 100)
-    assert "eosin is much paler" in known.reason(usual, STAIN * [*[1] * 7, 0.4, 1], 100)
-    assert "haematoxylin has another hue" in known.reason(usual, STAIN + [0.3, *[0] * 8], 100)
-    assert "cannot be separated" in known.reason(usual, STAIN * np.nan, 100)
+    def reason(**changes):
+        return known.reason(replace(USUAL, **changes))
+
+    assert reason() == reason(stain=None) == ""
+    assert "tissue looks unlike" in reason(mean=USUAL.mean + np.resize([1.5, -1.5], 200))
+    assert "eosin is much paler" in reason(stain=STAIN * [*[1] * 7, 0.4, 1])
+    assert "haematoxylin has another hue" in reason(stain=STAIN + [0.3, *[0] * 8])
+    assert "cannot be separated" in reason(stain=STAIN * np.nan)
 
 
 def test_too_few_patients_set_no_limit():
-    assert Familiarity.fit(*slides(30, 1), [str(at % 9) for at in range(30)]) is None
+    assert Familiarity.fit(slides(40, 1), [str(at % 19) for at in range(40)]) is None
 
 
 def test_one_tile_slides_without_a_measured_stain_can_be_learnt_from():
-    means, stains, tiles = slides(40, 1, 1.5)
-    known = Familiarity.fit(means, stains * np.nan, tiles, list(map(str, range(40))))
-    assert known.reason(means.mean(0), STAIN, 500) == ""
-    assert "1 tile)" in known.reason(np.resize([9.0, -1], 200), STAIN, 1)
+    known = fit([replace(slide, stain=None) for slide in slides(40, 1, (1, 1))])
+    assert known.reason(USUAL) == ""
+    assert "1 tile)" in known.reason(Appearance.of(np.resize([9.0, -1], (1, 200)), STAIN))
+
+
+@pytest.mark.parametrize("count", [16, 40])
+def test_format_1_keeps_its_limits_unless_too_few_slides_set_them(tmp_path, count):
+    means = np.array([slide.mean / np.linalg.norm(slide.mean) for slide in slides(count, 1)])
+    limits = {"tile_counts": [1, 50], "feature_limits": [0.5, 0.1], "stain_limit": np.inf}
+    stain = {"stain_centre": np.zeros(9), "stain_spread": np.ones(9)}
+    cloud = FeatureCloud.fit(means)
+    cloud = replace(cloud, axes=cloud.axes[: count // 4], variances=cloud.variances[: count // 4])
+    np.savez(tmp_path / "old.npz", format=1, **vars(cloud), **limits, **stain)
+    known = Familiarity.load(tmp_path / "old.npz")
+    if count < 20:
+        assert known is None
+    else:
+        assert (known.power, known.least_tiles, known.reason(USUAL)) == (1, 1, "")
+        assert "looks unlike" in known.reason(replace(USUAL, mean=np.resize([4.0, 0], 200)))
+
+
+def test_few_selected_tiles_are_made_up_with_the_likeliest():
+    scores = np.array([0.1, 0.9, np.nan, 0.3, 0.2])
+    assert typical_tiles(scores, scores > 0.5, least=3).tolist() == [1, 3, 4]
+    assert typical_tiles(scores, scores > 0.15, least=1).tolist() == [1, 3, 4]
+    assert (
+        typical_tiles(scores, scores > 0.5).tolist()
+        == typical_tiles(scores, scores > 1).tolist()
+        == [0, 1, 3, 4]
+    )

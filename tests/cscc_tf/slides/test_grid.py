@@ -129,6 +129,10 @@ def test_fat_is_tissue_and_dust_is_not(tmp_path):
         ((40, 110, 200), "pen"),
         ((50, 50, 170), "pen"),
         ((230, 50, 60), "pen"),
+        ((110, 40, 160), "pen"),
+        ((150, 90, 200), "pen"),
+        ((240, 140, 30), "pen"),
+        ((130, 80, 40), "pen"),
         ((20, 20, 25), "dark"),
         ((80, 75, 85), "dark"),
     ],
@@ -139,9 +143,13 @@ def test_a_pen_stroke_over_glass_and_tissue(tmp_path, ink, reason):
     grid = grid_of(write_slide(tmp_path / "a.svs", noisy(picture)))
     assert rejected_cells(grid) == {reason: [[1, row] for row in range(5)]}
     assert grid.cells.tolist() == [cell for cell in planned(*PLAN) if cell[0] != 1]
+    too_dark_to_tell = max(ink) < 40
+    assert (grid.obscured[reason][:, 1] // SIZE).tolist() == (
+        [0, 1, 2, 3, 4] if too_dark_to_tell else [1, 2, 3]
+    )
 
 
-@pytest.mark.parametrize("ink", [(60, 90, 200), (70, 170, 110), (60, 55, 60)])
+@pytest.mark.parametrize("ink", [(60, 90, 200), (70, 170, 110), (60, 55, 60), (110, 40, 160)])
 def test_grainy_pen_over_dense_tissue(tmp_path, ink):
     plan = ("." * 5, "." * 5, *["#" * 5] * 4)
     picture = GLASS * (section(*plan) / GLASS) ** (0.5, 1.2, 1)
@@ -162,6 +170,8 @@ def test_black_border_and_coverslip_edge(tmp_path):
     grid = grid_of(write_slide(tmp_path / "a.svs", picture))
     assert grid.cells.tolist() == planned(*PLAN)
     assert rejected_cells(grid) == {"dark": planned("#" * 12, *["." * 6 + "#" * 6] * 4)}
+    # The fragment in the last column is cut by the border.
+    assert (grid.obscured["dark"] // SIZE).tolist() == [[6, 2]]
 
 
 def test_blur_is_left_out_unless_allowed(tmp_path):

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -301,4 +302,46 @@ def test_areas_match_those_that_imagescope_recorded(shared):
     recorded = sorted(float(region.get("Area")) for region in ElementTree.parse(path).iter("Region"))
     assert sorted(region.shape.area for region in read_outlines(path).regions) == pytest.approx(
         recorded, rel=2e-3
+    )
+
+
+TURNED_BOX = [[60, 0], [120, 80], [80, 110], [20, 30], [60, 0]]  # 100 by 50
+ARCHIVE_ELEMENTS = [
+    ({"type": "circle", "center": [50, 50, 0], "radius": 20}, math.pi * 400),
+    (
+        {"type": "ellipse", "center": [70, 55, 0], "width": 100, "height": 50, "rotation": 0.9273},
+        math.pi * 1250,
+    ),
+    ({"type": "rectangle", "center": [70, 55, 0], "width": 100, "height": 50, "rotation": 0.9273}, 5000),
+    ({"type": "polyline", "closed": True, "points": [[*p, 0] for p in SQUARE], "holes": [HOLE]}, 64),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "corners", "expected"),
+    [
+        ("circle", box(30, 30, 70, 70), math.pi * 400),
+        ("ellipse", TURNED_BOX, math.pi * 1250),
+        ("rectangle", TURNED_BOX, 5000),
+    ],
+)
+def test_the_archives_geojson_gives_a_round_shape_as_its_box(tmp_path, kind, corners, expected):
+    [region] = read_outlines(write(tmp_path / "a.geojson", feature(corners, type=kind))).regions
+    assert region.shape.area == pytest.approx(expected, rel=1e-3)
+    assert shapely.Polygon(corners).buffer(1e-6).covers(region.shape)
+
+
+@pytest.mark.parametrize("wrap", [lambda layer: layer, lambda layer: [{"_id": "1", "annotation": layer}]])
+@pytest.mark.parametrize(("element", "expected"), ARCHIVE_ELEMENTS)
+def test_the_archives_own_json(tmp_path, wrap, element, expected):
+    others = [{"type": "point", "center": [1, 1, 0]}, {"type": "polyline", "points": SQUARE}]
+    stroma = {"type": "circle", "center": [900, 900, 0], "radius": 5, "label": {"value": "Stroma"}}
+    found = read_outlines(
+        write(tmp_path / "a.json", wrap({"name": "Tumor", "elements": [element, stroma, *others]}))
+    )
+    assert (found.program, found.classes) == ("Digital Slide Archive", {"Tumor": 1, "Stroma": 1})
+    assert found.ignored == {"points": 1, "lines": 1}
+    assert found.regions[0].shape.area == pytest.approx(expected, rel=1e-3)
+    assert "rotation" not in element or shapely.Polygon(TURNED_BOX).buffer(0.01).covers(
+        found.regions[0].shape
     )
