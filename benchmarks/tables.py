@@ -34,6 +34,8 @@ def synthetic_table(count: int) -> pd.DataFrame:
         }
     )
     findings.loc[findings["invasion_level"] != "beyond_fat", "bone_invasion"] = "none"
+    findings.loc[findings["bone_invasion"] == "skull_base", "site"] = "scalp"
+    findings.loc[findings["pni"] == "no", ["nerve_diameter_mm", "nerve_deep_or_named"]] = None
     findings = findings.mask(random.random(findings.shape) < UNKNOWN_SHARE)
     number = np.arange(count)
     return findings.assign(

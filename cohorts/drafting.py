@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from cohorts.clinical import likely_unit, type_column
+from cohorts.cells import likely_unit, type_column
 from cohorts.headers import ColumnMap, Source, as_sources, find_sources, guess_columns, stem_and_unit
+from cohorts.measurements import read_measurements
 from cohorts.problems import quoted
 from cohorts.schema import COLUMNS, LENGTHS, Column, allowed
-from cohorts.values import UNKNOWN, read_numbers, value_key
+from cohorts.texts import is_unknown
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def draft_columns(table: pd.DataFrame, columns: ColumnMap | None = None) -> list
         fits = not type_column(table[header], COLUMNS["differentiation"], grade.source)[1]
         question = f"Is {header!r} also the tumour's differentiation, for staging?"
         entries["differentiation"] = Entry("differentiation", grade.source, question, active=fits)
-    return [entries[name] for name in COLUMNS if name in entries]
+    return [entries[name] for name in dict.fromkeys([*COLUMNS, *entries]) if name in entries]
 
 
 def _entry(cells: pd.Series, column: Column, guessed: bool) -> Entry:
@@ -52,7 +53,7 @@ def _entry(cells: pd.Series, column: Column, guessed: bool) -> Entry:
     values, problems = type_column(cells, column, Source(header))
     if not problems:
         return entry
-    strange = tuple(text for text in cells[values.isna()].unique() if value_key(text) not in UNKNOWN)
+    strange = tuple(text for text in cells[values.isna()].unique() if not is_unknown(text))
     question = f"{question} {header!r} holds {quoted(strange)}. Translate into {allowed(column)}.".strip()
     if column.name == "site" and not guessed and values.isna().all():
         advice = f"{header!r} holds no known body site. If it is the hospital, write `centre: {header}`."
@@ -62,7 +63,7 @@ def _entry(cells: pd.Series, column: Column, guessed: bool) -> Entry:
 
 def _with_unit(entry: Entry, cells: pd.Series, column: Column) -> Entry:
     header, stated = str(cells.name), stem_and_unit(str(cells.name))[1]
-    numbers, problems = read_numbers(cells, column.units)
+    numbers, _, problems = read_measurements(cells, column, None)
     median = numbers[numbers > 0].median() if (numbers > 0).any() else None
     if problems or median is None:
         return replace(entry, question=f"{entry.question} Not all of it is numbers.", active=False)

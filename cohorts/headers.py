@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from cohorts.errors import InputError
-from cohorts.problems import Problem, quoted
-from cohorts.schema import COLUMNS
+from cohorts.problems import Problem, quoted, setting
+from cohorts.schema import COLUMNS, PATIENT_FACTS
 
 UNIT_WORDS = {
     word: unit
@@ -29,7 +29,11 @@ UNIT_WORDS = {
 }
 # Hints on how a column is filled in. "(0/1)" is harmless; "(1=no, 2=yes)" is not, and stays in the name.
 HINT = re.compile(r"[(\[]?\b(?:y(?:es)?\s*[/_]\s*no?|0\s*/\s*1|1\s*/\s*0|[uμ]m/px)\b[)\]]?")
+ID_WORDS = {"id", "identifier", "no", "nr", "number", "ref", "key", "mrn", "set", "pair", "stratum", "fold"}
 LONGEST_HEADER = 200
+# What `read_table` adds to a header that several columns have.
+POSITION = re.compile(r" \(column \d+\)$")
+MAPPABLE = COLUMNS | PATIENT_FACTS
 # Only a study's own predictions.csv has both. Its known columns are in our units and codes already.
 CONVERTED_TABLE = {"n_informative", "n_slides"}
 
@@ -57,6 +61,27 @@ def header_key(header: str) -> str:
     return "".join(_words(header)) or header
 
 
+def is_id(header: str) -> bool:
+    """Whether a header ends as those of ids do: `Lab no`, `matched_set`, `Study ID`."""
+    return bool(ID_WORDS.intersection(_words(header)[-1:]))
+
+
+def own_name(header: str) -> str:
+    """A header as the key of its `columns` entry, in which a full stop would start a section."""
+    return "_".join(re.findall(r"\w+", header)) or header
+
+
+def entry_setting(name: str, source: Source, **changes: Any) -> str:
+    """The option that changes fields of a `columns` entry, and keeps its others."""
+    by_itself = name not in MAPPABLE or known_column(source.header) == name
+    if by_itself and len(changes) == 1 and not (source.unit or source.values):
+        return setting(f"columns.{name}.{next(iter(changes))}", *changes.values())
+    values = {code: meaning or None for code, meaning in source.values.items()} | changes.pop("values", {})
+    fields = {"header": name in MAPPABLE and source.header, "unit": source.unit, "values": values} | changes
+    entry = {key: value for key, value in fields.items() if value}
+    return setting(f"columns.{name}", source.header if list(entry) == ["header"] else entry)
+
+
 @lru_cache(maxsize=8192)
 def stem_and_unit(header: str) -> tuple[str, str | None]:
     """`Diameter (in cm)` as ("diameter", "cm")."""
@@ -81,6 +106,8 @@ def _names() -> dict[str, str]:
 
 def known_column(header: str) -> str | None:
     """The known column that a header names beyond doubt. A measurement has to state its unit."""
+    if header in COLUMNS:
+        return header
     stem, unit = stem_and_unit(header)
     if name := _names().get(stem):
         units = COLUMNS[name].units
@@ -104,20 +131,21 @@ def guess_columns(headers: Sequence[str]) -> dict[str, str]:
 
 
 def as_sources(columns: ColumnMap | None) -> dict[str, Source | None]:
-    """A `columns:` map, checked."""
+    """A `columns:` map, checked. Any header may be a key, if the entry only translates its `values`."""
     sources: dict[str, Source | None] = {}
     for name, entry in (columns or {}).items():
-        if name not in COLUMNS:
+        fields: Mapping[str, Any] = {"header": entry} if isinstance(entry, str) else entry or {}
+        if name not in MAPPABLE and (fields.get("header") or not fields.get("values") or known_column(name)):
             nearest = known_column(name) or difflib.get_close_matches(name, COLUMNS, n=1, cutoff=0)[0]
             raise InputError(
                 f"Unknown setting columns.{name}. Did you mean columns.{nearest}? "
                 "Each entry is `known name: your header`."
             )
-        fields: Mapping[str, Any] = {"header": entry} if isinstance(entry, str) else entry or {}
         source = replace(Source(name), **{key: value for key, value in fields.items() if value})
-        if source.unit not in (None, *COLUMNS[name].units):
-            units = ", ".join(COLUMNS[name].units) or "no unit"
-            raise InputError(f"Setting columns.{name}.unit={source.unit!r}: this column takes {units}.")
+        units = MAPPABLE[name].units if name in MAPPABLE else {}
+        if source.unit not in (None, *units):
+            takes = ", ".join(units) or "no unit"
+            raise InputError(f"Setting columns.{name}.unit={source.unit!r}: this column takes {takes}.")
         sources[name] = None if entry is None else source
     return sources
 
@@ -130,11 +158,14 @@ def find_sources(
     for name, source in list(stated.items()):
         if source is None:
             continue
-        found = _matches(headers, source.header)
+        found = matching_headers(headers, source.header)
         if not found and source.header == name:
             found = [header for header in headers if known_column(header) == name]
         near = difflib.get_close_matches(source.header, [h for h in headers if h != name], n=1, cutoff=0.8)
-        if name in headers and (found == [name] or not (found or near)) and CONVERTED_TABLE.issubset(headers):
+        converted = CONVERTED_TABLE.issubset(headers)
+        if converted and name not in COLUMNS:
+            continue
+        if converted and name in headers and (found == [name] or not (found or near)):
             sources[name] = Source(name, COLUMNS[name].unit)
         elif len(found) == 1:
             sources[name] = replace(source, header=found[0])
@@ -154,15 +185,15 @@ def _self_named(headers: Sequence[str]) -> tuple[dict[str, Source], list[Problem
     """The known columns that these headers name. Among several, our own spelling wins."""
     candidates: dict[str, list[str]] = {}
     for header in headers:
-        if known := known_column(header):
+        if known := known_column(POSITION.sub("", header)):
             candidates.setdefault(known, []).append(header)
     sources, problems = {}, []
     for name, found in candidates.items():
         best = [header for header in found if header_key(header) == header_key(name)] or found
         sources[name] = Source(best[0])
         if len(best) > 1:
-            remedy = f"Rename one, or choose with --set columns.{name}=HEADER."
-            problems.append(Problem(f"The headers {quoted(best)} all mean {name}.", remedy))
+            remedy = f"Rename all but one, or choose one, as with {setting(f'columns.{name}', best[0])}."
+            problems.append(Problem(f"The headers {quoted(best)} all mean {name}.", remedy, column=best[0]))
     return sources, problems
 
 
@@ -170,7 +201,7 @@ def _is_redundant(name: str, source: Source) -> bool:
     return source == Source(source.header) and known_column(source.header) == name
 
 
-def _matches(headers: Sequence[str], wanted: str) -> list[str]:
+def matching_headers(headers: Sequence[str], wanted: str) -> list[str]:
     return [wanted] if wanted in headers else [h for h in headers if header_key(h) == header_key(wanted)]
 
 
@@ -178,7 +209,9 @@ def find_column(frame: pd.DataFrame, wanted: str) -> str:
     """The column that a user means by a name, even if reading has since given it its known name."""
     headers = list(map(str, frame.columns))
     renamed = {header: name for name, header in frame.attrs.get("headers", {}).items() if name in headers}
-    found = _matches(headers, wanted) or [renamed[header] for header in _matches(list(renamed), wanted)]
+    found = matching_headers(headers, wanted) or [
+        renamed[header] for header in matching_headers(list(renamed), wanted)
+    ]
     found = found or [h for h in headers if h == known_column(wanted) or h.startswith(f"{wanted} (")]
     if len(found) == 1:
         return found[0]

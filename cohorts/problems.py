@@ -1,11 +1,16 @@
 """What is wrong with a table, collected so that a user can fix everything in one go."""
 
-from collections.abc import Iterable, Sequence
+import json
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cohorts.errors import InputError
 
 MOST_SHOWN = 12
+# Text that YAML reads as itself without quotation marks.
+BARE = re.compile(r"(?!(?i:null|true|false)\Z|\d{4}-)(?:-?\d|[^\W\d])(?:[\w ()./%-]*[\w)%])?")
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,25 @@ def some(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(map(str, listed[:most])) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def quoted(items: Iterable[object], most: int = 8) -> str:
     return some((repr(str(item)[:80]) for item in items), most)
+
+
+def setting(key: str, value: object) -> str:
+    """`--set key=value`, quoted so that it can be pasted into a shell."""
+    return f"--set {shlex.quote(f'{key}={_flow(value)}')}"
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    return (
+        value if isinstance(value, str) and BARE.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+    )
 
 
 def refuse(source: object, problems: Sequence[Problem]) -> None:

@@ -1,4 +1,4 @@
-"""The four staging systems as ordered scales, and how their stages and ranges are written."""
+"""The staging systems as ordered scales, and how their stages and ranges are written."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ import pandas as pd
 OUT_OF_SCOPE = "out_of_scope"
 RANGE = ".."
 T_CATEGORIES = ("T1", "T2", "T3", "T4a", "T4b")
+RISK_GROUPS = ("low", "high", "very_high")
 
 
 @dataclass(frozen=True)
 class System:
-    """`levels` run from the lowest risk up. A tumour at or above a cut is positive (Peleva et al., 2025)."""
+    """`levels` run from the lowest risk up. A tumour at or above a cut is positive."""
 
     name: str
     label: str
@@ -35,7 +36,7 @@ class System:
 
     def understand(self, text: str) -> str | None:
         """`pT2B` as `T2b`, `Very high risk` as `very_high`; None for what is not a stage of this system."""
-        plain = re.sub(r"[\s_-]|risk|stage|bwh|ajcc8?|uicc8?|\.0$|\.$", "", text.casefold())
+        plain = re.sub(r"[\s_-]|risk|stage|bwh|ajcc8?|uicc8?|nccn|\.0$|\.$", "", text.casefold())
         if plain in ("outofscope", "tis", "ptis"):
             return OUT_OF_SCOPE
         spellings = self.spellings()
@@ -52,7 +53,8 @@ SYSTEMS = {
         System("ajcc8", "AJCC8", T_CATEGORIES, ("T3",)),
         System("uicc8", "UICC8", T_CATEGORIES, ("T3",)),
         System("bwh", "BWH", ("T1", "T2a", "T2b", "T3"), ("T2b",)),
-        System("bad", "BAD", ("low", "high", "very_high"), ("high", "very_high")),
+        System("bad", "BAD", RISK_GROUPS, RISK_GROUPS[1:]),
+        System("nccn", "NCCN", RISK_GROUPS, RISK_GROUPS[1:]),
     )
 }
 

@@ -7,18 +7,31 @@ import numpy as np
 import pandas as pd
 
 from cohorts import staging_rules
-from cohorts.headers import guess_columns
-from cohorts.problems import Problem, refuse, some
-from cohorts.schema import COLUMNS, STAGING_INPUTS
-from cohorts.stages import OUT_OF_SCOPE, RANGE, SYSTEMS, System, stage_ranks
-from cohorts.staging_rules import Rule
+from cohorts.bounds import SUFFIX, measurement_ends
+from cohorts.cells import likely_unit
+from cohorts.headers import Source, entry_setting, guess_columns, stem_and_unit
+from cohorts.measurements import read_measurements
+from cohorts.problems import Problem, counted, refuse, some
+from cohorts.schema import COLUMNS, RANGE_COLUMNS, STAGING_INPUTS
+from cohorts.stages import OUT_OF_SCOPE, RANGE, SYSTEMS, stage_ranks
+from cohorts.staging_rules import BELOW_NECK, NCCN_HISTORY, Rule
 
 INPUTS = [column.name for column in STAGING_INPUTS]
 # Findings that a pathology report may leave out when they are not there. Measurements are never assumed.
 ABSENT = dict.fromkeys(
-    ("pni", "nerve_deep_or_named", "named_nerve", "lvi", "scar_or_inflammation", "in_transit"), "no"
+    ("pni", "nerve_deep_or_named", "named_nerve", "lvi", "in_transit", *NCCN_HISTORY), "no"
 ) | {"bone_invasion": "none", "subtype": "conventional", "immunosuppression": "none"}
 VARIANTS_COLUMN = "staging_settings"
+NERVE = ("nerve_diameter_mm", "nerve_diameter_mm_range")
+# Findings that cannot both be true, and their columns, in the order in which `contradictions` tests them.
+CONTRADICTIONS = {
+    "Bone is invaded, but invasion_level is dermis or fat.": ("bone_invasion", "invasion_level"),
+    "The skull base is invaded, but the site is below the neck.": ("bone_invasion", "site"),
+    "An involved nerve has a diameter, but pni is no.": (*NERVE, "pni"),
+    "nerve_deep_or_named is yes, but pni is no.": ("nerve_deep_or_named", "pni"),
+    "named_nerve is yes, but pni is no.": ("named_nerve", "pni"),
+    "named_nerve is yes, but nerve_deep_or_named is no.": ("named_nerve", "nerve_deep_or_named"),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class Variants:
             "uicc8": staging_rules.uicc8(self.uicc8 == "named_nerve_only"),
             "bwh": staging_rules.bwh(),
             "bad": staging_rules.bad(self.bad == "tumour_factors"),
+            "nccn": staging_rules.nccn(),
         }
 
 
@@ -48,7 +62,7 @@ DEFAULTS = Variants()
 
 
 def stage_table(frame: pd.DataFrame, variants: Variants = DEFAULTS, *, explain: bool = False) -> pd.DataFrame:
-    """A table from `read_clinical` or `tumour_table`, with `ajcc8`, `uicc8`, `bwh` and `bad`.
+    """A table from `read_clinical` or `tumour_table`, with `ajcc8`, `uicc8`, `bwh`, `bad` and `nccn`.
 
     Each is a stage, a range such as `T2a..T2b`, `out_of_scope`, or None for a row that has none of the
     system's inputs. A stage that the table already holds is kept. `explain` adds `<system>_needs`, the
@@ -56,7 +70,7 @@ def stage_table(frame: pd.DataFrame, variants: Variants = DEFAULTS, *, explain: 
     """
     refuse(frame.attrs.get("source", "The table"), contradictions(frame))
     stages, needs = {}, {}
-    for name, (derived, missing) in _derive(frame, variants).items():
+    for name, (derived, missing) in _derive(frame, variants, explain).items():
         given = frame.get(name, pd.Series(None, frame.index, object)).astype(object)
         stages[name] = given.where(given.notna(), derived)
         needs[f"{name}_needs"] = missing.where(given.isna() | given.eq(derived), "")
@@ -77,21 +91,27 @@ def usable_systems(staged: pd.DataFrame) -> list[str]:
 def contradictions(frame: pd.DataFrame) -> list[Problem]:
     """Rows whose findings cannot all be true."""
     found = _inputs(frame)
-    named = found["named_nerve"].isin(["yes"])
-    bone = found["bone_invasion"].notna() & ~found["bone_invasion"].isin(["none"])
-    checks = {
-        "Bone is invaded, but invasion_level is dermis or fat.": bone & _superficial(found),
-        "named_nerve is yes, but pni is no.": named & found["pni"].isin(["no"]),
-        "named_nerve is yes, but nerve_deep_or_named is no.": named
-        & found["nerve_deep_or_named"].isin(["no"]),
-    }
-    remedy = "Correct one of the two."
-    return [Problem(cause, remedy, tuple(frame.index[rows])) for cause, rows in checks.items() if rows.any()]
+    named, no_pni = found["named_nerve"].isin(["yes"]), found["pni"].isin(["no"])
+    checks = (
+        _in_bone(found) & _superficial(found),
+        found["bone_invasion"].isin(["skull_base"]) & found["site"].isin(BELOW_NECK),
+        no_pni & _measured_nerve(found),
+        no_pni & found["nerve_deep_or_named"].isin(["yes"]),
+        no_pni & named,
+        named & found["nerve_deep_or_named"].isin(["no"]),
+    )
+    return [
+        Problem(cause, "Correct one of the two.", tuple(frame.index[rows]))
+        for cause, rows in zip(CONTRADICTIONS, checks, strict=True)
+        if rows.any()
+    ]
 
 
 def _inputs(frame: pd.DataFrame) -> pd.DataFrame:
     empty = pd.Series(None, frame.index, object)
-    return pd.DataFrame({name: frame.get(name, empty) for name in INPUTS})
+    return pd.DataFrame(
+        {name: frame.get(name, empty) for name in (*INPUTS, *(c.name for c in RANGE_COLUMNS))}
+    )
 
 
 def _unsited(frame: pd.DataFrame) -> pd.Series:
@@ -100,11 +120,20 @@ def _unsited(frame: pd.DataFrame) -> pd.Series:
     return site.isna() | site.isin(["head_neck"])
 
 
+def _measured_nerve(found: pd.DataFrame) -> np.ndarray:
+    """`<0.1` may also be written where no nerve is involved."""
+    return measurement_ends(found, "nerve_diameter_mm")[0] > 0
+
+
+def _in_bone(found: pd.DataFrame) -> pd.Series:
+    return found["bone_invasion"].notna() & ~found["bone_invasion"].isin(["none"])
+
+
 def _superficial(found: pd.DataFrame) -> pd.Series:
     return found["invasion_level"].isin(["dermis", "subcutaneous_fat"])
 
 
-def _settled(frame: pd.DataFrame, variants: Variants) -> pd.DataFrame:
+def settled_inputs(frame: pd.DataFrame, variants: Variants) -> pd.DataFrame:
     """The inputs, with each unknown cell filled in that has only one value free of contradiction."""
     found = _inputs(frame)
 
@@ -115,57 +144,60 @@ def _settled(frame: pd.DataFrame, variants: Variants) -> pd.DataFrame:
         if column.choices and (strange := set(found[column.name].dropna().unique()) - set(column.choices)):
             raise ValueError(f"{column.name} holds {some(strange)}: pass the table through read_clinical.")
     fill("bone_invasion", _superficial(found), "none")
+    fill("invasion_level", _in_bone(found), "beyond_fat")
     for name in ("pni", "nerve_deep_or_named"):
         fill(name, found["named_nerve"].isin(["yes"]), "yes")
         fill("named_nerve", found[name].isin(["no"]), "no")
+    fill("pni", _measured_nerve(found) | found["nerve_deep_or_named"].isin(["yes"]), "yes")
     if variants.unreported == "absent":
-        # A nerve that has been described is a reported finding, even if the pni cell is empty.
-        described = found["nerve_diameter_mm"].notna() | found["nerve_deep_or_named"].isin(["yes"])
         for name, value in ABSENT.items():
-            fill(name, ~described if name == "pni" else True, value)
+            fill(name, found[list(NERVE)].isna().all(axis=1) if name == "pni" else True, value)
     return found
 
 
-def _derive(frame: pd.DataFrame, variants: Variants) -> dict[str, tuple[pd.Series, pd.Series]]:
-    """For each system, the stages that the inputs allow and the inputs that are still needed."""
-    found, typed, results = _settled(frame, variants), _inputs(frame).notna(), {}
+def _derive(frame: pd.DataFrame, variants: Variants, explain: bool) -> dict[str, tuple[pd.Series, pd.Series]]:
+    """For each system, the stages that the inputs allow and, to `explain`, the inputs still needed."""
+    found, typed, results = settled_inputs(frame, variants), _inputs(frame).notna(), {}
     for name, rule in variants.rules().items():
-        stages, needs = _ranges(found, rule, SYSTEMS[name])
-        stages = stages.where(typed[list(rule.findings)].any(axis=1), None)
-        outside = found["site"].isin(rule.sites_not_covered)
-        results[name] = stages.mask(outside, OUT_OF_SCOPE), needs.mask(outside, "")
+        system, names = SYSTEMS[name], sorted(rule.findings, key=list(COLUMNS).index)
+        lows, highs = np.array([rule.findings[n].grades(found, n) for n in names]).swapaxes(0, 1)
+        low, high = (rule.rank(dict(zip(names, grades, strict=True))) for grades in (lows, highs))
+        ranks = range(len(system.levels))
+        stages = np.array([[system.written(a, b) for b in ranks] for a in ranks], object)[low, high]
+        outside = found["site"].isin(rule.sites_not_covered).to_numpy()
+        stages[~typed.filter([*names, *(n + SUFFIX for n in names)]).any(axis=1)] = None
+        stages[outside] = OUT_OF_SCOPE
+        needs = np.full(len(found), "", object)
+        if explain and (unsettled := (low < high) & ~outside).any():
+            needs[unsettled] = _needs(rule, names, lows[:, unsettled], highs[:, unsettled])
+        results[name] = pd.Series(stages, found.index), pd.Series(needs, found.index)
     return results
 
 
-def _ranges(found: pd.DataFrame, rule: Rule, system: System) -> tuple[pd.Series, pd.Series]:
+def _needs(rule: Rule, names: list[str], lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
     """Tabulate the rule over all findings. Each row then picks the slice that its cells allow."""
-    names = sorted(rule.findings, key=list(COLUMNS).index)
     shape = tuple(rule.findings[name].count for name in names)
     axes = np.indices(shape, dtype=np.int8, sparse=True)
     ranks = np.broadcast_to(rule.rank(dict(zip(names, axes, strict=True))), shape).astype(np.int8)
-    lows, highs = np.array([rule.findings[name].grades(found[name]) for name in names]).swapaxes(0, 1)
     keys = np.ravel_multi_index((*lows, *highs), shape + shape)
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    stages, needs = [], []
+    needs = []
     for starts, stops in zip(lows.T[first].tolist(), (highs.T[first] + 1).tolist(), strict=True):
         allowed = ranks[tuple(map(slice, starts, stops))]
-        low, high = allowed.min(), allowed.max()
-        stages.append(system.written(low, high))
-        needs.append(" ".join(n for axis, n in enumerate(names) if low < high and _varies(allowed, axis)))
-    return (
-        pd.Series(np.array(stages, dtype=object)[inverse], found.index),
-        pd.Series(np.array(needs, dtype=object)[inverse], found.index),
-    )
+        unknown = [name for name, size in zip(names, allowed.shape, strict=True) if size > 1]
+        allowed = allowed.squeeze().copy()
+        needs.append(" ".join(name for axis, name in enumerate(unknown) if _varies(allowed, axis)))
+    return np.array(needs, dtype=object)[inverse]
 
 
 def _varies(ranks: np.ndarray, axis: int) -> bool:
-    return ranks.shape[axis] > 1 and bool((ranks != ranks.take([0], axis)).any())
+    return bool((ranks.take(0, axis) != ranks.take(-1, axis)).any())
 
 
 def staging_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[str]:
     """What a report must say about how `frame`, the table before `stage_table`, is staged."""
     notes, derived_systems = [], []
-    for name, (derived, needs) in _derive(frame, variants).items():
+    for name, (derived, needs) in _derive(frame, variants, explain=True).items():
         label, given = SYSTEMS[name].label, frame.get(name, pd.Series(None, frame.index, object))
         if given.notna().any():
             ours, theirs = stage_ranks(derived, name), stage_ranks(given, name)
@@ -194,15 +226,22 @@ def unused_headers(frame: pd.DataFrame) -> list[str]:
     notes = []
     for name, header in ({"differentiation": "grade"} | guesses).items():
         if name in INPUTS and name not in frame and header in frame and frame[header].notna().any():
-            setting = f"{{header: {header}, unit: mm}}" if COLUMNS[name].units else header
-            notes.append(
-                f"Column {header!r} is not used. If it is {name}, add --set 'columns.{name}={setting}'."
-            )
+            option = entry_setting(name, Source(header, _unit(frame[header], name)))
+            notes.append(f"Column {header!r} is not used. If it is {name}, add {option}.")
     return notes
 
 
+def _unit(cells: pd.Series, name: str) -> str | None:
+    """The unit that a column's header states, or else the one that its values suit."""
+    column = COLUMNS[name]
+    if not column.units:
+        return None
+    median = read_measurements(cells, column, column.unit)[0].loc[lambda values: values > 0].median()
+    return stem_and_unit(str(cells.name))[1] or likely_unit(column, median) or column.unit
+
+
 def _tumours(count: int) -> str:
-    return f"{count:,} tumour{'' if count == 1 else 's'}"
+    return counted(count, "tumour")
 
 
 def _derived_note(label: str, stages: pd.Series, needs: pd.Series) -> str:
@@ -218,6 +257,7 @@ def _derived_note(label: str, stages: pd.Series, needs: pd.Series) -> str:
 
 def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) -> list[str]:
     unsited = _unsited(frame).sum()
+    unresolved = _inputs(frame)["subtype"].isin(["adenosquamous", "spindle"]).sum()
     notes = {
         "AJCC8 uses the first printing's limits: exactly 20 mm is T2 and exactly 40 mm is T3.": (
             "ajcc8" in derived and variants.ajcc8 == "first_printing"
@@ -233,6 +273,10 @@ def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) 
         "BAD uses tumour factors only: not margin, immune status or in-transit metastasis.": (
             "bad" in derived and variants.bad == "tumour_factors"
         ),
+        "NCCN groups follow an unofficial transcription of version 2.2026, and have not been verified "
+        "against the guideline.": "nccn" in derived,
+        f"The NCCN group of adenosquamous and spindle subtypes is unresolved, and taken as high..very_high: "
+        f"{_tumours(unresolved)}.": unresolved and "nccn" in derived,
         "Unreported findings are treated as absent, which can only lower a stage.": (
             derived and variants.unreported == "absent"
         ),

@@ -6,36 +6,45 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohorts.bounds import measurement_ends
 from cohorts.schema import VAGUE
 
 SIZE_LIMITS_MM = (20, 40)
 DEEP_MM = 6
 BAD_THICK_MM = 4
+NCCN_THICK_MM = 2
 LARGE_NERVE_MM = 0.1
 CLEAR_MARGIN_MM = 1
+BELOW_NECK = ("trunk", "limb", "shin", "hand_foot", "anogenital")
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Grades a measurement by how many limits it is above, or has reached."""
+    """Grades a measurement by how many limits it is above, or has reached. `falling` counts down."""
 
     above: tuple[float, ...] = ()
     reached: tuple[float, ...] = ()
+    falling: bool = False
 
     @property
     def count(self) -> int:
         return len(self.above) + len(self.reached) + 1
 
-    def grades(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and the highest grade that each cell allows."""
-        values = cells.to_numpy(dtype=float, na_value=np.nan)
-        passed = np.searchsorted(self.above, values, "left") + np.searchsorted(self.reached, values, "right")
-        return np.where(np.isnan(values), 0, passed), np.where(np.isnan(values), self.count - 1, passed)
+    def grades(self, found: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest grade that each row allows."""
+        low, high = (
+            np.searchsorted(self.above, values, "left") + np.searchsorted(self.reached, values, "right")
+            for values in measurement_ends(found, name)
+        )
+        return (self.count - 1 - high, self.count - 1 - low) if self.falling else (low, high)
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Grades a category: 1 for the first group, 2 for the second, and 0 for any value not listed."""
+    """Grades a category: 1 for the first group, 2 for the second, and 0 for any value not listed.
+
+    A value that is listed in two groups may have either grade.
+    """
 
     groups: tuple[str, ...]
 
@@ -43,15 +52,15 @@ class Groups:
     def count(self) -> int:
         return len(self.groups) + 1
 
-    def grades(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and the highest grade that each cell allows."""
-        grade = {value: n for n, group in enumerate(self.groups, 1) for value in group.split()}
-        codes, values = pd.factorize(cells)
-        allowed = [
-            [grade.get(v, 0) for v in VAGUE.get((str(cells.name), value), [value])] for value in values
-        ]
+    def grades(self, found: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest grade that each row allows."""
+        codes, values = pd.factorize(found[name])
+        allowed = [[n for v in VAGUE.get((name, value), [value]) for n in self._of(v)] for value in values]
         allowed.append([0, self.count - 1])  # an empty cell has the code -1
         return np.array(list(map(min, allowed)))[codes], np.array(list(map(max, allowed)))[codes]
+
+    def _of(self, value: str) -> list[int]:
+        return [n for n, group in enumerate(self.groups, 1) if value in group.split()] or [0]
 
 
 Grading = dict[str, Steps | Groups]
@@ -60,7 +69,7 @@ Findings = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Rule:
-    """`rank` is plain array arithmetic, so that it can be tried on every value of an unknown finding."""
+    """`rank` is plain array arithmetic, and never falls when the grade of a finding rises."""
 
     findings: Grading
     rank: Callable[[Findings], np.ndarray]
@@ -100,7 +109,7 @@ def ajcc8(first_printing: bool = False) -> Rule:
         "invasion_level": BEYOND_FAT,
         "bone_invasion": Groups(("minor_erosion", "gross axial_skeleton", "skull_base")),
     }
-    return Rule(findings, _t_category, ("eyelid", "trunk", "limb", "hand_foot", "anogenital"))
+    return Rule(findings, _t_category, ("eyelid", *BELOW_NECK))
 
 
 def uicc8(named_nerve_only: bool = False) -> Rule:
@@ -147,7 +156,7 @@ def _bad_tumour_group(found: Findings) -> np.ndarray:
 
 def _bad_group(found: Findings) -> np.ndarray:
     tumour = _bad_tumour_group(found)
-    involved, close = found["margin_mm"] == 0, found["margin_mm"] == 1
+    involved, close = found["margin_mm"] == 2, found["margin_mm"] == 1
     high_by_size_alone = (found["diameter_mm"] == 1) & (_bad_apart_from_size(found) == 0)
     raised = np.minimum(tumour + (involved | (close & ~high_by_size_alone)), 2)
     return _highest(raised, found["immunosuppression"], 2 * found["in_transit"])
@@ -168,10 +177,41 @@ def bad(tumour_factors_only: bool = False) -> Rule:
         "subtype": Groups(("adenosquamous desmoplastic spindle",)),
     }
     others: Grading = {
-        "margin_mm": Steps(above=(0,), reached=(CLEAR_MARGIN_MM,)),
+        "margin_mm": Steps(above=(0,), reached=(CLEAR_MARGIN_MM,), falling=True),
         "immunosuppression": Groups(
             ("iatrogenic hiv_treated frailty", "transplant haematological other_significant")
         ),
         "in_transit": YES,
     }
     return Rule(tumour, _bad_tumour_group) if tumour_factors_only else Rule(tumour | others, _bad_group)
+
+
+NCCN_HISTORY = (
+    *("ill_defined_border", "recurrent_tumour", "prior_radiotherapy", "scar_or_inflammation"),
+    *("rapid_growth", "neurological_symptoms"),
+)
+
+
+def _nccn_group(found: Findings) -> np.ndarray:
+    high = _highest(*(found[name] for name in (*NCCN_HISTORY, "site", "immunosuppression", "pni")))
+    deep = found["invasion_level"] | found["bone_invasion"]
+    very_high = deep | _qualifying_nerve(found) | found["differentiation"] | found["lvi"]
+    return _highest(high, 2 * very_high, found["diameter_mm"], found["thickness_mm"], found["subtype"])
+
+
+def nccn() -> Rule:
+    """Version 2.2026, from an unofficial transcription, which lists two subtypes under both groups."""
+    findings: Grading = {
+        **NERVES,
+        **dict.fromkeys(NCCN_HISTORY, YES),
+        "diameter_mm": Steps(reached=SIZE_LIMITS_MM[:1], above=SIZE_LIMITS_MM[1:]),
+        "thickness_mm": Steps(reached=(NCCN_THICK_MM,), above=(DEEP_MM,)),
+        "invasion_level": BEYOND_FAT,
+        "bone_invasion": ANY_BONE,
+        "differentiation": POOR,
+        "lvi": YES,
+        "site": Groups(("scalp face ear lip lip_vermilion neck eyelid shin hand_foot anogenital",)),
+        "subtype": Groups(("adenosquamous spindle",) * 2),
+        "immunosuppression": Groups((" ".join(VAGUE["immunosuppression", "yes"]),)),
+    }
+    return Rule(findings, _nccn_group)

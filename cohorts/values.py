@@ -3,151 +3,80 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from math import isfinite
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from cohorts.headers import UNIT_WORDS
-from cohorts.problems import Problem, refuse
-from cohorts.schema import YES_NO
+from cohorts.headers import own_name
+from cohorts.numerals import read_numbers
+from cohorts.problems import Problem, refuse, setting
+from cohorts.scales import in_known_order
+from cohorts.schema import EVENTS
+from cohorts.texts import UNKNOWN, NotUnderstood, Parsed, as_text, convert, is_unknown, value_key
 
-UNKNOWN = frozenset(
-    {"", "?", "na", "nan", "null", "unknown", "unk", "nk", "missing", "tx", "ptx", "gx"}
-    | {f"not{word}" for word in ("known", "recorded", "reported", "stated", "available", "applicable")}
-)
-NO_NUMBER = ("-", "--", "\u2013", "\u2014", ".")
-PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?")
-DECIMAL_COMMA = re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:e[-+]?\d+)?")
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-WITH_UNIT = re.compile(r"(.*[\d.]) ?([^\W\d_]+)")
+__all__ = [
+    "UNKNOWN", "as_text", "competing_deaths", "parse_choices", "parse_covariate", "parse_labels",
+    "parse_numbers", "parse_yes_no", "read_choices", "read_numbers", "value_key",
+]  # fmt: skip
+
 MEASUREMENT = r"[-+]?\d[\d., ]{0,30}(?:[eE][-+]?\d+)?(?: ?%| [^\W\d]+|[mc]m)?"
-LONGEST_NUMBER = 80
-MOST_PROBLEMS = 20
+# A code with its label: `1:DECEASED`, `0 - No`, `(2) Poor`.
+CODED = re.compile(r"\(?(-?\d+) ?[-:=,.)] ?([^\W\d].*)")
 MOST_CODES = 5
-
-Parsed = tuple[pd.Series, list[Problem]]
-
-
-class NotUnderstood(ValueError):
-    """Raised for one cell, with the end of a sentence that starts with the cell, and a remedy."""
+MOST_TRANSLATED = 30
 
 
-def value_key(text: str) -> str:
-    """The same for `Well-differentiated` and `well differentiated.`, and for `1` and `1.0`."""
-    plain = unicodedata.normalize("NFKC", text).casefold().strip()
-    if re.fullmatch(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", plain):
-        return f"{float(plain.replace(',', '.')):.15g}"
-    # A sign at either end has a meaning (PNI-, +ve), so only one between two words is dropped.
-    return re.sub(r"[\s_/.]|(?<=\w)[-\u2013](?=\w)|^#(?=n/a)|^<(?=na>)|(?<=<na)>", "", plain) or plain
+def spellings_of(choices: Mapping[str, str]) -> dict[str, str]:
+    """The value for each `value_key`. `choices` gives each value its other spellings, between commas."""
+    return {value_key(s): v for v, others in choices.items() for s in [v, *others.split(",")] if s.strip()}
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Any column as trimmed text, with "" where it is missing. 12.0 becomes "12"."""
-    if cells.dtype == object and pd.api.types.infer_dtype(cells, skipna=False) == "string":
-        return pd.Series(list(map(str.strip, cells)), cells.index, object, cells.name)
-    codes, distinct = pd.factorize(cells)
-    texts = [f"{v:.0f}" if isinstance(v, float) and v.is_integer() else str(v).strip() for v in distinct]
-    return pd.Series(np.array([*texts, ""], dtype=object)[codes], cells.index, name=cells.name)
-
-
-def convert(cells: pd.Series, understand: Callable[[str], Any]) -> Parsed:
-    """Apply `understand` once to each distinct cell. Unknown cells, and those it rejects, become None."""
-    codes, distinct = pd.factorize(as_text(cells))
-    values = np.full(len(distinct), None, dtype=object)
-    rejected: dict[int, tuple[str, str]] = {}
-    for code, text in enumerate(distinct):
-        try:
-            values[code] = None if value_key(text) in UNKNOWN else understand(text)
-        except NotUnderstood as error:
-            rejected[code] = (f"{text[:80]!r} {error.args[0]}.", error.args[1])
-    listed, name = list(rejected)[:MOST_PROBLEMS], str(cells.name or "")
-    problems = [Problem(*rejected[code], tuple(cells.index[codes == code]), name) for code in listed]
-    if rest := list(rejected)[MOST_PROBLEMS:]:
-        cause = f"{len(rest)} more values are not understood."
-        problems.append(Problem(cause, rejected[rest[0]][1], tuple(cells.index[np.isin(codes, rest)]), name))
-    return pd.Series(values[codes], cells.index, object, cells.name), problems
-
-
-def read_choices(cells: pd.Series, choices: Mapping[str, str], remedy: str = "") -> Parsed:
-    """`choices` gives each value its other spellings, separated by commas."""
-    known = {value_key(s): value for value, others in choices.items() for s in [value, *others.split(",")]}
-
-    def understand(text: str) -> str:
-        if value_key(text) not in known:
-            raise NotUnderstood(f"is not one of {', '.join(choices)}", remedy or "Correct it, or empty it.")
-        return known[value_key(text)]
-
-    return convert(cells, understand)
-
-
-def read_numbers(
-    cells: pd.Series, units: Mapping[str, float] | None = None, unit: str | None = None
+def read_choices(
+    cells: pd.Series,
+    choices: Mapping[str, str],
+    remedy: str = "",
+    phrase: Callable[[str], str | None] = lambda text: None,
 ) -> Parsed:
-    """Numbers with a decimal point or comma, times the factor of their own unit or else of `unit`."""
-    factor = units[unit] if units and unit else 1.0
-    if (plain := _plain_numbers(cells)) is not None:
-        return plain * factor, []
-    texts = {text: _number_and_unit(text) for text in as_text(cells).unique()}
-    clear = [number for number, _ in texts.values() if not EITHER_WAY.fullmatch(number)]
-    commas = any(map(DECIMAL_COMMA.fullmatch, clear))
-    points = any("." in number and (PLAIN.fullmatch(number) or GROUPED.fullmatch(number)) for number in clear)
+    """Each cell as one of `choices`. `phrase` reads what is not among their spellings."""
+    known, texts = spellings_of(choices), as_text(cells)
 
-    def understand(text: str) -> float | None:
-        if text in NO_NUMBER:
+    def worded(text: str) -> str | None:
+        return known.get(value_key(text)) or phrase(text)
+
+    coded = {text: match.groups() for text in texts.unique() if (match := CODED.fullmatch(text))}
+    labels = {code: worded(label) for code, label in coded.values() if not is_unknown(label)}
+    # Where a label is new to us, its code of 0 or 1 decides, unless the other labels speak against that.
+    codes_hold = (
+        labels.get("0") in (None, known.get("0"))
+        and labels.get("1") in (None, known.get("1"), "event", "died")
+        and ("0" in labels or set(labels) == {"1"})
+    )
+
+    def understand(text: str) -> str | None:
+        code, label = coded.get(text, ("", text))
+        if code and is_unknown(label):
             return None
-        number, own_unit = texts[text]
-        if own_unit and UNIT_WORDS.get(own_unit) not in (units or {}):
-            raise NotUnderstood("is not a plain number", "Enter the number alone, or empty the cell.")
-        return _number(number, commas, points) * (
-            units[UNIT_WORDS[own_unit]] if units and own_unit else factor
-        )
+        if value := worded(label) or (code and codes_hold and known.get(code)):
+            return value
+        shown = ", ".join(value for value in choices if value not in ("event", "died", "competing"))
+        raise NotUnderstood(f"is not one of {shown}", remedy or "Correct it, or empty it.")
 
-    values, problems = convert(cells, understand)
-    return values.astype(float), problems
+    return convert(texts, understand)
 
 
-def _plain_numbers(cells: pd.Series) -> pd.Series | None:
-    """The usual case, at once for the whole column. Python's float keeps every digit; to_numeric does not."""
-    if not pd.api.types.is_numeric_dtype(cells):
-        texts = as_text(cells).to_numpy()
-        if "_" in "".join(texts):
-            return None
-        cells = pd.Series(
-            np.where((texts == "") | (texts == "NA"), "nan", texts), cells.index, name=cells.name
-        )
-    try:
-        numbers = cells.astype(float)
-    except ValueError:
-        return None
-    return None if np.isinf(numbers).any() else numbers
+def strange_cells(cells: pd.Series, problems: list[Problem]) -> dict[str, None]:
+    """The cells that `problems` are about, as a `values` setting that makes each of them unknown."""
+    rows = [row for problem in problems for row in problem.rows]
+    return dict.fromkeys(as_text(cells[cells.index.isin(rows)]).unique()[:MOST_TRANSLATED])
 
 
-def _number_and_unit(text: str) -> tuple[str, str]:
-    plain = unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
-    if len(plain) > LONGEST_NUMBER:
-        return "", ""
-    plain = re.sub(r"(?<=\d)[ '\u2019](?=\d{3}\b)", "", plain)
-    match = WITH_UNIT.fullmatch(plain)
-    return (match[1], match[2]) if match else (plain, "")
-
-
-def _number(text: str, commas: bool, points: bool) -> float:
-    """`commas` and `points` say which decimal marks the rest of the column uses."""
-    if EITHER_WAY.fullmatch(text):
-        if (commas == points) if "," in text else commas:
-            digits = re.sub("[.,]", "", text)
-            raise NotUnderstood("can be read in two ways", f"Write {digits} or {text.replace(',', '.')}0.")
-        text = text.replace(",", "." if commas else "")
-    elif DECIMAL_COMMA.fullmatch(text):
-        text = text.replace(".", "").replace(",", ".")
-    elif GROUPED.fullmatch(text):
-        text = text.replace(",", "")
-    if not PLAIN.fullmatch(text) or not isfinite(float(text)):
-        raise NotUnderstood("is not a number", "Enter a number, or empty the cell if it is unknown.")
-    return float(text)
+def with_translation(problems: list[Problem], option: str) -> list[Problem]:
+    """The first problem offers `option`, which translates the cells of all of them."""
+    first = f"Correct it, or translate it with {option}, with its meaning in place of null if it is known."
+    return [
+        replace(problem, remedy="Correct it, or translate it in the same way." if n else first)
+        for n, problem in enumerate(problems)
+    ]
 
 
 def _checked(cells: pd.Series, parsed: Parsed) -> pd.Series:
@@ -161,12 +90,38 @@ def parse_numbers(cells: pd.Series) -> pd.Series:
 
 
 def parse_choices(cells: pd.Series, choices: Mapping[str, str]) -> pd.Series:
-    return _checked(cells, read_choices(cells, choices))
+    values, problems = read_choices(cells, choices)
+    return _checked(cells, (values, _translatable(cells, problems)))
+
+
+def _translatable(cells: pd.Series, problems: list[Problem]) -> list[Problem]:
+    option = setting(f"columns.{own_name(str(cells.name))}.values", strange_cells(cells, problems))
+    return with_translation(problems, option)
+
+
+def _events(cells: pd.Series) -> pd.Series:
+    """`yes`, `no` or `competing`. Death is the event itself, unless the column names another."""
+    values, problems = read_choices(cells, EVENTS)
+    died = values.eq("died")
+    codes = as_text(cells).map({text: m[1] for text in cells[died].unique() if (m := CODED.fullmatch(text))})
+    other = values.isin(["yes", "event"]).any()
+    first = died & codes.ne("1") & other
+    if first.any() and codes[first].hasnans and not values.eq("event").any():
+        cause = "Death may be the event (yes), or may have come before it (competing)."
+        problems.append(Problem(cause, "", tuple(cells.index[first]), str(cells.name)))
+    values = _checked(cells, (values, _translatable(cells, problems)))
+    return values.mask(values.isin(["event", "died"]), "yes").mask(first, "competing")
 
 
 def parse_yes_no(cells: pd.Series) -> pd.Series:
-    """1, 0 or <NA>, as Int64."""
-    return parse_choices(cells, YES_NO).map({"yes": 1, "no": 0}).astype("Int64")
+    """1, 0 or <NA>, as Int64. It also reads a status: `Dead`, `0:CENSORED`. A competing death is 0."""
+    return _events(cells).map({"yes": 1, "no": 0, "competing": 0}).astype("Int64")
+
+
+def competing_deaths(cells: pd.Series) -> pd.Series | None:
+    """1 where a status of three levels says that death came first. None if it has no such level."""
+    deaths = _events(cells).map({"yes": 0, "no": 0, "competing": 1}).astype("Int64")
+    return deaths if deaths.any() else None
 
 
 def parse_labels(cells: pd.Series) -> pd.Series:
@@ -185,7 +140,10 @@ def _label_key(text: str) -> str:
 
 
 def parse_covariate(cells: pd.Series) -> pd.Series:
-    """Floats if the column holds numbers or yes and no, else labels. Text among measurements is an error."""
+    """Floats if the column holds numbers or yes and no; else labels, ordered if they are on a known scale.
+
+    Text among measurements is an error.
+    """
     numbers, problems = read_numbers(cells)
     if not problems:
         return numbers
@@ -193,9 +151,9 @@ def parse_covariate(cells: pd.Series) -> pd.Series:
     if not strange:
         return answers.map({"yes": 1.0, "no": 0.0}).astype(float)
     texts = as_text(cells)
-    known = texts.map({text: value_key(text) not in UNKNOWN for text in texts.unique()}).astype(bool)
+    known = texts.map({text: not is_unknown(text) for text in texts.unique()}).astype(bool)
     measured = texts[texts.str.fullmatch(MEASUREMENT)]
     many = measured.nunique() > MOST_CODES or measured.str.contains(r"[.,]\d").any()
     if many and 2 * len(measured) >= known.sum():
         return _checked(cells, (numbers, problems))
-    return parse_labels(texts.where(known, ""))
+    return in_known_order(parse_labels(texts.where(known, "")))

@@ -7,14 +7,14 @@ from cscc_tf.cli.common import Config, Set, settings_from
 
 
 def command(
-    table: Annotated[Path, typer.Argument(help="CSV, TSV or xlsx, with a row per tumour.")],
+    table: Annotated[Path, typer.Argument(help="CSV, Excel, SPSS, Stata or SAS, with a row per tumour.")],
     out: Annotated[Path, typer.Option("--out", help="The CSV file to write.")],
     sheet: Annotated[str | None, typer.Option(help="The sheet, if the workbook has several.")] = None,
     config: Config = None,
     overrides: Set = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the --out file.")] = False,
 ) -> None:
-    """Add AJCC8, UICC8, BWH and BAD stages to a table of pathology findings."""
+    """Add AJCC8, UICC8, BWH, BAD, NCCN and the Erasmus MC risk to a table of pathology findings."""
     from cscc_tf.commands.stage import stage
 
     staged = stage(

@@ -60,8 +60,8 @@ def test_all_problems_are_listed_at_once(table):
 
 
 def test_a_missing_column_names_the_likely_one(table):
-    with pytest.raises(InputError, match="no patient_id column.*columns.patient_id=Study ID"):
-        read_cohort(table("slide,Study ID", "a.svs,1"))
+    with pytest.raises(InputError, match="no patient_id column.*columns.patient_id=ID"):
+        read_cohort(table("slide,ID", "a.svs,1"))
 
 
 def test_centres_may_number_their_own_patients(table, tmp_path):

@@ -26,6 +26,13 @@ class TableOptions(Options):
     """True if each centre numbers its own patients. Ids then become centre:id."""
     tumour_ids_per_patient: bool = False
     """True if tumours are numbered within each patient. Tumour ids then become patient:id."""
+    dates_from: str | None = None
+    """The header of the starting date, such as the excision's. Other dates are then months since it."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 03/04/2020 starts with the day or the month. Empty: as the table's other dates show."""
+    repeats: Literal["auto", "keep", "merge", "first", "last"] = "auto"
+    """Several rows of one tumour. `auto` merges those of REDCap and GDC exports, and `merge` those of any
+    table. `first` and `last` also merge, and say which value counts where the rows differ."""
 
     @field_validator("encoding")
     @classmethod
@@ -46,7 +53,7 @@ class ColumnOptions(Options):
     unit: str | None = None
     """mm, cm or um; months, years, weeks or days."""
     values: dict[str, str] = {}
-    """The table's own codes, and what each means. An empty meaning is unknown."""
+    """Your codes, and what each means. An empty meaning is unknown; `competing` is a death first."""
 
     @model_validator(mode="before")
     @classmethod

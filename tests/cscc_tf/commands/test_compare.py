@@ -85,7 +85,7 @@ def test_folds_patients_centres_and_stages_are_used_unasked(out, table):
     assert score.low == pytest.approx(
         auc(table.metastasis, table.score, fold=table.fold, cluster=table.patient_id).low
     )
-    fits = read(out, "regression")
+    fits = read(out, "regression").query("method != 'not fitted'")  # head and neck is never NCCN low
     assert set(fits.adjusted_for) == {"centre"} and fits.method.str.endswith("clustered").all()
     expected = {"score+bwh", "score+bwh_low_end", "score+bwh+log2_tiles", "call+bwh>=T2b", "score+age+sex"}
     assert expected <= set(fits.model)

@@ -3,7 +3,6 @@ import pytest
 
 import cscc_tf
 from cohorts.clinical import read_clinical
-from cohorts.stages import SYSTEMS
 
 TABLE = """Pathology, 2024
 
@@ -26,7 +25,7 @@ def test_all_48_cases_in_every_variant(shared, cscc, tmp_path):
     assert cscc("stage", cases, "--out", tmp_path / "b.csv", *other).exit_code == 0
     usual, variant = pd.read_csv(tmp_path / "a.csv"), pd.read_csv(tmp_path / "b.csv")
     assert len(usual) == 48
-    for name in SYSTEMS:
+    for name in ("ajcc8", "uicc8", "bwh", "bad"):
         assert list(usual[name]) == list(usual[f"expected_{name}"])
     assert list(variant.ajcc8) == list(variant.expected_ajcc8_first_printing)
     assert list(variant.uicc8) == list(variant.expected_uicc8_named_nerve_only)
