@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from cohorts.errors import InputError
 
@@ -37,25 +38,33 @@ def check_limit(path: Path, found: int, what: str) -> None:
         raise InputError(f"{path} has more than {most:,} {what}. Keep only the rows and columns you need.")
 
 
-def _check_shape(path: Path, rows: int, columns: int) -> None:
+def check_shape(path: Path, rows: int, columns: int) -> None:
     for what, found in {"rows": rows, "columns": columns, "cells": rows * columns}.items():
         check_limit(path, found, what)
 
 
+def cell_name(row: int, column: int) -> str:
+    """The cell of a grid as a spreadsheet calls it: row 4 of column 1 is B5."""
+    from openpyxl.utils import get_column_letter
+
+    return f"{get_column_letter(column + 1)}{row + 1}"
+
+
+def stray_cell(path: Path, name: str) -> InputError:
+    return InputError(f"{path}: the cell {name} is filled, but lies far from the table. Clear that cell.")
+
+
 def empty_grid(path: Path, rows: int, columns: int) -> Grid:
-    _check_shape(path, rows, columns)
+    check_shape(path, rows, columns)
     return np.full((rows, columns), "", dtype=object, order="F")
 
 
 def text_grid(path: Path, content: bytes, encoding: str | None, recognised: Recogniser) -> Grid:
-    from bs4 import UnicodeDammit
-
-    decoded = UnicodeDammit(content, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if decoded.contains_replacement_characters or text[:1000].count("\0") > 3:
+    text = _decoded(content, encoding)
+    if text is None or text[:1000].count("\0") > 3:
         raise InputError(
-            f"{path} is neither text nor a whole xlsx workbook. It may be an old .xls workbook, have a "
-            f"password, or be in an encoding that table.encoding must name. {SAVE_AS}"
+            f"{path} is neither text nor a whole xlsx workbook. If it is text, name its encoding, as with "
+            f"--set table.encoding=cp1250. {SAVE_AS}"
         )
     text = SPACE_AFTER_QUOTE.sub(r"\1", text) if '" ' in text else text
     separator = max(SEPARATORS, key=lambda candidate: _fit(text[: 2**18], candidate, recognised))
@@ -66,6 +75,14 @@ def text_grid(path: Path, content: bytes, encoding: str | None, recognised: Reco
     return grid
 
 
+def _decoded(content: bytes, encoding: str | None) -> str | None:
+    """The text in the first encoding that fits. Judging one byte only leaves no room for a guess by style."""
+    named = (encoding or "cp1252").removesuffix("-sig")
+    tried = [named] if named.startswith("utf") else ["utf_8", "utf_16", "utf_32", named]
+    found = from_bytes(content, steps=1, chunk_size=1, cp_isolation=tried, preemptive_behaviour=False).best()
+    return None if found is None else str(found)
+
+
 def _rows(path: Path, text: str, separator: str) -> list[tuple[str, ...]]:
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -74,7 +91,7 @@ def _rows(path: Path, text: str, separator: str) -> list[tuple[str, ...]]:
         # In batches, so that a file is refused before it fills the memory.
         while batch := list(map(tuple, islice(reader, 1000))):
             rows += batch
-            _check_shape(path, len(rows), max(map(len, batch)))
+            check_shape(path, len(rows), max(map(len, batch)))
     except csv.Error as error:
         raise InputError(
             f"{path} cannot be read at line {reader.line_num} ({error}). "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 import pandas as pd
 
@@ -23,13 +24,7 @@ PERSON = re.compile(
 BARE_IDS = ("id", "case", "record")
 # A `Study ID` with fewer values than this, in a table that is several times as long, names studies.
 FEWEST_PATIENTS, MOST_ROWS_EACH = 10, 4
-REDCAP = {
-    "redcapeventname",
-    "redcaprepeatinstrument",
-    "redcaprepeatinstance",
-    "repeatinstrument",
-    "eventname",
-}
+REDCAP = ("eventname", "repeatinstrument", "repeatinstance")
 GDC_CASE = {"casesubmitterid", "casessubmitterid"}
 GDC_PRIMARY = {"diagnosisisprimarydisease": "true", "classificationoftumour": "primary"}
 # Starts a merged cell whose rows held different values. As text, it survives being saved and read again.
@@ -75,18 +70,17 @@ def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) 
     """One row per tumour, or per slide, at the number of its first row. `how` is `table.repeats`."""
     keys = {header_key(header): header for header in reversed(table.columns)}
     gdc = bool(GDC_CASE & set(keys)) and any(key.startswith(("treatment", "diagnos")) for key in keys)
-    if how == "keep" or (how == "auto" and not (gdc or REDCAP & set(keys))):
+    record = _redcap_record(table)
+    if how == "keep" or (how == "auto" and not (gdc or record)):
         return table
     ids = [sources[name].header for name in ("patient_id", "tumour_id", "slide") if name in sources]
-    if REDCAP & set(keys):  # only its record's id is on every row
-        owner = keys.get("recordid", table.columns[0])
-    elif not (owner := ids[0] if ids else patient_header(table, needed=True)):
+    if not (owner := record or (ids[0] if ids else patient_header(table, needed=True))):
         raise InputError(
             f"table.repeats={how} needs an id, and none of {quoted(table.columns, 20)} is known as one. "
             "Name it with --set columns.patient_id=HEADER."
         )
     cells = pd.DataFrame({header: as_text(table[header]) for header in table.columns})
-    centres = [sources["centre"].header] if "centre" in sources and not REDCAP & set(keys) else []
+    centres = [sources["centre"].header] if "centre" in sources and not record else []
     owners = _owners(cells, owner, centres)
     if gdc:
         cells = cells[_primary(cells, keys, owners)]
@@ -101,6 +95,15 @@ def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) 
     note += " Only primary diagnoses were kept." * (len(cells) < len(table))
     merged.attrs = table.attrs | {"warnings": [*table.attrs.get("warnings", ()), note]}
     return merged
+
+
+def _redcap_record(table: pd.DataFrame) -> str | None:
+    """The id in a REDCap export with events or repeating forms. It stands just before their columns."""
+    for before, header in pairwise(table.columns):
+        if header_key(header).removeprefix("redcap") in REDCAP:
+            sure = header_key(header).startswith("redcap") or is_id(before)
+            return before if sure else None
+    return None
 
 
 def _owners(cells: pd.DataFrame, owner: str, centres: list[str]) -> pd.Series:

@@ -1,34 +1,34 @@
 """The one table reader: a file as people save it in, a rectangle of trimmed text out."""
 
-import io
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import unguard
-from cohorts.grids import LIMITS, TOP_ROWS, Recogniser, check_limit, text_grid
+from cohorts.grids import LIMITS, TOP_ROWS, Recogniser, cell_name, check_limit, stray_cell, text_grid
 from cohorts.headers import header_key, known_column
+from cohorts.labelled import FORMATS, read_labelled
 from cohorts.problems import some
-from cohorts.workbooks import workbook_grid
+from cohorts.workbooks import is_workbook, workbook_grid
 
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
 NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 UNIT = re.compile(r"[(\[]?([mcuµμ]m|[uµμ]m/px|months|years|days|y/n|yes/no|%|units?)[)\]]?", re.IGNORECASE)
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?|median:?", re.IGNORECASE)
 FOOTNOTE = re.compile(r"[*†`]|# |(notes?|source|abbreviations):", re.IGNORECASE)
+WIDEST_GAP = 10
 
 
 def read_table(
     path: Path | str, *, sheet: str | None = None, encoding: str | None = None, expect: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or xlsx file as text. An empty cell is "", and the index is the row number.
+    """Read a text, Excel, SPSS, Stata or SAS file as text. An empty cell is "", and the index is the row.
 
     Titles, empty rows and columns, repeated headers, totals and footnotes are left out. `expect` names
     headers, beyond the known ones, that help to find the sheet and the header row.
@@ -40,32 +40,41 @@ def read_table(
         return len({cell for cell in row if header_key(cell) in expected or known_column(cell)} - {""})
 
     content = _content(path)
-    # By content, since hospital systems export text under the name .xls.
-    is_workbook = is_zipfile(io.BytesIO(content))
-    if is_workbook:
-        cells = workbook_grid(path, content, sheet, recognised)
+    if path.suffix.lower() in FORMATS:
+        table = read_labelled(path, encoding).apply(lambda cells: _cleaned(cells.tolist()))
+        if table.empty:
+            raise _empty(path)
+    elif is_workbook(content):
+        table = _table(path, workbook_grid(path, content, sheet, recognised), recognised, delimited=False)
     else:
-        cells = text_grid(path, content, encoding, recognised)
+        table = _table(path, text_grid(path, content, encoding, recognised), recognised, delimited=True)
+    table.attrs["source"] = str(path)
+    return table
+
+
+def _table(path: Path, cells: np.ndarray, recognised: Recogniser, delimited: bool) -> pd.DataFrame:
     for column in cells.T:
         column[:] = _cleaned(column.tolist())
     filled = cells != ""
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
     if not len(rows):
         raise _empty(path)
+    # cBioPortal describes its columns in several rows that start with #, above the header.
+    remarks = next((n for n, row in enumerate(rows) if not cells[row, 0].startswith("#")), 0)
+    rows = rows[remarks:] if remarks > 1 and not cells[rows[1], 0][1:].isdigit() else rows
     top = _header_row([list(cells[row]) for row in rows[:TOP_ROWS]], recognised)
     header, body = rows[top], rows[top + 1 :]
     names = [" ".join(name.split()) for name in cells[header]]
     if len(body) and _is_units(cells[body[0]]):
         names, body = list(map(_with_unit, names, cells[body[0]])), body[1:]
-    body = _data_rows(cells, header, body)
+    body = _data_rows(cells, header, _under_headers(filled, header, body))
     if not len(body):
         raise InputError(f"{path} has no rows below its header (row {header + 1}). Fill in the table.")
-    if not is_workbook:
+    _refuse_stray(path, filled, body)
+    if delimited:
         _refuse_overflow(path, filled, header, body)
     kept = [int(column) for column in columns if names[column] or filled[body, column].any()]
-    table = pd.DataFrame(cells[body][:, kept], pd.Index(body + 1), _distinct(path, names, kept))
-    table.attrs["source"] = str(path)
-    return table
+    return pd.DataFrame(cells[np.ix_(body, np.array(kept))], pd.Index(body + 1), _distinct(path, names, kept))
 
 
 def _content(path: Path) -> bytes:
@@ -118,6 +127,19 @@ def _with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit.strip('()[]')})" if name and UNIT.fullmatch(unit) else name
 
 
+def _under_headers(filled: np.ndarray, header: int, body: np.ndarray) -> np.ndarray:
+    """The rows that have something under a header."""
+    return body[filled[np.ix_(body, filled[header])].any(axis=1)]
+
+
+def _refuse_stray(path: Path, filled: np.ndarray, body: np.ndarray) -> None:
+    """A lone cell far below the table may be a slip, or a patient whose other cells are still to come."""
+    lone = (np.diff(body) > WIDEST_GAP) & (filled[body[1:]].sum(axis=1) == 1)
+    if lone.any():
+        row = int(body[1:][lone][0])
+        raise stray_cell(path, cell_name(row, int(filled[row].argmax())))
+
+
 def _data_rows(cells: np.ndarray, header: int, body: np.ndarray) -> np.ndarray:
     named = np.flatnonzero(cells[header] != "")
     alike = body[cells[body, named[0]] == cells[header, named[0]]]
@@ -148,9 +170,6 @@ def _refuse_overflow(path: Path, filled: np.ndarray, header: int, body: np.ndarr
 def _distinct(path: Path, names: list[str], kept: list[int]) -> list[str]:
     """Headers that differ. Two `Notes` columns both get their position, so neither passes for the other."""
     counts = Counter(names[column] for column in kept)
-    for name, count in counts.items():
-        if count > 1 and known_column(name):
-            raise InputError(f"{path} has {count} columns called {name!r}. Rename all but one.")
     distinct = [
         names[n] if names[n] and counts[names[n]] == 1 else f"{names[n]} (column {n + 1})".strip()
         for n in kept

@@ -1,5 +1,6 @@
-"""Reading the YAML that users write: no key twice, and no id turned into another number."""
+"""Reading and writing YAML. What users write has no key twice, and no id turns into another number."""
 
+import io
 from contextlib import suppress
 from typing import Any
 
@@ -34,3 +35,14 @@ def parse_yaml(content: str | bytes) -> Any:
         raise ValueError(f"`{key}` is given a second time on line {mark.line + 1}. Merge the two.") from None
     except YAMLError as error:
         raise ValueError(str(error)) from None
+
+
+def dump_yaml(value: Any, *, flow: bool | None = False, width: int = 110) -> str:
+    """Plain values as YAML, in their order. `flow` is True for braces, and None for braces at the leaves."""
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.width = flow, width
+    writer.representer.sort_base_mapping_type_on_output = False
+    # YAML 1.1 quotes `no` and writes 1.0e-05, which readers of either version take as meant.
+    writer.version = (1, 1)
+    writer.dump(value, text)
+    return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()

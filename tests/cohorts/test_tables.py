@@ -5,9 +5,12 @@ import zipfile
 from contextlib import suppress
 from datetime import date, datetime, time
 
+import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,6 +51,8 @@ SAVED = {
     .replace("31", "3.1"),
     "units row": HEADER.replace("_mm", "") + "\n-,,mm,-,\n" + BODY,
     "totals": CLEAN + "Total,,63.5,1,\n\n* measured before fixation\n",
+    "cBioPortal": "#Patient Identifier,Center,Size,Mets,BWH\n#STRING,STRING,NUMBER,STRING,STRING\n" + CLEAN,
+    "stray cell": CLEAN + "\n" * 50 + ",,,,,,,x\n",
     "repeated header": CLEAN.replace("\nNA", f"\n{HEADER}\nNA"),
 }
 
@@ -113,9 +118,9 @@ def test_the_header_is_found_without_known_names(tmp_path, text, columns, rows):
         (HEADER, "no rows below its header"),
         (CLEAN.replace("12.5", "12,5"), "row 2: more cells than the header"),
         (CLEAN.replace("Zürich", '"Zürich'), "stray quotation mark"),
-        (CLEAN.replace("bwh", "centre"), "2 columns called 'centre'"),
+        (CLEAN.replace("bwh", "centre"), "all mean centre"),
         (CLEAN.replace("bwh", "Center"), "all mean centre"),
-        (b"\xd0\xcf\x11\xe0" + bytes(100), "old .xls workbook"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), "not a readable xlsx or xls"),
         (b"PK\x03\x04" + bytes(26), "nor a whole xlsx"),
         (b"PK\x05\x06" + bytes(18), "not a readable xlsx"),
         (bytes(range(1, 256)), "table.encoding"),
@@ -203,10 +208,79 @@ def test_a_failed_or_uncalculated_formula_is_not_an_unknown_value(tmp_path, cell
 def test_one_of_several_sheets_has_to_be_named(tmp_path):
     book = workbook(tmp_path, {name: [["patient_id", "died"], [name, 0]] for name in ("Leeds", "York")})
     assert list(read_table(book, sheet="york").patient_id) == ["York"]
-    with pytest.raises(InputError, match="several sheets.*'Leeds', 'York'.*--sheet"):
+    with pytest.raises(InputError, match="several sheets.*'Leeds', 'York'.*table.sheet=Leeds"):
         read_table(book)
     with pytest.raises(InputError, match="no sheet 'Hull'"):
         read_table(book, sheet="Hull")
+
+
+ROWS = [line.split(",") for line in CLEAN.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "cell"), [("Notes", "XFD1048576"), ("Notes", "ZZ90000"), ("Data", "H60000")]
+)
+def test_a_far_cell_outside_the_table_changes_nothing(tmp_path, sheet, cell):
+    def edit(last):
+        last.parent[sheet][cell] = "x"
+        last.merge_cells("B3:B4")
+
+    book = workbook(tmp_path, {"Notes": [["notes"]], "Data": ROWS}, edit)
+    assert records(read_clinical(book)) == records(read_clinical(saved(tmp_path, CLEAN)))
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "CV900000", "XFD3", "A500", "C60000"])
+def test_a_far_cell_that_cannot_be_passed_over_is_named(tmp_path, cell):
+    with pytest.raises(InputError, match=f"the cell {cell} is filled"):
+        read_table(workbook(tmp_path, {"Data": ROWS}, lambda sheet: sheet.__setitem__(cell, "x")))
+
+
+def test_an_xls_workbook_gives_the_same_table(tmp_path):
+    book = xlwt.Workbook()
+    book.add_sheet("Empty")
+    sheet = book.add_sheet("Data")
+    for (row, column), cell in np.ndenumerate(np.array(ROWS, object)):
+        sheet.write(row + 2, column, float(cell) if row and column in (2, 3) and cell else cell)
+    book.save(str(tmp_path / "old.xls"))
+    assert records(read_clinical(tmp_path / "old.xls")) == records(read_clinical(saved(tmp_path, CLEAN)))
+
+
+CODED = pd.DataFrame(
+    {"patient_id": ["007", "7", "NA"], "pni": [2.0, 1.0, 9.0], "thickness_cm": [0.6, 0.2, 99.0]}
+)
+DECODED = {"patient_id": ["007", "7", "NA"], "pni": ["yes", "no", None], "thickness_mm": [6, 2, None]}
+LABELS = {"pni": {1: "Absent", 2: "Present", 9: "Not recorded"}}
+
+
+def test_spss_labels_and_declared_missing_values_are_used(tmp_path):
+    missing = {"thickness_cm": [99]}
+    pyreadstat.write_sav(CODED, tmp_path / "t.SAV", variable_value_labels=LABELS, missing_ranges=missing)
+    assert records(read_clinical(tmp_path / "t.SAV")) == DECODED
+
+
+def test_stata_labels_are_used_and_its_floats_keep_their_decimals(tmp_path):
+    table = CODED.replace(99, np.nan).astype({"pni": "int8", "thickness_cm": "float32"})
+    table.to_stata(tmp_path / "t.dta", value_labels=LABELS, write_index=False, version=118)
+    assert records(read_clinical(tmp_path / "t.dta")) == DECODED
+
+
+def test_a_sas_transport_file_is_read(tmp_path):
+    table = CODED.assign(pni=[1, 0, None], thickness_cm=[0.6, 0.2, None], seen=date(2020, 1, 2))
+    pyreadstat.write_xport(table, tmp_path / "t.xpt")
+    assert records(read_clinical(tmp_path / "t.xpt")) == DECODED | {"seen": ["2020-01-02"] * 3}
+
+
+@pytest.mark.parametrize(("name", "program"), [("t.sav", "SPSS"), ("t.dta", "Stata"), ("t.sas7bdat", "SAS")])
+def test_a_damaged_statistics_file_is_named(tmp_path, name, program):
+    with pytest.raises(InputError, match=f"{name} is not a readable {program} file"):
+        read_table(saved(tmp_path, CLEAN, name))
+
+
+@given(st.text(min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_text_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
+    cell = "".join(letter for letter in text if letter not in '"\0')
+    path = saved(tmp_path_factory.mktemp("text"), f'id,note\n1,"{cell}"\n'.encode(encoding))
+    assert list(read_table(path).note) == [clean(cell)]
 
 
 @pytest.mark.parametrize("what", ["rows", "columns", "cells", "bytes"])
