@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from cohorts import bounds
@@ -14,7 +15,7 @@ from cohorts.phrases import read_phrase
 from cohorts.problems import Problem, setting
 from cohorts.schema import COLUMNS, LENGTHS, Column, allowed
 from cohorts.stages import SYSTEMS
-from cohorts.texts import NotUnderstood, Parsed, as_text, convert, value_key
+from cohorts.texts import NotUnderstood, Parsed, all_text, as_text, convert, factorized, value_key
 from cohorts.values import parse_labels, read_choices, spellings_of, strange_cells, with_translation
 
 FEWEST_TO_JUDGE_UNIT = 3
@@ -74,7 +75,7 @@ def translated(cells: pd.Series, source: Source) -> pd.Series:
 
 
 def none_if_empty(cells: pd.Series) -> pd.Series:
-    return cells.where(cells != "", None) if cells.dtype == object and not cells.hasnans else cells
+    return cells.mask(cells.to_numpy() == "", None) if all_text(cells) else cells
 
 
 def _text(cells: pd.Series) -> pd.Series:
@@ -105,10 +106,10 @@ def _range(text: str) -> str:
 
 def _without_calibres(cells: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
     """A pni column with `yes` in place of each calibre, and those calibres."""
-    texts, column = as_text(cells), COLUMNS["nerve_diameter_mm"]
-    found = {text: match[1] for text in texts.unique() if (match := CALIBRE.fullmatch(text))}
+    found = {text: match[1] for text in factorized(cells)[1] if (match := CALIBRE.fullmatch(text))}
     if not found:
-        return texts, {}
+        return cells, {}
+    texts, column = as_text(cells), COLUMNS["nerve_diameter_mm"]
     exact, ranges, _ = read_measurements(texts.map(lambda text: found.get(text, "")), column, column.unit)
     calibres = {column.name: exact.where(exact > 0), column.name + bounds.SUFFIX: ranges}
     described = (exact > 0) | ranges.notna()
@@ -131,21 +132,24 @@ def _measurements(cells: pd.Series, column: Column, source: Source, codes: bool)
     typed = (values / column.units[unit]).round(DECIMALS) if unit else values
     if codes:
         coded, found = find_codes(typed, column.name, source, length=column.units == LENGTHS)
-        values, typed, problems = values.mask(coded), typed.mask(coded), problems + found
-    known = typed[typed > 0]
-    if unit and len(known) >= FEWEST_TO_JUDGE_UNIT and not _suits(column, known.median(), unit):
+        if found:
+            values, typed, problems = values.mask(coded), typed.mask(coded), problems + found
+    known = typed.to_numpy()[typed.to_numpy() > 0]
+    if unit and len(known) >= FEWEST_TO_JUDGE_UNIT and not _suits(column, median := np.median(known), unit):
         # A stated unit settles the question, unless the header and the values both say another.
-        overruled = in_header not in (None, column.unit) and _suits(column, known.median(), str(in_header))
+        overruled = in_header not in (None, column.unit) and _suits(column, median, str(in_header))
         if not source.unit or overruled:
-            return {column.name: values}, [*problems, _unit_problem(column, source, unit, known.median())]
-    outside = (values < column.limits[0]) | (values > column.limits[1]) | ((values == 0) & column.positive)
+            return {column.name: values}, [*problems, _unit_problem(column, source, unit, median)]
+    numbers, (low, high) = values.to_numpy(), column.limits
+    outside = (numbers < low) | (numbers > high) | ((numbers == 0) & column.positive)
     if outside.any():
         cause = f"{as_text(cells[outside]).iloc[0]!r} is not {allowed(column)}."
         unknown = entry_setting(column.name, source, values=dict.fromkeys(as_text(cells[outside])[:1]))
         remedy = f"Correct it. If it stands for unknown, empty it or use {unknown}."
         problems.append(Problem(cause, remedy, tuple(values.index[outside]), source.header))
+        values = values.mask(outside)
     bounded = {column.name + bounds.SUFFIX: ranges} if ranges.notna().any() else {}
-    return {column.name: values.mask(outside)} | bounded, problems
+    return {column.name: values} | bounded, problems
 
 
 def find_codes(numbers: pd.Series, name: str, source: Source, length: bool = False) -> Parsed:

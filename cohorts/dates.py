@@ -9,20 +9,23 @@ from dateutil import parser
 from cohorts.numerals import DATE
 from cohorts.problems import Problem, setting
 from cohorts.schema import DURATIONS
-from cohorts.texts import NotUnderstood, Parsed, as_text, convert, is_unknown
+from cohorts.texts import NotUnderstood, Parsed, as_text, convert, factorized, is_unknown
 
 # Two numbers before the year: either may be the day.
 YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2\d{2,4}\b")
 MONTHS_IN_YEAR = 12
+# Dates that have lost their format: Excel's count of days, from 1927 to 2091, and 20240331.
+SERIAL = re.compile(r"([1-6]\d{4})(?:[.,]\d+)?")
+EXCEL_EPOCH = date(1899, 12, 30).toordinal()
+COMPACT = re.compile(r"(?:19|20)\d{6}")
 
 
-def months_since(table: pd.DataFrame, start: str, order: str | None) -> dict[str, Parsed]:
-    """By header, the months from the column `start` to each other column that holds dates.
+def months_since(table: pd.DataFrame, start: str, headers: list[str], order: str | None) -> dict[str, Parsed]:
+    """By header, the months from the column `start` to the dates in each of the other `headers`.
 
     `order` is "dmy" or "mdy". Without it, a day past the 12th anywhere in the table settles the order.
     """
-    texts = {header: as_text(table[header]) for header in table.columns}
-    dated = {header: cells for header, cells in texts.items() if header == start or _holds_dates(cells)}
+    dated = {header: as_text(table[header]) for header in (start, *headers)}
     order = order or _order([text for cells in dated.values() for text in cells.unique()])
     days = {header: convert(cells, lambda text: _day(text, order)) for header, cells in dated.items()}
     first, faults = days.pop(start)
@@ -32,9 +35,11 @@ def months_since(table: pd.DataFrame, start: str, order: str | None) -> dict[str
     }
 
 
-def _holds_dates(cells: pd.Series) -> bool:
-    filled = [text for text in cells.unique() if not is_unknown(text)]
-    return 2 * sum(DATE.fullmatch(text) is not None for text in filled) > len(filled)
+def holds_dates(cells: pd.Series) -> bool:
+    """Whether most cells are dates. A bare number can be one only under a header that says `date`."""
+    forms = (DATE, SERIAL, COMPACT) if "date" in str(cells.name).casefold() else (DATE,)
+    filled = [text for text in factorized(cells)[1] if not is_unknown(text)]
+    return 2 * sum(any(form.fullmatch(text) for form in forms) for text in filled) > len(filled)
 
 
 def _order(texts: list[str]) -> str | None:
@@ -48,7 +53,9 @@ def _order(texts: list[str]) -> str | None:
 def _day(text: str, order: str | None) -> int:
     """A date as a count of days."""
     fault = NotUnderstood("is not a whole date", "Write it as 2024-03-31, or empty the cell.")
-    if not DATE.fullmatch(text):
+    if serial := SERIAL.fullmatch(text):
+        return EXCEL_EPOCH + int(serial[1])
+    if not (DATE.fullmatch(text) or COMPACT.fullmatch(text)):
         raise fault
     numbers = YEAR_LAST.match(text)
     if numbers and not order:

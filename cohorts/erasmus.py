@@ -9,9 +9,9 @@ import pandas as pd
 from cohorts import bounds
 from cohorts.cells import type_cells
 from cohorts.headers import Source, stem_and_unit
-from cohorts.problems import Problem, counted, some
+from cohorts.problems import Problem, counted
 from cohorts.schema import PATIENT_FACTS
-from cohorts.staging import DEFAULTS, Variants, settled_inputs
+from cohorts.staging import DEFAULTS, Variants, most_needed, settled_inputs
 from cohorts.staging_rules import LARGE_NERVE, POOR, YES, Groups
 
 NAME, LABEL = "erasmus", "Erasmus MC"
@@ -103,8 +103,7 @@ def erasmus_notes(frame: pd.DataFrame, variants: Variants = DEFAULTS) -> list[st
     if outside := risk["low"].isna().sum():
         note += f"; {outside:,} at a site or an age that it does not cover"
     if ranges := risk["needs"].ne("").sum():
-        wanted = risk["needs"].str.split().explode().value_counts()
-        note += f"; {ranges:,} only as a range, for want of {some(wanted.index, 4)}"
+        note += f"; {ranges:,} only as a range, for want of {most_needed(risk['needs'])}"
     unread = [
         f"The {LABEL} model takes these cells as unknown: {problem}" for problem in patient_facts(frame)[1]
     ]

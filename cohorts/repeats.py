@@ -11,7 +11,7 @@ from cohorts.errors import InputError
 from cohorts.headers import Source, header_key, is_id
 from cohorts.problems import Problem, counted, quoted, setting
 from cohorts.schema import COLUMNS
-from cohorts.texts import as_text, is_unknown, value_key
+from cohorts.texts import all_text, as_text, is_unknown, value_key
 
 _ID = "(?:ids?|identifier|no|nr|num|number|code|ref|key)"
 # Headers, as `header_key` gives them, that name a person or a person's record.
@@ -55,6 +55,8 @@ def copied_rows(table: pd.DataFrame, patient: str | None) -> list[Problem]:
     for header in [patient] if patient else table.columns:
         if not (patient or header == table.columns[0] or is_id(header)):
             continue
+        if table[header].is_unique:
+            continue
         ids = as_text(table[header])
         again = ids.duplicated() & (ids != "")
         enough = again.sum() >= (1 if patient else FEWEST_PATIENTS) and ids.nunique() >= FEWEST_PATIENTS
@@ -92,6 +94,8 @@ def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) 
     merged.update(_outcomes(rows, groups, sources))
     merged.index.name = None
     note = f"The {counted(len(table), 'row')} were merged into {len(merged):,}, by {owner!r}."
+    differ = [header for header in merged if merged[header].str.startswith(DIFFER).any()]
+    note += f" Cells in which they differ are unknown: {quoted(differ, 3)}." * bool(differ)
     note += " Only primary diagnoses were kept." * (len(cells) < len(table))
     merged.attrs = table.attrs | {"warnings": [*table.attrs.get("warnings", ()), note]}
     return merged
@@ -168,7 +172,7 @@ def _outcomes(rows: pd.DataFrame, groups: pd.Series, sources: Mapping[str, Sourc
 
 def without_differences(cells: pd.Series) -> tuple[pd.Series, list[Problem]]:
     """The column with each merged cell emptied whose rows differed, and a problem that names those."""
-    if cells.dtype != object or cells.hasnans or DIFFER not in "".join(map(str, cells.to_numpy())):
+    if not all_text(cells) or DIFFER not in "".join(cells.tolist()):
         return cells, []
     differ = cells.str.startswith(DIFFER)
     first, last, keep = (setting("table.repeats", how) for how in ("first", "last", "keep"))

@@ -1,5 +1,6 @@
 """Staging a table: the rules applied to every value that a row's unknown cells could have."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -250,9 +251,16 @@ def _derived_note(label: str, stages: pd.Series, needs: pd.Series) -> str:
     if outside:
         note += f"; {outside:,} at sites that it does not cover"
     if ranges:
-        wanted = needs.str.split().explode().value_counts()
-        note += f"; {ranges:,} only as a range, for want of {some(wanted.index, 4)}"
+        note += f"; {ranges:,} only as a range, for want of {most_needed(needs)}"
     return note + "."
+
+
+def most_needed(needs: pd.Series) -> str:
+    """The inputs that the most rows lack."""
+    wanted: Counter[str] = Counter()
+    for names, rows in needs.value_counts().items():
+        wanted.update(dict.fromkeys(str(names).split(), rows))
+    return some((name for name, _ in wanted.most_common()), 4)
 
 
 def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) -> list[str]:
@@ -284,6 +292,10 @@ def _variant_notes(frame: pd.DataFrame, variants: Variants, derived: list[str]) 
             unsited and {"ajcc8", "uicc8"} & set(derived)
         ),
     }
+    if bounded := _inputs(frame)[[column.name for column in RANGE_COLUMNS]].notna().any(axis=1).sum():
+        notes[
+            f"Bounds such as >6 help to stage {_tumours(bounded)}, and count as missing in other analyses."
+        ] = bool(derived)
     if in_transit := _inputs(frame)["in_transit"].isin(["yes"]).sum():
         notes[
             f"{_tumours(in_transit)} had in-transit metastasis at diagnosis, which a study that predicts "

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class NotUnderstood(ValueError):
     """Raised for one cell, with the end of a sentence that starts with the cell, and a remedy."""
 
 
+@lru_cache(maxsize=4096)
 def value_key(text: str) -> str:
     """The same for `Well-differentiated` and `well differentiated.`, and for `1` and `1.0`."""
     plain = unicodedata.normalize("NFKC", text).casefold().strip()
@@ -41,16 +43,29 @@ def is_unknown(text: str) -> bool:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Any column as trimmed text, with "" where it is missing. 12.0 becomes "12"."""
-    if cells.dtype == object and pd.api.types.infer_dtype(cells, skipna=False) == "string":
-        return pd.Series(list(map(str.strip, cells)), cells.index, object, cells.name)
-    codes, distinct = pd.factorize(cells)
-    texts = [f"{v:.0f}" if isinstance(v, float) and v.is_integer() else str(v).strip() for v in distinct]
-    return pd.Series(np.array([*texts, ""], dtype=object)[codes], cells.index, name=cells.name)
+    if all_text(cells):
+        texts = np.fromiter(map(str.strip, cells.tolist()), object, len(cells))
+    else:
+        codes, distinct = factorized(cells)
+        texts = distinct[codes]
+    return pd.Series(texts, cells.index, object, cells.name)
+
+
+def all_text(cells: pd.Series) -> bool:
+    return cells.dtype == object and pd.api.types.infer_dtype(cells, skipna=False) == "string"
+
+
+def factorized(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's place among the column's distinct texts, and those texts as `as_text` gives them."""
+    codes, values = pd.factorize(cells)
+    texts = [f"{v:.0f}" if isinstance(v, float) and v.is_integer() else str(v).strip() for v in values]
+    places, distinct = pd.factorize(np.array([*texts, ""], dtype=object))  # a missing cell has the code -1
+    return places[codes], distinct
 
 
 def convert(cells: pd.Series, understand: Callable[[str], Any]) -> Parsed:
     """Apply `understand` once to each distinct cell. Unknown cells, and those it rejects, become None."""
-    codes, distinct = pd.factorize(as_text(cells))
+    codes, distinct = factorized(cells)
     values = np.full(len(distinct), None, dtype=object)
     rejected: dict[int, tuple[str, str]] = {}
     for code, text in enumerate(distinct):

@@ -12,7 +12,7 @@ from cohorts.numerals import read_numbers
 from cohorts.problems import Problem, refuse, setting
 from cohorts.scales import in_known_order
 from cohorts.schema import EVENTS
-from cohorts.texts import UNKNOWN, NotUnderstood, Parsed, as_text, convert, is_unknown, value_key
+from cohorts.texts import UNKNOWN, NotUnderstood, Parsed, as_text, convert, factorized, is_unknown, value_key
 
 __all__ = [
     "UNKNOWN", "as_text", "competing_deaths", "parse_choices", "parse_covariate", "parse_labels",
@@ -38,12 +38,12 @@ def read_choices(
     phrase: Callable[[str], str | None] = lambda text: None,
 ) -> Parsed:
     """Each cell as one of `choices`. `phrase` reads what is not among their spellings."""
-    known, texts = spellings_of(choices), as_text(cells)
+    known = spellings_of(choices)
 
     def worded(text: str) -> str | None:
         return known.get(value_key(text)) or phrase(text)
 
-    coded = {text: match.groups() for text in texts.unique() if (match := CODED.fullmatch(text))}
+    coded = {text: match.groups() for text in factorized(cells)[1] if (match := CODED.fullmatch(text))}
     labels = {code: worded(label) for code, label in coded.values() if not is_unknown(label)}
     # Where a label is new to us, its code of 0 or 1 decides, unless the other labels speak against that.
     codes_hold = (
@@ -61,7 +61,7 @@ def read_choices(
         shown = ", ".join(value for value in choices if value not in ("event", "died", "competing"))
         raise NotUnderstood(f"is not one of {shown}", remedy or "Correct it, or empty it.")
 
-    return convert(texts, understand)
+    return convert(cells, understand)
 
 
 def strange_cells(cells: pd.Series, problems: list[Problem]) -> dict[str, None]:

@@ -90,7 +90,7 @@ class _Workbook:
                     self._padded |= bool(PADDED.search(archive.read(name)))
                 elif "worksheets/" in name and name.endswith(".xml"):
                     xml = archive.read(name)
-                    self._uncalculated |= bool(BARE_FORMULA.search(xml))
+                    self._uncalculated |= _seems_uncalculated(xml)
                     self._sparse |= _seems_sparse(xml)
 
     @cached_property
@@ -147,6 +147,12 @@ def _stored_cells(sheet: Any) -> Iterator[tuple[Place, Any]]:
 
     for row, cells in enumerate(sheet.iter_rows()):
         yield from (((row, column), cell) for column, cell in enumerate(cells) if cell is not EMPTY_CELL)
+
+
+def _seems_uncalculated(xml: bytes) -> bool:
+    """Whether a formula has no value, other than one whose cell says that it gave empty text."""
+    ends = (match.start() for match in BARE_FORMULA.finditer(xml))
+    return any(b't="str"' not in xml[xml.rfind(b"c ", 0, end) : end] for end in ends)
 
 
 def _seems_sparse(xml: bytes) -> bool:

@@ -13,7 +13,7 @@ from cohorts.errors import InputError
 from cohorts.files import atomic, write_csv
 from cohorts.headers import header_key
 from cohorts.problems import quoted, refuse
-from cohorts.schema import OUTCOME_COLUMNS, SLIDE_COLUMNS
+from cohorts.schema import COLUMNS, OUTCOME_COLUMNS, SLIDE_COLUMNS
 from cohorts.stages import OUT_OF_SCOPE, RANGE, SYSTEMS
 from cohorts.staging import INPUTS, VARIANTS_COLUMN, Variants, stage_table, staging_notes, unused_headers
 from cohorts.values import as_text
@@ -68,7 +68,10 @@ def stage(
     if variants.changes:
         added[VARIANTS_COLUMN] = _made_with(clinical, staged, variants.changes)
     replaced = [header for header in typed.columns if header_key(header) in map(header_key, added)]
-    result = typed.drop(columns=replaced).assign(**added)
+    # A column under one of our headers that holds something else is kept.
+    aside = {old: new for new, old in clinical.attrs["headers"].items() if new not in COLUMNS}
+    result = typed.rename(columns={header: aside[header] for header in replaced if header in aside})
+    result = result.drop(columns=replaced, errors="ignore").assign(**added)
     if out is not None:
         _write(result, Path(out), None if isinstance(table, pd.DataFrame) else Path(table), overwrite)
     return Staged(result, tuple(notes), None if out is None else Path(out))

@@ -178,7 +178,7 @@ def test_percentages_are_fractions_unless_some_lack_the_sign():
 
 def months(start, *seen, **layout):
     table = pd.DataFrame({"Surgery": start, "Date last seen": seen, "Scan": seen})
-    table = read_clinical(table, dates_from="surgery", **layout)
+    table = read_clinical(table, expect=("Scan",), dates_from="surgery", **layout)
     assert list(table.Scan.round(6).dropna()) == list(table.followup_months.round(6).dropna())
     return list((table.followup_months.dropna() * 365.25 / 12).round())
 
@@ -191,11 +191,19 @@ def months(start, *seen, **layout):
         ("2/3/20", "3/13/20"),
         ("03.02.2020", "13.03.2020"),
         ("3-Feb-20", "March 13, 2020"),
+        ("43864", "2020-03-13"),
         ("03FEB2020", "13 March 2020"),
     ],
 )
 def test_dates_become_months_since_the_start(start, seen):
     assert months(start, seen, "n/a") == [39]
+
+
+@pytest.mark.parametrize("seen", ["43903", "43903.5", "20200313"])
+def test_a_number_is_a_date_only_under_a_header_that_says_so(seen):
+    typed = pd.DataFrame({"start": ["2020-02-03"], "Date last seen": seen, "n": seen})
+    table = read_clinical(typed, expect=("n",), dates_from="start")
+    assert (table.followup_months[0], table.n[0]) == (pytest.approx(39 * 12 / 365.25), seen)
 
 
 def test_a_doubtful_date_is_never_guessed():

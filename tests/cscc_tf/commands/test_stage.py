@@ -87,3 +87,8 @@ def test_true_and_false_can_be_translated():
     )
     table = pd.DataFrame({"Nerve free": ["TRUE", "FALSE"]})
     assert list(read_clinical(table, **settings.layout).pni) == ["no", "yes"]
+
+
+def test_a_column_that_holds_something_else_is_not_overwritten():
+    staged = cscc_tf.stage(pd.DataFrame({"NCCN": ["intermediate"], "diameter_mm": [45]})).table
+    assert (staged["NCCN (as typed)"][0], staged.nccn[0]) == ("intermediate", "very_high")
