@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from itertools import pairwise
 
 import pandas as pd
 
@@ -102,12 +101,13 @@ def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) 
 
 
 def _redcap_record(table: pd.DataFrame) -> str | None:
-    """The id in a REDCap export with events or repeating forms. It stands just before their columns."""
-    for before, header in pairwise(table.columns):
-        if header_key(header).removeprefix("redcap") in REDCAP:
-            sure = header_key(header).startswith("redcap") or is_id(before)
-            return before if sure else None
-    return None
+    """The record's id in a REDCap export with events or repeating forms."""
+    keys = {header_key(header): header for header in table.columns}
+    if not any(key.removeprefix("redcap") in REDCAP for key in keys):
+        return None
+    first = table.columns[0]  # a project may rename the id, which is exported first
+    named_as_id = is_id(first) or PERSON.fullmatch(header_key(first))
+    return keys.get("recordid", first if named_as_id else None)
 
 
 def _owners(cells: pd.DataFrame, owner: str, centres: list[str]) -> pd.Series:

@@ -119,8 +119,7 @@ def _header_row(rows: list[list[str]], recognised: Recogniser) -> int:
 
 
 def _is_units(row: Iterable[str]) -> bool:
-    stated = [cell for cell in row if cell not in ("", "-")]
-    return bool(stated) and all(map(UNIT.fullmatch, stated))
+    return all(cell in ("", "-") or UNIT.fullmatch(cell) for cell in row)
 
 
 def _with_unit(name: str, unit: str) -> str:

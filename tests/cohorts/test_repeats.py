@@ -115,9 +115,9 @@ def test_the_same_id_in_two_centres_is_not_merged():
 
 
 @given(st.permutations(range(7)))
-def test_the_order_of_the_rows_changes_no_merged_value(order):
+def test_the_order_of_rows_and_columns_changes_no_merged_value(order):
     wanted = ["diameter_mm", "score", "metastasis", "followup_months"]
-    shuffled = read_clinical(typed(REDCAP).iloc[order]).set_index("record_id").sort_index()
+    shuffled = read_clinical(typed(REDCAP).iloc[order, order]).set_index("record_id").sort_index()
     assert shuffled[wanted].equals(read_clinical(typed(REDCAP)).set_index("record_id")[wanted])
 
 

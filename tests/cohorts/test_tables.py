@@ -50,6 +50,7 @@ SAVED = {
     .replace("20", "2")
     .replace("31", "3.1"),
     "units row": HEADER.replace("_mm", "") + "\n-,,mm,-,\n" + BODY,
+    "units row without units": HEADER + "\n,,-,-,\n" + BODY,
     "totals": CLEAN + "Total,,63.5,1,\n\n* measured before fixation\n",
     "cBioPortal": "#Patient Identifier,Center,Size,Mets,BWH\n#STRING,STRING,NUMBER,STRING,STRING\n" + CLEAN,
     "stray cell": CLEAN + "\n" * 50 + ",,,,,,,x\n",
