@@ -28,29 +28,27 @@ def read_labelled(path: Path, encoding: str | None) -> pd.DataFrame:
     program, reader = FORMATS[path.suffix.lower()]
     read = getattr(pyreadstat, reader)
     options: dict[str, Any] = {"encoding": encoding} if encoding and reader != "read_por" else {}
+    # SAS keeps its labels in a catalogue.
+    catalogues = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+    if reader == "read_sas7bdat" and (catalogue := next(filter(Path.is_file, catalogues), None)):
+        labelling = {"catalog_file": str(catalogue), "formats_as_category": False}
+    else:
+        labelling = {}
     try:
         about = read(path, metadataonly=True, **options)[1]
         check_shape(path, about.number_rows or 0, about.number_columns)
         most = min(LIMITS["rows"], LIMITS["cells"] // max(about.number_columns, 1))
-        data = read(path, row_limit=most + 1, **options)[0]  # some formats do not state their rows
-        labels = _sas_labels(path, about) if reader == "read_sas7bdat" else about.variable_value_labels
+        data = read(path, row_limit=most + 1, **options, **labelling)[
+            0
+        ]  # some formats do not state their rows
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
         raise InputError(f"{path} is not a readable {program} file ({error}). {SAVE_AS}") from None
     check_shape(path, *data.shape)
+    labels = about.variable_value_labels
     table = pd.DataFrame(
         {name: _texts(data[name], labels.get(name, {}), about.readstat_variable_types[name]) for name in data}
     )
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
-
-
-def _sas_labels(path: Path, about: Any) -> dict[str, dict[Any, str]]:
-    """SAS keeps labels in a catalogue: one beside the file, with its name or called `formats`."""
-    import pyreadstat
-
-    catalogues = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
-    found = next(filter(Path.is_file, catalogues), None)
-    formats = pyreadstat.read_sas7bcat(found)[1].value_labels if found else {}
-    return {name: formats.get(own, {}) for name, own in about.variable_to_label.items()}
 
 
 def _texts(cells: pd.Series, labels: dict[Any, str], stored: str) -> pd.Series:
