@@ -56,7 +56,7 @@ def type_cells(cells: pd.Series, column: Column, source: Source, *, codes: bool 
         phrase = partial(read_phrase, column=column, spellings=spellings_of(column.choices))
         values, problems = read_choices(cells, column.choices, phrase=phrase)
     if column.name == "invasion_level":
-        implied = _bone(cells[values == "beyond_fat"], cells.index)
+        implied = _bone(cells, values)
     if column.name == "metastasis" and values.eq("competing").any():
         implied = {"died": values.map({"yes": 0, "no": 0, "competing": 1}).astype("Int64")}
     if column.kind in ("event", "flag"):
@@ -116,10 +116,10 @@ def _without_calibres(cells: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]
     return texts.mask(described, "yes"), {name: c for name, c in calibres.items() if c.notna().any()}
 
 
-def _bone(deep: pd.Series, rows: pd.Index) -> dict[str, pd.Series]:
-    bone = [text for text in deep.unique() if "bone" in str(text).casefold()]
-    invaded = rows.isin(deep.index[deep.isin(bone)])
-    return {"bone_invasion": pd.Series("yes", rows).where(invaded, None)} if bone else {}
+def _bone(cells: pd.Series, levels: pd.Series) -> dict[str, pd.Series]:
+    codes, texts = factorized(cells)
+    invaded = np.array(["bone" in text.casefold() for text in texts])[codes] & levels.notna().to_numpy()
+    return {"bone_invasion": pd.Series(np.where(invaded, "yes", None), cells.index)} if invaded.any() else {}
 
 
 def _measurements(cells: pd.Series, column: Column, source: Source, codes: bool) -> Typed:

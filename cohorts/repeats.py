@@ -81,6 +81,7 @@ def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) 
             "Name it with --set columns.patient_id=HEADER."
         )
     cells = pd.DataFrame({header: as_text(table[header]) for header in table.columns})
+    cells = cells if cells.index.is_unique else cells.reset_index(drop=True)
     centres = [sources["centre"].header] if "centre" in sources and not record else []
     owners = _owners(cells, owner, centres)
     if gdc:
