@@ -9,8 +9,9 @@ from typing import Self, Unpack
 import pandas as pd
 
 from cohorts.clinical import Layout
-from cohorts.cohort import read_cohort
+from cohorts.cohort import cohort_rows
 from cohorts.outcome import METASTASIS, NO_LEVEL, Outcome
+from cohorts.problems import refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class Cohort:
     outcome: Outcome = METASTASIS
     file: Path | None = None
     name: str | None = None
+    notes: tuple[str, ...] = ()
+    """What the user must know of how the table was read."""
 
     @classmethod
     def read(
@@ -28,9 +31,12 @@ class Cohort:
         path: Path | str,
         outcome: Outcome = METASTASIS,
         name: str | None = None,
+        uses: Collection[str] | None = None,
         **layout: Unpack[Layout],
     ) -> Self:
-        return cls(read_cohort(path, **layout), outcome, Path(path), name)
+        rows, problems = cohort_rows(path, uses, layout)
+        refuse(path, problems)
+        return cls(rows, outcome, Path(path), name, tuple(str(problem).strip() for problem in problems))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -119,7 +119,7 @@ def _without_calibres(cells: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]
 def _bone(cells: pd.Series, levels: pd.Series) -> dict[str, pd.Series]:
     codes, texts = factorized(cells)
     invaded = np.array(["bone" in text.casefold() for text in texts])[codes] & levels.notna().to_numpy()
-    return {"bone_invasion": pd.Series(np.where(invaded, "yes", None), cells.index)} if invaded.any() else {}
+    return {"bone_invasion": pd.Series("yes", cells.index).where(invaded, None)} if invaded.any() else {}
 
 
 def _measurements(cells: pd.Series, column: Column, source: Source, codes: bool) -> Typed:

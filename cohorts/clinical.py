@@ -6,23 +6,12 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
-from cohorts.cells import type_column
 from cohorts.headers import ColumnMap, as_sources, find_sources
 from cohorts.inspection import Inspection
 from cohorts.problems import Problem, refuse
 from cohorts.repeats import merge_repeats
 from cohorts.schema import COLUMNS
 from cohorts.tables import read_table
-
-__all__ = [
-    "Layout",
-    "inspect_clinical",
-    "load",
-    "qualified",
-    "read_clinical",
-    "reread_clinical",
-    "type_column",
-]
 
 # Only a cohort needs these to be ours. Another study's `grade` of 1 to 3 is a covariate like any other.
 COHORT_ONLY = ("grade", "mpp", "eligible", "annotation_complete")

@@ -3,7 +3,7 @@
 import difflib
 import os
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Unpack
@@ -11,13 +11,15 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from cohorts.clinical import Layout, inspect_clinical, load, type_column
+from cohorts.cells import type_column
+from cohorts.clinical import Layout, inspect_clinical, load
 from cohorts.headers import Source, guess_columns
 from cohorts.outcome import GRADE
-from cohorts.problems import Problem, quoted, refuse
+from cohorts.problems import Problem, quoted, refuse, setting
 from cohorts.schema import COLUMNS, GRADES, OUTCOME_COLUMNS, SLIDE_COLUMNS, TUMOUR_COLUMNS
 from cohorts.staging import contradictions
-from cohorts.values import as_text
+from cohorts.texts import as_text
+from cohorts.uses import columns_in_use
 
 MOST_SLIDES = 200_000
 MOST_CONFLICTS = 50
@@ -34,20 +36,33 @@ def read_cohort(path: Path | str, **layout: Unpack[Layout]) -> pd.DataFrame:
     `slide` is as typed and unique; `path`, `annotation_path` and `features_path` are absolute, or
     None. Whether those files exist is not checked here: one bad slide must not stop the others.
     """
-    cohort, problems = inspect_cohort(path, **layout)
+    cohort, problems = cohort_rows(path, None, layout)
     refuse(path, problems)
     return cohort
 
 
-def inspect_cohort(path: Path | str, **layout: Unpack[Layout]) -> tuple[pd.DataFrame, list[Problem]]:
+def inspect_cohort(
+    path: Path | str, uses: Collection[str] | None = None, **layout: Unpack[Layout]
+) -> tuple[pd.DataFrame, list[Problem]]:
     """The cohort as far as it can be read, and all its problems and warnings.
 
     Only a file that is no table raises InputError. Rows that name no file are left out.
+    If `uses` names the columns and staging systems of an analysis, a fault in any other is only a warning.
     """
-    table = load(path, layout)
+    cohort, problems = cohort_rows(path, uses, layout)
+    return cohort, [*problems, *_doubts(cohort)]
+
+
+def cohort_rows(
+    path: Path | str, uses: Collection[str] | None, layout: Layout
+) -> tuple[pd.DataFrame, list[Problem]]:
+    """As `inspect_cohort`, with only those warnings that say how the table was read."""
+    table = load(path, layout, tuple(uses or ()))
     if len(table) > MOST_SLIDES:
         refuse(path, [Problem(f"A cohort has at most {MOST_SLIDES:,} slides.", "Divide the table.")])
-    cohort, problems = inspect_clinical(table, layout)
+    cohort, problems = inspect_clinical(table, layout, uses=uses)
+    problems += [Problem(note, "", warning=True) for note in table.attrs.get("warnings", ())]
+    in_use = columns_in_use(cohort, {name: Source(name) for name in COLUMNS if name in cohort}, (), uses)
     given = list(cohort.columns)
     cohort.attrs = {}  # pandas copies them at every step
     for name in ALWAYS:
@@ -55,7 +70,7 @@ def inspect_cohort(path: Path | str, **layout: Unpack[Layout]) -> tuple[pd.DataF
             cohort[name] = type_column(pd.Series("", cohort.index), COLUMNS[name], Source(name))[0]
     _add_paths(cohort, Path(path).absolute().parent)
     cohort["tumour_id"] = cohort["tumour_id"].where(cohort["tumour_id"].notna(), cohort["patient_id"])
-    problems += [*_gaps(cohort, given), *_repeats(cohort), *_conflicts(cohort), *_doubts(cohort)]
+    problems += [*_gaps(cohort, given), *_repeats(cohort), *_conflicts(cohort, in_use)]
     problems += contradictions(cohort)
     cohort["centre"] = cohort["centre"].where(
         cohort["centre"].notna(), _first(cohort, "patient_id", "centre")
@@ -140,7 +155,7 @@ def _gaps(cohort: pd.DataFrame, given: list[str]) -> Iterator[Problem]:
             )
             yield Problem(
                 f"There is no {name} column among {quoted(given, 20)}.",
-                f"Add one, or name yours with --set 'columns.{name}={near}' or in the --config file.",
+                f"Add one, or name yours with {setting(f'columns.{name}', near)} or in the --config file.",
             )
         elif rows := tuple(cohort.index[cohort[name].isna()]):
             yield Problem("The cell is empty.", "Fill it in, or delete the row.", rows, name)
@@ -167,7 +182,7 @@ def disagreements(frame: pd.DataFrame, by: str, column: str) -> Iterator[tuple[s
         yield owner, as_text(known.loc[known[by] == owner, column])
 
 
-def _conflicts(cohort: pd.DataFrame) -> Iterator[Problem]:
+def _conflicts(cohort: pd.DataFrame, in_use: Collection[str]) -> Iterator[Problem]:
     split = set()
     for patient, cells in disagreements(cohort, "patient_id", "centre"):
         split.add(patient)
@@ -193,6 +208,7 @@ def _conflicts(cohort: pd.DataFrame) -> Iterator[Problem]:
                 "Correct the cells or, if these are different tumours, give each its own tumour_id.",
                 tuple(cells.index),
                 column,
+                warning=column not in in_use,
             )
 
 

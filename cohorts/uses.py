@@ -7,11 +7,11 @@ import pandas as pd
 from cohorts.bounds import SUFFIX
 from cohorts.headers import Source, header_key, known_column
 from cohorts.problems import Problem
-from cohorts.schema import COLUMNS, OUTCOME_COLUMNS
+from cohorts.schema import COLUMNS, OUTCOME_COLUMNS, SLIDE_COLUMNS
 from cohorts.staging import CONTRADICTIONS, DEFAULTS, INPUTS, contradictions
 from cohorts.texts import as_text
 
-ALWAYS = ("slide", "features", "annotation", "mpp", "patient_id", "tumour_id", "centre", "eligible")
+ALWAYS = tuple(column.name for column in SLIDE_COLUMNS if column.name != "grade")
 # With none of these, nobody meant the tumours to be staged.
 PATHOLOGY = {"diameter_mm", "thickness_mm", "differentiation", "invasion_level", "pni"}
 

@@ -8,7 +8,7 @@ from cohorts.cohort import inspect_cohort
 from cscc_tf.core.run import RECORD, Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.checking import check_cohort
-from cscc_tf.intake.inputs import task_outcome
+from cscc_tf.intake.inputs import columns_used, task_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.check import check_report, view_slide
 from cscc_tf.reports.publish import publish
@@ -31,8 +31,9 @@ def check(
     Checking the same table again replaces its report. `out` defaults to ./cscc-check.
     """
     path, settings = Path(cohort), settings or Settings()
-    rows, problems = inspect_cohort(path, **settings.layout)
-    table = Cohort(rows, task_outcome(task, settings), path)
+    outcome = task_outcome(task, settings)
+    rows, problems = inspect_cohort(path, columns_used(outcome, settings, compared=True), **settings.layout)
+    table = Cohort(rows, outcome, path)
     method = choose_method(table, settings)
     folder, inputs = Path(out or DEFAULT_OUT), {"cohort": path, "table": str(path.resolve()), "task": task}
     replace = overwrite or _is_earlier_check(folder, inputs["table"] if out else None)

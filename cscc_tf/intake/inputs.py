@@ -12,15 +12,17 @@ import pandas as pd
 from cohorts.cases import Cohort
 from cohorts.cohort import ALWAYS, PATHS
 from cohorts.errors import InputError
+from cohorts.labelled import FORMATS
 from cohorts.outcome import DEFAULT_OUTCOMES, METASTASIS, Outcome
 from cohorts.problems import quoted
+from cohorts.stages import SYSTEMS
 from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.gathering import BAG, find_slides
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", *FORMATS)
 
 
 def task_outcome(task: str, settings: Settings) -> Outcome:
@@ -30,8 +32,20 @@ def task_outcome(task: str, settings: Settings) -> Outcome:
     return DEFAULT_OUTCOMES[task]
 
 
-def load_cohort(path: Path | str, settings: Settings, outcome: Outcome = METASTASIS) -> Cohort:
-    return Cohort.read(path, outcome, settings.table.name, **settings.layout)
+def columns_used(outcome: Outcome, settings: Settings, compared: bool) -> list[str]:
+    """The columns whose faults stop a study. `compared`: its scores are to be compared with staging."""
+    if outcome.task == "grade":
+        return [*outcome.columns, "thickness_mm"]
+    options = settings.statistics
+    named = [*settings.validation.against, *options.adjust, *options.covariates, *options.subgroups]
+    return [*outcome.columns, *([*SYSTEMS, *named] if compared else [])]
+
+
+def load_cohort(
+    path: Path | str, settings: Settings, outcome: Outcome = METASTASIS, compared: bool = False
+) -> Cohort:
+    uses = columns_used(outcome, settings, compared)
+    return Cohort.read(path, outcome, settings.table.name, uses, **settings.layout)
 
 
 def prediction_inputs(
@@ -54,7 +68,7 @@ def prediction_inputs(
     if any(path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() for path in paths):
         if len(paths) > 1:
             raise InputError("Name either one cohort table, or slides and folders.")
-        cohort = load_cohort(paths[0], settings, outcome)
+        cohort = Cohort.read(paths[0], outcome, settings.table.name, (), **settings.layout)
     else:
         rows = _rows_of_files([file for path in paths for file in _slides_at(path)])
         cohort = Cohort(rows, outcome, name=settings.table.name)

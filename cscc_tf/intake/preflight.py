@@ -38,11 +38,13 @@ def preflight(cohort: Cohort, settings: Settings, *, takes_bags: bool) -> Prefli
         for problem in file_problems(cohort.rows, found, settings.outlines)
     ]
     refuse(str(cohort), problems)
+    for note in cohort.notes:
+        console.print(note)
     if problems:
         console.print(
             f"{text.count(len(problems), 'doubt')} about the files; `cscc check` lists all. {problems[0]}"
         )
     return Preflight(
         {item.slide: item.fingerprint for item in found if item.fingerprint},
-        [str(problem).strip() for problem in problems],
+        [*cohort.notes, *(str(problem).strip() for problem in problems)],
     )

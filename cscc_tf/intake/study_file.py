@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
 
 from cohorts.drafting import Entry
 from cohorts.schema import COLUMNS, allowed
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.yaml_text import dump_yaml
 
 WIDTH = 108
 MOST_CODES = 20
@@ -48,8 +48,8 @@ def _comment(text: str, indent: str = "", hang: str = "") -> list[str]:
 
 def _flow(value: Any) -> str:
     """One line of YAML."""
-    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=2**30)
-    return " ".join(text.strip()[1:-1].splitlines())
+    text = dump_yaml({"key": value}, flow=True, width=2**30)
+    return " ".join(text.strip().removeprefix("{key: ")[:-1].splitlines())
 
 
 def _entry_lines(entry: Entry) -> list[str]:

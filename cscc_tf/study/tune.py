@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from cohorts.files import write_text
 from cohorts.splits import Fold
@@ -14,6 +13,7 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import flatten
+from cscc_tf.core.yaml_text import dump_yaml
 from cscc_tf.methods.base import Inputs, Tables
 from cscc_tf.slides.tiles import TileSpec
 from cscc_tf.study.search.setup import Setup, set_up
@@ -62,8 +62,8 @@ def _write_best(path: Path, found: Search, setup: Setup, seen: dict[str, Any]) -
     header = BEST_HEADER.format(
         target=setup.target, number=trial.number, measure=setup.measure, score=trial.objective
     )
-    record = yaml.safe_dump({"tuned_on": seen}, default_flow_style=None, width=110)
-    write_text(path, header + yaml.safe_dump(values, sort_keys=False, allow_unicode=True) + record)
+    record = dump_yaml({"tuned_on": seen}, flow=None)
+    write_text(path, header + dump_yaml(values) + record)
 
 
 def _check_space(study: Study, setup: Setup) -> None:

@@ -32,7 +32,7 @@ def plan_study(
     task: str, table: Path, plan: SplitPlan, settings: Settings, trials: int, model: Path | None
 ) -> tuple[Study, str, dict[str, Any]]:
     """The checked study, its design in words, and what its resume depends on. A `model` is tested frozen."""
-    cohort = load_cohort(table, settings, task_outcome(task, settings))
+    cohort = load_cohort(table, settings, task_outcome(task, settings), compared=True)
     method: Method | Frozen
     if model:
         read_record(model, task)

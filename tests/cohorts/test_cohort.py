@@ -1,6 +1,7 @@
 import pytest
 
 from cohorts import cohort as module
+from cohorts.cases import Cohort
 from cohorts.cohort import ALWAYS, inspect_cohort, read_cohort, tumour_table
 from cohorts.errors import InputError
 from cohorts.files import write_csv
@@ -112,3 +113,16 @@ def test_the_number_of_slides_is_limited(table, monkeypatch):
 def test_a_tumour_is_ineligible_only_if_every_slide_says_so(table):
     cohort = read_cohort(table("slide,patient_id,eligible", "a,1,no", "b,1,", "c,2,no", "d,2,no"))
     assert list(tumour_table(cohort).eligible.fillna(True)) == [True, False]
+
+
+def test_a_fault_in_pathology_stops_only_a_study_that_stages(table):
+    path = table("slide,patient_id,grade,diameter_mm,pni", "a.svs,1,well,10,maybe", "b.svs,1,poor,12,no")
+    graded = Cohort.read(path, uses=["grade"])
+    assert list(graded.rows.grade) == ["well", "poor"] and len(graded.notes) == 2
+    with pytest.raises(InputError, match="2 problems"):
+        Cohort.read(path, uses=["bwh"])
+
+
+def test_a_subject_id_is_the_patient_and_the_notes_say_so(table):
+    cohort = Cohort.read(table("slide,Subject ID", "a.svs,1", "b.svs,2"))
+    assert list(cohort.rows.patient_id) == ["1", "2"] and "'Subject ID' is taken" in cohort.notes[0]
