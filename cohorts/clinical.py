@@ -27,7 +27,7 @@ class Layout(TypedDict, total=False):
     tumour_ids_per_patient: bool
     dates_from: str | None
     date_order: str | None
-    repeats: str
+    repeats: str | None
 
 
 def read_clinical(
@@ -70,7 +70,7 @@ def load(
             table, sheet=layout.get("sheet"), encoding=layout.get("encoding"), expect=(*expect, *mapped)
         )
     sources = find_sources(list(cells.columns), layout.get("columns"))[0]
-    return merge_repeats(cells, sources, layout.get("repeats", "auto"))
+    return merge_repeats(cells, sources, layout.get("repeats"))
 
 
 def inspect_clinical(

@@ -67,12 +67,12 @@ def copied_rows(table: pd.DataFrame, patient: str | None) -> list[Problem]:
     return []
 
 
-def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str) -> pd.DataFrame:
+def merge_repeats(table: pd.DataFrame, sources: Mapping[str, Source], how: str | None) -> pd.DataFrame:
     """One row per tumour, or per slide, at the number of its first row. `how` is `table.repeats`."""
     keys = {header_key(header): header for header in reversed(table.columns)}
     gdc = bool(GDC_CASE & set(keys)) and any(key.startswith(("treatment", "diagnos")) for key in keys)
     record = _redcap_record(table)
-    if how == "keep" or (how == "auto" and not (gdc or record)):
+    if how == "keep" or not (how or gdc or record):
         return table
     ids = [sources[name].header for name in ("patient_id", "tumour_id", "slide") if name in sources]
     if not (owner := record or (ids[0] if ids else patient_header(table, needed=True))):
@@ -142,7 +142,7 @@ def _grouped(cells: pd.DataFrame, owners: pd.Series, finest: list[str]) -> tuple
     return cells.loc[links["row"]].reset_index(drop=True), links["group"].reset_index(drop=True)
 
 
-def _merged(cells: pd.Series, groups: pd.Series, how: str) -> pd.Series:
+def _merged(cells: pd.Series, groups: pd.Series, how: str | None) -> pd.Series:
     """One cell for each group. A known value counts before a word for unknown."""
     keys = cells.map({text: None if is_unknown(text) else value_key(text) for text in cells.unique()})
     known = cells[keys.notna()].groupby(groups)

@@ -30,9 +30,9 @@ class TableOptions(Options):
     """The header of the starting date, such as the excision's. Other dates are then months since it."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether 03/04/2020 starts with the day or the month. Empty: as the table's other dates show."""
-    repeats: Literal["auto", "keep", "merge", "first", "last"] = "auto"
-    """Several rows of one tumour. `auto` merges those of REDCap and GDC exports, and `merge` those of any
-    table. `first` and `last` also merge, and say which value counts where the rows differ."""
+    repeats: Literal["keep", "merge", "first", "last"] | None = None
+    """Whether to merge the rows of one tumour. `first` and `last` merge, and say which value counts where
+    the rows differ. Empty: only those of REDCap and GDC exports."""
 
     @field_validator("encoding")
     @classmethod
