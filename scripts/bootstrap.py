@@ -1,8 +1,9 @@
-"""Install cscc-tf into .venv beside this folder, then run the demo or the tests. Needs only Python 3.11+."""
+"""Install cscc-tf into .venv beside this folder, then run the demo or the tests. Needs only Python."""
 
 import argparse
 import hashlib
 import os
+import runpy
 import subprocess
 import sys
 import venv
@@ -16,7 +17,9 @@ PINS = ROOT / "constraints.txt"
 
 def run(program: str, *arguments: object) -> None:
     print("+", program, *arguments, flush=True)
-    if code := subprocess.call([str(BIN / program), *map(str, arguments)], cwd=ROOT):
+    # No newer syntax here: Python 3.6, still common on clusters, must get as far as the version check.
+    code = subprocess.call([str(BIN / program), *map(str, arguments)], cwd=ROOT)
+    if code:
         sys.exit(code)
 
 
@@ -31,6 +34,9 @@ def install() -> None:
     venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     pip = ("python", "-m", "pip", "install", "--quiet", "--constraint", PINS)
     run(*pip, "--editable", ".[stains,dev]")
+    if sys.platform == "darwin":
+        # TF-GNN asks for the retired tensorflow-macos. The parts that cscc-tf uses need only TensorFlow.
+        run(*pip, "--no-deps", "tensorflow-gnn")
     # StainTools asks for the desktop OpenCV, which needs libGL. Servers have none; this build needs none.
     run(*pip, "--force-reinstall", "--no-deps", "opencv-python-headless")
     stamp.write_text(wanted)
@@ -41,8 +47,7 @@ def main() -> None:
     parser.add_argument("job", choices=("install", "demo", "test"))
     parser.add_argument("rest", nargs=argparse.REMAINDER, help="passed to `cscc demo` or to pytest")
     arguments = parser.parse_args()
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("cscc-tf needs Python 3.11 or newer.")
+    runpy.run_path(str(ROOT / "cscc_tf" / "core" / "platforms.py"))["require_supported"]()
     install()
     if arguments.job == "demo":
         run("cscc", "demo", *arguments.rest)

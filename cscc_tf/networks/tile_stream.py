@@ -1,6 +1,6 @@
 """Tiles of many slides in any order, read ahead by threads while the network trains."""
 
-import resource
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -108,6 +108,10 @@ def open_stream(tiles: TileSet, spec: TileSpec, size: int) -> Iterator[TileStrea
 
 def _allow_open_files(slides: int) -> None:
     """Raise this process's limit, often 1,024, which a large cohort would pass."""
+    if sys.platform == "win32":  # Windows has no such limit, and no `resource` module.
+        return
+    import resource
+
     needed = psutil.Process().num_fds() + slides + SPARE_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:

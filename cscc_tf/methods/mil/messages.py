@@ -16,6 +16,8 @@ except ImportError as error:
             "TF-GNN cannot start because keras_hub or tf.keras was loaded before cscc_tf. "
             "Restart Python and import cscc_tf first."
         ) from error
+    if error.name == "tensorflow_gnn":
+        raise InputError("TF-GNN is missing. Run `pip install --no-deps tensorflow-gnn==1.0.3`.") from error
     raise
 
 TILES, LINKS = "tiles", "links"
