@@ -44,6 +44,12 @@ class Cohort:
     def __str__(self) -> str:
         return str(self.file or "The cohort")
 
+    @property
+    def files(self) -> list[Path]:
+        """The slides, outlines and bags that the rows name."""
+        named = self.rows[["path", "annotation_path", "features_path"]].to_numpy().ravel()
+        return [path for path in named if isinstance(path, Path)]
+
     def where(self, kept: pd.Series) -> Self:
         return replace(self, rows=self.rows[kept])
 

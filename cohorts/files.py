@@ -5,11 +5,14 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from cohorts.ledger import before_replacing, is_recorded
+from cohorts.locks import LOCK
 
 # What a spreadsheet would run. Signed numbers are data. Text that already looks guarded is guarded
 # again, so that dropping one apostrophe always restores it.
@@ -18,16 +21,37 @@ FORMULA = re.compile(r"'*(?![+-]\d*[.,]?\d+(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name with the same suffix, which becomes `path` if the block succeeds."""
+    """Yield a temporary name with the same suffix, which becomes `path` if the block succeeds.
+
+    Every file of a run must be written this way: the run's ledger knows of no others.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
+        before_replacing(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete the temporary files that `atomic` left in `folder` when its process was killed."""
+    for leftover in folder.glob(f".partial-{'[0-9a-f]' * 32}*"):
+        leftover.unlink(missing_ok=True)
+
+
+def remove_written(folder: Path) -> None:
+    """Delete a work folder of the open run, except for any file that the run did not write."""
+    for place in sorted([folder, *folder.rglob("*/")], reverse=True):
+        remove_partials(place)
+        for path in list(place.glob("*")):
+            if path.name == LOCK or is_recorded(path):
+                path.unlink()
+        with suppress(OSError):
+            place.rmdir()
 
 
 def write_text(path: Path, text: str) -> None:

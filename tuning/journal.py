@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from cohorts.errors import InputError
 from cohorts.files import write_text
+from cohorts.locks import locked
 
 FORMAT_VERSION = 1
 DIFFERENCES_SHOWN = 8
@@ -51,12 +50,7 @@ class Journal:
 @contextmanager
 def open_journal(folder: Path, identity: Mapping[str, Any], trials: int) -> Iterator[Journal]:
     """Start or resume the journal in `folder`. Refused if `identity` has changed or the search is running."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another process is running the search in {folder}. Wait for it to end.") from error
-    with lock:
+    with locked(folder, f"Another process is running the search in {folder}. Wait for it to end."):
         yield Journal(folder, identity, trials)
 
 

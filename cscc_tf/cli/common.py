@@ -48,5 +48,5 @@ def conclude(result: "Result") -> None:
     if count := len(result.excluded):
         for slide, reason in result.excluded[["slide", "reason"]].head(5).itertuples(index=False):
             typer.echo(f"  {slide}: {reason}", err=True)
-        typer.echo(f"{count} slide(s) could not be used: see {result.out / 'excluded.csv'}", err=True)
+        typer.echo(f"{count} slide(s) could not be used: see {result.excluded_file}", err=True)
         raise typer.Exit(SLIDES_EXCLUDED)

@@ -11,6 +11,7 @@ def command(
     fold: common.FoldName = None,
     config: common.Config = None,
     set_: common.Set = None,
+    cluster: common.Cluster = None,
     overwrite: common.Overwrite = False,
 ) -> None:
     """Pre-train a NesT tile encoder with DINO, without labels. Use it with --set backbone=FOLDER."""
@@ -22,7 +23,7 @@ def command(
         test_centres=test_centre or (),
         splits=splits,
         fold=fold,
-        settings=common.settings_from(config, set_),
+        settings=common.settings_from(config, set_, cluster),
         overwrite=overwrite,
     )
     common.conclude(result)

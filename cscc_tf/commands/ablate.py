@@ -38,6 +38,8 @@ def ablate(
     )
     ablation = Ablation.checked(table, folds, choose_method(table, settings), names)
     inputs = ablation.dependencies | vars(plan) | {"only": sorted(names)}
-    with open_run(Path(out), f"ablate {task}", settings, inputs, overwrite=overwrite) as run:
+    with open_run(
+        Path(out), f"ablate {task}", settings, inputs, overwrite=overwrite, reads=table.files
+    ) as run:
         report = ablation_report(ablation.run(plan.describe(settings.validation), run))
         return publish(report, run, [*report.answers, *report.warnings], xlsx=settings.statistics.xlsx)

@@ -37,7 +37,7 @@ def check(
     method = choose_method(table, settings)
     folder, inputs = Path(out or DEFAULT_OUT), {"cohort": path, "table": str(path.resolve()), "task": task}
     replace = overwrite or _is_earlier_check(folder, inputs["table"] if out else None)
-    with open_run(folder, "check", settings, inputs, overwrite=replace) as run:
+    with open_run(folder, "check", settings, inputs, overwrite=replace, reads=table.files) as run:
         views = check_cohort(table, problems, method, view_slide, run)
         report = check_report(table, run.tables, views, settings, run.out)
         return publish(report, run, report.answers)

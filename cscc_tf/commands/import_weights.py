@@ -45,7 +45,7 @@ def import_weights(
     networks = _read_networks(files)
     calibration = None if cohort is None else digest(list(cohort.fingerprint), list(cohort.mpp))
     inputs = {"roi": files["area"], "risk": files["risk"], "slides": calibration}
-    with open_run(Path(out), "import-weights", settings, inputs, overwrite=overwrite) as run:
+    with open_run(Path(out), "import-weights", settings, inputs, overwrite=overwrite, shareable=True) as run:
         with run.timed("compiling"):
             model = _assemble(networks, spec, settings, run)
         if cohort is not None and settings.precision == "auto":

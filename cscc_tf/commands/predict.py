@@ -30,7 +30,7 @@ def predict(
     settings, saved = settings or Settings(), load_model(Path(model))
     cohort = prediction_inputs(inputs, settings, mpp, saved.outcome)
     identity = content_hashes(cohort) | {"model": Path(model) / RECORD}
-    with open_run(Path(out), "predict", settings, identity, overwrite=overwrite) as run:
+    with open_run(Path(out), "predict", settings, identity, overwrite=overwrite, reads=cohort.files) as run:
         prediction = predict_cohort(saved, cohort, settings, run)
         report = prediction_report(prediction, settings.report, run.out)
         for warning in (

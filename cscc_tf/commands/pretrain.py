@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.files import atomic
 from cohorts.seen import Seen
+from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
@@ -53,32 +57,42 @@ def pretrain(
     table = table.with_fingerprints(preflight(table, settings, takes_bags=True).fingerprints).of(
         chosen.learning
     )
-    spec, inputs = tile_spec(settings), content_hashes(table)
-    with open_run(Path(out), "pretrain", settings, inputs, overwrite=overwrite) as run:
-        with run.timed("tiling"):
-            table, tiles = _usable_tiles(table, spec, settings, run)
-        from cscc_tf.networks.pretraining import pretrain_nest
-
-        with run.timed("training"):
-            trained = pretrain_nest(tiles, spec, settings, run.work)
-        with atomic(run.out / PRETRAINED_NETWORK) as partial:
-            trained.encoder.save(partial)
+    spec = tile_spec(settings)
+    inputs = content_hashes(table) | {"tiles": digest(spec)}
+    with open_run(
+        Path(out), "pretrain", settings, inputs, overwrite=overwrite, reads=table.files, shareable=True
+    ) as run:
+        with open_executor(settings) as executor:
+            with run.timed("tiling"):
+                table, tiles = _usable_tiles(table, spec, settings, executor, run)
             # NesT starts from random weights, so it inherits no patient from the `backbone` setting.
-            record_seen(partial, Seen.of(table) | Seen.from_json(settings.tuned_on))
-        run.table("history", trained.history)
-        write_encoder_card(run.out, table, trained.history, spec, settings)
-        report = pretraining_report(table.rows, trained.history, settings, held_out=len(chosen.test))
+            seen = Seen.of(table) | Seen.from_json(settings.tuned_on)
+            with run.timed("training"):
+                history = executor.run(partial(_train, tiles, spec, settings, seen, run.out), run.work)
+        run.table("history", history)
+        write_encoder_card(run.out, table, history, spec, settings)
+        report = pretraining_report(table.rows, history, settings, held_out=len(chosen.test))
         return publish(report, run, [*report.answers, *report.warnings, f"Encoder: {out}"])
 
 
+def _train(
+    tiles: list[SlideTiles], spec: TileSpec, settings: Settings, seen: Seen, out: Path, work: Path
+) -> pd.DataFrame:
+    """Train the encoder, save it in `out`, and return its history."""
+    from cscc_tf.networks.pretraining import pretrain_nest
+
+    trained = pretrain_nest(tiles, spec, settings, work)
+    with atomic(out / PRETRAINED_NETWORK) as temporary:
+        trained.encoder.save(temporary)
+        record_seen(temporary, seen)
+    return trained.history
+
+
 def _usable_tiles(
-    cohort: Cohort, spec: TileSpec, settings: Settings, run: Run
+    cohort: Cohort, spec: TileSpec, settings: Settings, executor: Executor, run: Run
 ) -> tuple[Cohort, list[SlideTiles]]:
     rows = cohort.rows
-    with open_executor(settings) as executor:
-        surveys = dict(
-            zip(rows.slide, survey_slides(slide_sources(rows), spec, settings, executor), strict=True)
-        )
+    surveys = dict(zip(rows.slide, survey_slides(slide_sources(rows), spec, settings, executor), strict=True))
     usable = {name: survey for name, survey in surveys.items() if isinstance(survey, SurveyedSlide)}
     run.exclusions.update({name: str(error) for name, error in surveys.items() if name not in usable})
     if not usable:

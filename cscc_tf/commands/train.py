@@ -44,6 +44,8 @@ def train(
     chosen = plan.final_fold(table, fold, share, settings.seed)
     study = Study.checked(table, [chosen], method, tests=False)
     inputs = study.dependencies | {"split": digest(chosen.train, chosen.validation)}
-    with open_run(Path(out), f"train {task}", settings, inputs, overwrite=overwrite) as run:
+    with open_run(
+        Path(out), f"train {task}", settings, inputs, overwrite=overwrite, reads=table.files, shareable=True
+    ) as run:
         report = training_report(train_model(study, run), run.out)
         return publish(report, run, [report.answers[0], *report.warnings, f"Model: {out}"])

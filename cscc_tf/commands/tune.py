@@ -46,7 +46,9 @@ def tune(
     chosen = plan.final_fold(table, fold, settings.validation.validation_share, settings.seed)
     study = Study.checked(table, [chosen], setup.reference, tests=False)
     inputs = search_dependencies(study, setup)
-    with open_run(Path(out), f"tune {target}", setup.settings, inputs, overwrite=overwrite) as run:
+    with open_run(
+        Path(out), f"tune {target}", setup.settings, inputs, overwrite=overwrite, reads=table.files
+    ) as run:
         found, design = tune_study(study, setup, run, watch)
         report = search_report(found, run.tables, target, setup.measure, design, png=settings.statistics.png)
         result = publish(report, run, [])

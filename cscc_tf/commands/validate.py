@@ -47,6 +47,8 @@ def validate(
     study, design, inputs = plan_study(
         task, Path(cohort), plan, settings, tune, Path(model) if model else None
     )
-    with open_run(Path(out), f"validate {task}", settings, inputs, overwrite=overwrite) as run:
+    with open_run(
+        Path(out), f"validate {task}", settings, inputs, overwrite=overwrite, reads=study.cohort.files
+    ) as run:
         report, summary = study_report(validate_study(study, design, tune, run), run.out)
         return publish(report, run, summary, xlsx=settings.statistics.xlsx)

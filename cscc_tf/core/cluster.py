@@ -18,8 +18,10 @@ import dask.config
 import distributed
 
 from cohorts.errors import InputError
+from cohorts.ledger import open_ledgers
 from cscc_tf.core.cluster_jobs import local_processes, queued_jobs
 from cscc_tf.core.cluster_spec import is_address, read_jobs
+from cscc_tf.core.device_log import note_device
 from cscc_tf.core.executor import Item, ParallelExecutor, Value
 from cscc_tf.core.progress import console
 from cscc_tf.core.settings import Settings
@@ -45,9 +47,14 @@ class WorkerLost(InputError):
 
 
 class ClusterExecutor(ParallelExecutor):
-    """Sends tasks to Dask workers. The task of a worker that dies runs again on another."""
+    """Sends tasks to Dask workers. The task of a worker that dies runs again on another.
 
-    def __init__(self, client: distributed.Client, wait_minutes: float, refill: Callable[[], Any]) -> None:
+    `refill` replaces ended workers. It returns the reason if it cannot.
+    """
+
+    def __init__(
+        self, client: distributed.Client, wait_minutes: float, refill: Callable[[], str | None]
+    ) -> None:
         self._client, self._wait_minutes, self._refill = client, wait_minutes, refill
         self._version = version("cscc-tf")
         self._pending: dict[Future[Any], distributed.Future] = {}
@@ -64,7 +71,7 @@ class ClusterExecutor(ParallelExecutor):
     def submit(self, function: Callable[[Item], Value], item: Item) -> Future[Value]:
         if self._failure:
             raise self._failure
-        task = Task(pack((function, item)), Path.cwd(), self._version)
+        task = Task(pack((function, item)), Path.cwd(), self._version, tuple(open_ledgers))
         future: Future[Value] = Future()
         remote = self._client.submit(partial(run_task, task), key=f"cscc-{uuid.uuid4().hex}")
         self._pending[future] = remote
@@ -86,7 +93,10 @@ class ClusterExecutor(ParallelExecutor):
             return
         with suppress(InvalidStateError):
             try:
-                future.set_result(pickle.loads(remote.result()))
+                value, devices = pickle.loads(remote.result())
+                for name in devices:
+                    note_device(name)
+                future.set_result(value)
             except distributed.KilledWorker:
                 advice = "Give each job more memory or walltime, and run the command again."
                 future.set_exception(WorkerLost(f"A task ended every worker that took it. {advice}"))
@@ -96,18 +106,19 @@ class ClusterExecutor(ParallelExecutor):
 
     def _watch(self) -> None:
         """Count the workers, replace ended jobs, and fail pending tasks if no worker comes in time."""
-        last_seen, announced = time.monotonic(), False
+        last_seen, announced, refusal = time.monotonic(), False, None
         while not self._closed.wait(CHECK_SECONDS):
             if self._failure is None:
                 try:
                     self._workers = len(self._client.nthreads())
-                    self._refill()
+                    refusal = self._refill()
                 except Exception as error:
                     self._failure = _lost(f"The scheduler does not answer ({error})")
             if self._workers or not self._pending:
                 last_seen, announced = time.monotonic(), False
             elif time.monotonic() - last_seen > 60 * self._wait_minutes:
-                self._failure = _lost(f"No worker for {self._wait_minutes:g} minutes; see the jobs' logs")
+                cause = refusal or "See the jobs' logs"
+                self._failure = _lost(f"No worker for {self._wait_minutes:g} minutes. {cause}")
             elif time.monotonic() - last_seen > CONNECT_SECONDS and not announced:
                 console.print("Waiting for a worker to start.")
                 announced = True
@@ -132,12 +143,14 @@ def open_cluster(settings: Settings) -> Iterator[ClusterExecutor]:
             executor = ClusterExecutor(client, ADDRESS_WAIT_MINUTES, lambda: None)
         else:
             jobs = read_jobs(named)
-            start = (
-                local_processes(jobs) if jobs.kind == "local" else queued_jobs(jobs, settings.cache_folder)
-            )
-            cluster = stack.enter_context(start)
+            if jobs.kind == "local":
+                cluster = stack.enter_context(local_processes(jobs))
+                refill: Callable[[], str | None] = partial(cluster.scale, jobs.jobs)
+            else:
+                queued = stack.enter_context(queued_jobs(jobs, settings.cache_folder))
+                cluster, refill = queued.cluster, queued.refill
             client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
-            executor = ClusterExecutor(client, jobs.wait_minutes, partial(cluster.scale, jobs.jobs))
+            executor = ClusterExecutor(client, jobs.wait_minutes, refill)
         stack.callback(executor.close)
         yield executor
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,9 +17,11 @@ import distributed
 
 from cohorts.errors import InputError
 from cscc_tf.core.cluster_spec import Jobs
-from cscc_tf.core.executor import available_threads
+from cscc_tf.core.executor import LOCAL_WORKERS, available_threads
+from cscc_tf.core.progress import console
 
 LOOPBACK = "127.0.0.1"
+RETRY_SECONDS, LONGEST_RETRY_SECONDS = 5.0, 300.0
 THREAD_VARIABLES = ("CSCC_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Dask always opens a plain HTTP port; these keep it on loopback with nothing behind it.
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
@@ -26,7 +29,7 @@ NO_DASHBOARD = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 
 @contextmanager
 def local_processes(jobs: Jobs) -> Iterator[distributed.LocalCluster]:
-    """Worker processes on this machine, which share its cores."""
+    """Worker processes on this machine, which share its cores, memory and GPUs."""
     threads = str(jobs.cores or max(1, available_threads() // jobs.jobs))
     spawned = {f"distributed.nanny.pre-spawn-environ.{name}": threads for name in THREAD_VARIABLES[1:]}
     environment = dict(os.environ)
@@ -42,7 +45,7 @@ def local_processes(jobs: Jobs) -> Iterator[distributed.LocalCluster]:
                 dashboard_address=None,
                 scheduler_kwargs=NO_DASHBOARD,
                 silence_logs=logging.CRITICAL,
-                env={"CSCC_THREADS": threads},
+                env={"CSCC_THREADS": threads, LOCAL_WORKERS: str(jobs.jobs)},
             ) as cluster,
         ):
             yield cluster
@@ -54,7 +57,7 @@ def local_processes(jobs: Jobs) -> Iterator[distributed.LocalCluster]:
 
 
 @contextmanager
-def queued_jobs(jobs: Jobs, cache: Path) -> Iterator[Any]:
+def queued_jobs(jobs: Jobs, cache: Path) -> Iterator["QueuedJobs"]:
     """A scheduler in this process, and its workers as jobs in the queue."""
     import dask_jobqueue
 
@@ -71,16 +74,59 @@ def queued_jobs(jobs: Jobs, cache: Path) -> Iterator[Any]:
         except (ValueError, RuntimeError) as error:
             raise InputError(f"Cannot start the {jobs.kind} cluster: {error}") from error
         with cluster:
-            # `scale` would submit in the background, where a refused job is only logged.
-            for _ in range(jobs.jobs):
-                cluster.worker_spec.update(cluster.new_worker_spec())
-            try:
-                cluster.sync(cluster._correct_state)
-            except (ValueError, RuntimeError) as error:
-                for job in cluster.workers.values():
+            queued = QueuedJobs(cluster, jobs.jobs, submit)
+            queued.submit()
+            if not cluster.workers:
+                raise InputError(queued.refusal)
+            console.print(f"Submitted {len(cluster.workers)} {jobs.kind} job(s). {_walltime(jobs)}")
+            yield queued
+
+
+class QueuedJobs:
+    """Keeps `count` jobs in the queue. `refusal` is the queue's last complaint, until it accepts them all."""
+
+    def __init__(self, cluster: Any, count: int, command: str) -> None:
+        self.cluster, self.refusal, self._shown = cluster, "", ""
+        self._command, self._next_try, self._pause = command, 0.0, RETRY_SECONDS
+        for _ in range(count):
+            cluster.worker_spec.update(cluster.new_worker_spec())
+
+    def submit(self) -> None:
+        """Submit a job for each that has ended or was refused."""
+        if complaint := self.cluster.sync(self._submit_missing):
+            self.refusal = f"`{self._command}` did not accept a job: {complaint}"
+            self._next_try = time.monotonic() + self._pause
+            self._pause = min(2 * self._pause, LONGEST_RETRY_SECONDS)
+        else:
+            self.refusal, self._pause = "", RETRY_SECONDS
+
+    def refill(self) -> str:
+        """`submit`, unless a refusal is too recent. Shows each new refusal, and returns the present one."""
+        if time.monotonic() >= self._next_try:
+            self.submit()
+        if self.refusal not in ("", self._shown):
+            console.print(f"{self.refusal}\ncscc will keep trying.")
+        self._shown = self.refusal
+        return self.refusal
+
+    async def _submit_missing(self) -> str:
+        """Dask's own `scale` only logs a refusal, and then counts the refused job as running."""
+        try:
+            await self.cluster._correct_state()
+        except (OSError, ValueError, RuntimeError) as error:
+            for name, job in list(self.cluster.workers.items()):
+                if not job.job_id:
                     job.status = distributed.Status.failed  # or closing the cluster asserts
-                raise InputError(f"`{submit}` did not accept the job. {error}") from error
-            yield cluster
+                    del self.cluster.workers[name]
+            return str(error).partition("stdout:")[2].replace("stderr:", "").strip() or str(error)
+        return ""
+
+
+def _walltime(jobs: Jobs) -> str:
+    if jobs.walltime:
+        return f"Each has a walltime of {jobs.walltime}."
+    default = dask.config.get(f"jobqueue.{jobs.kind}.walltime")
+    return f"Each has the default walltime of {default}: set `walltime` if a slide or an epoch takes longer."
 
 
 def _keys_in(folder: Path) -> distributed.Security:

@@ -14,6 +14,7 @@ Value = TypeVar("Value")
 
 # Batch systems that do not pin a job to its cores still name the allocation in one of these.
 ALLOCATION_VARIABLES = ("CSCC_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+LOCAL_WORKERS = "CSCC_LOCAL_WORKERS"
 
 
 def available_threads() -> int:
@@ -21,6 +22,11 @@ def available_threads() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     allocations = (os.environ.get(name, "") for name in ALLOCATION_VARIABLES)
     return max(1, min([usable, *(int(text) for text in allocations if text.isdigit())]))
+
+
+def workers_on_this_machine() -> int:
+    """How many workers of a `local` cluster share this machine's memory and GPUs. Otherwise 1."""
+    return int(os.environ.get(LOCAL_WORKERS, 1))
 
 
 class Executor:
@@ -42,6 +48,10 @@ class Executor:
         except Exception as error:
             future.set_exception(error)
         return future
+
+    def run(self, function: Callable[[Item], Value], item: Item) -> Value:
+        """Return `function(item)`, computed on a worker if there are any."""
+        return self.submit(function, item).result()
 
     def map(
         self, function: Callable[[Item], Value], items: Iterable[Item], label: str = "Working"

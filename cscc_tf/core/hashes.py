@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
+from cohorts.ledger import file_hash
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+__all__ = ["digest", "file_hash"]
 
 
 def digest(*parts: Any) -> str:

@@ -2,12 +2,14 @@
 
 import json
 import platform
+import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,14 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_json
-from cscc_tf.core.folder import RECORD, WORK, claim, discard_work, exclusive, visible_files
+from cohorts.ledger import Ledger, recording
+from cohorts.locks import locked
+from cscc_tf.core.device_log import on_device_used
+from cscc_tf.core.folder import EXCLUDED_HASH, RECORD, WORK, claim, complete
 from cscc_tf.core.hashes import file_hash
+from cscc_tf.core.progress import console
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.sharing import beside, shareable_settings, write_excluded
 
 FORMAT = 1
 LIBRARIES = (
@@ -35,6 +42,8 @@ class Result:
     tables: dict[str, pd.DataFrame] = field(repr=False)
     excluded: pd.DataFrame = field(repr=False)
     summary: str = ""
+    excluded_file: Path | None = None
+    """Where `excluded` was written. A model has this file beside its folder, and only if it has rows."""
 
 
 @dataclass
@@ -43,12 +52,15 @@ class Run:
 
     out: Path
     record: dict[str, Any]
+    cache: Path
+    shareable: bool = False
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     exclusions: dict[str, str] = field(default_factory=dict)
+    _record_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def work(self) -> Path:
-        return self.out / WORK
+        return self.out / self.record["work"]
 
     @property
     def excluded(self) -> pd.DataFrame:
@@ -62,6 +74,14 @@ class Run:
         self.tables[name] = frame
         write_csv(frame, self.out / f"{name}.csv")
 
+    def add_device(self, name: str) -> None:
+        """Name a device on the console and in run.json, the first time that it is used."""
+        with self._record_lock:
+            if name not in self.record["devices"]:
+                self.record["devices"].append(name)
+                console.print(f"Running on {name}.")
+                write_json(self.out / RECORD, self.record)
+
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
@@ -70,8 +90,14 @@ class Run:
 
     def finish(self, summary: str = "") -> Result:
         """Write excluded.csv and return the result, once report.html is written."""
-        write_csv(self.excluded, self.out / "excluded.csv")
-        return Result(self.out, self.out / "report.html", self.tables, self.excluded, summary)
+        path: Path | None
+        if not self.shareable:
+            write_csv(self.excluded, path := self.out / "excluded.csv")
+        elif path := write_excluded(
+            self.excluded, self.out, self.record.pop(EXCLUDED_HASH, None), self.cache
+        ):
+            self.record[EXCLUDED_HASH] = file_hash(path)
+        return Result(self.out, self.out / "report.html", self.tables, self.excluded, summary, path)
 
 
 @contextmanager
@@ -82,35 +108,60 @@ def open_run(
     inputs: Mapping[str, Any],
     *,
     overwrite: bool = False,
+    reads: Iterable[Path] = (),
+    shareable: bool = False,
 ) -> Iterator[Run]:
     """Claim `out` for a run, or resume the same run there.
 
     `inputs` names all that the result depends on besides the settings: arguments and hashes of
     content. A `Path` value stands for that file's content. `run.work` goes when the run succeeds.
+    `reads` names further input files, such as slides, which `overwrite` must not remove.
+    A `shareable` folder, such as a model's, gets no id or path: those go beside it or are withheld.
     """
     out = Path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder with --out.")
-    files = [value for value in inputs.values() if isinstance(value, Path)]
+    files = [*reads, *_files_named_in(settings), *(v for v in inputs.values() if isinstance(v, Path))]
+    started = datetime.now(UTC)
     hashed = {name: file_hash(value) if isinstance(value, Path) else value for name, value in inputs.items()}
     record = {
         "format": FORMAT,
         "command": command,
         "status": "running",
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "started": started.isoformat(timespec="seconds"),
         "seed": settings.seed,
-        "settings": settings.model_dump(mode="json"),
+        "settings": shareable_settings(settings) if shareable else settings.model_dump(mode="json"),
         "inputs": json.loads(json.dumps(hashed, default=str)),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        "versions": _versions(),
+        "devices": [],
+        # A name of its own keeps this run apart from any other content of the hidden folder.
+        "work": f"{WORK}/{uuid.uuid4().hex}",
         "timings": {},
     }
-    with exclusive(out):
-        record["kept"] = claim(out, record, files, overwrite)
-        run = Run(out, record)
-        write_json(out / RECORD, record)
-        run.work.mkdir(exist_ok=True)
-        with run.timed("total"):
-            yield run
-        written = sorted(visible_files(out).difference(record["kept"]))
-        write_json(out / RECORD, record | {"status": "done", "files": written})
-        discard_work(out)
+    kept = f"kept-{started:%Y%m%d-%H%M%S}"
+    ledger = Ledger(out.resolve(), beside(out, kept) if shareable else out.resolve() / kept)
+    with locked(out, f"Another run is writing to {out}. Wait for it, or name another --out."):
+        try:
+            with recording(ledger):
+                claim(ledger, record, files, overwrite)
+                run = Run(out, record, settings.cache_folder, shareable)
+                run.work.mkdir(parents=True, exist_ok=True)
+                with run.timed("total"), on_device_used(run.add_device):
+                    yield run
+                complete(ledger, record)
+        finally:
+            if ledger.aside.exists():
+                console.print(f"Files that may hold your own work were moved, not replaced: {ledger.aside}")
+
+
+def _files_named_in(settings: Settings) -> list[Path]:
+    named = [Path(str(name)).expanduser() for name in (settings.backbone, settings.stain.reference) if name]
+    return [*named, *(file for path in named for file in path.glob("*.keras"))]
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found

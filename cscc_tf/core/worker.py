@@ -16,6 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cohorts.errors import InputError
+from cohorts.ledger import Ledger, recording
+from cscc_tf.core.device_log import on_device_used
 from cscc_tf.core.executor import Executor, available_threads, using
 
 # Keras keeps its seeds and its graph per process, so a worker with several threads still runs one task.
@@ -46,22 +48,33 @@ def pack(value: Any) -> bytes:
 
 @dataclass(frozen=True)
 class Task:
-    """A pickled function and its argument, with the driver's working folder and cscc-tf version."""
+    """A pickled function and its argument, with the driver's working folder, version and ledgers."""
 
     call: bytes
     folder: Path
     version: str
+    ledgers: tuple[Ledger, ...] = ()
 
 
 def run_task(task: Task) -> bytes:
-    """Run `task` in the driver's working folder on this job's cores, and return the pickled result."""
+    """Run `task` in the driver's working folder on this job's cores.
+
+    Returns a pickled pair: the result, and the names of the devices that were used.
+    """
     if (here := version("cscc-tf")) != task.version:
         raise ClusterError(f"A worker has cscc-tf {here}, not {task.version}. Start it from the same set-up.")
     if not task.folder.is_dir():
         raise ClusterError(f"A worker cannot see {task.folder}. Work in a folder that all nodes share.")
     threads = available_threads()
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
-    # Dask starts its workers with one BLAS thread each.
-    with _one_at_a_time, contextlib.chdir(task.folder), using(Executor()), threadpool_limits(threads):
+    devices: set[str] = set()
+    with (
+        _one_at_a_time,
+        contextlib.chdir(task.folder),
+        using(Executor()),
+        threadpool_limits(threads),  # Dask starts its workers with one BLAS thread each.
+        recording(*task.ledgers),
+        on_device_used(devices.add),
+    ):
         function, item = pickle.loads(task.call)
-        return pack(function(item))
+        return pack((function(item), sorted(devices)))

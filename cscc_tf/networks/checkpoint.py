@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cohorts.files import atomic
+from cohorts.files import atomic, remove_partials
 
 FORMAT = 1
 
@@ -31,8 +31,7 @@ class Checkpoint:
         with atomic(self.path) as partial:
             np.savez(partial, record=json.dumps(record), **arrays)
         # What a kill during an earlier save left behind can be as large as the checkpoint.
-        for leftover in self.folder.glob(".partial-*.npz"):
-            leftover.unlink()
+        remove_partials(self.folder)
 
     def record(self) -> dict[str, Any]:
         """What was saved beside the arrays; empty before the first save."""

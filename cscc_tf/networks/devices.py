@@ -11,7 +11,9 @@ import psutil
 import tensorflow as tf
 
 from cohorts.errors import InputError
-from cscc_tf.networks.hardware import reduced_precisions
+from cscc_tf.core.device_log import note_device
+from cscc_tf.core.executor import workers_on_this_machine
+from cscc_tf.networks.hardware import is_faster, tensorflow_device
 
 # Weights, gradients and their sum, Adam's two moments, the best epoch, and a checkpoint being written.
 COPIES_OF_WEIGHTS = 8
@@ -23,6 +25,7 @@ tf.get_logger().addFilter(lambda record: "tf.function retracing" not in record.g
 
 def every_device() -> tf.distribute.Strategy:
     """All visible GPUs, or the one device that there is."""
+    note_device(tensorflow_device())
     several = len(tf.config.list_logical_devices("GPU")) > 1
     return tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
 
@@ -35,7 +38,7 @@ def training_policy(precision: str) -> str:
         details = map(tf.config.experimental.get_device_details, gpus)
         oldest = min(detail.get("compute_capability", (0, 0)) for detail in details)
         return "mixed_bfloat16" if oldest >= (8, 0) else "mixed_float16" if oldest >= (7, 0) else "float32"
-    return "mixed_bfloat16" if "bfloat16" in reduced_precisions() else "float32"
+    return "mixed_bfloat16" if is_faster("bfloat16") else "float32"
 
 
 @contextmanager
@@ -53,16 +56,17 @@ def computing_in(network: keras.Model, policy: str) -> Iterator[None]:
 
 
 def device_memory() -> int:
-    """Bytes that training may use on each device."""
+    """Bytes that training may use on each device. Workers on one machine share its devices equally."""
+    sharing = workers_on_this_machine()
     if tf.config.get_visible_devices("GPU"):
         from tensorflow.python.client import device_lib
 
         gpus = [device for device in device_lib.list_local_devices() if device.device_type == "GPU"]
-        return int(0.8 * min(device.memory_limit for device in gpus))
+        return int(0.8 * min(device.memory_limit for device in gpus) / sharing)
     # Dask knows the limits of containers and job schedulers, which the machine's own figures hide.
     from distributed.system import memory_limit
 
-    return int(min(0.6 * memory_limit(), 0.9 * psutil.virtual_memory().available))
+    return int(min(0.6 * memory_limit() / sharing, 0.9 * psutil.virtual_memory().available))
 
 
 def bytes_per_tile(forward: Callable[[Any], Any], size: int) -> int:
@@ -137,9 +141,22 @@ class GradientSum:
                 total.assign_add(tf.convert_to_tensor(gradient))
 
     def apply(self, optimizer: Any, adjust: Callable[[list[Any]], list[Any]] = list) -> None:
-        optimizer.apply(adjust([tf.identity(total) for total in self.sums]), self.variables)
+        gradients = adjust([tf.identity(total) for total in self.sums])
+        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+            gradients = _overflowing_together(gradients)
+        optimizer.apply(gradients, self.variables)
         for total in self.sums:
             total.assign(tf.zeros(total.shape))
+
+
+def _overflowing_together(gradients: list[Any]) -> list[Any]:
+    """The gradients, with a NaN on every device if any device has overflowed.
+
+    Keras decides whether to skip a step before it sums the devices' gradients, and asks only one of them.
+    """
+    finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(gradient)) for gradient in gradients])
+    flag = tf.distribute.get_replica_context().all_reduce("SUM", tf.where(finite, 0.0, math.nan))
+    return [gradients[0] + flag, *gradients[1:]]
 
 
 def for_policy(optimizer: keras.optimizers.Optimizer, policy: str) -> keras.optimizers.Optimizer:

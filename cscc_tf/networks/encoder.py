@@ -1,5 +1,6 @@
 """A tile encoder on disk: its Keras network beside the compiled graphs that prediction runs."""
 
+import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from cohorts.errors import InputError
 from cohorts.files import atomic, write_text
+from cohorts.locks import locked
+from cscc_tf.core.device_log import note_device
 from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.conversion import to_int8, to_openvino
@@ -21,6 +23,7 @@ from cscc_tf.networks.weights import backbone_identity
 
 NETWORK, IDENTITY = "network.keras", "identity.txt"
 FILES = (NETWORK, "float32.bin", "float32.xml", IDENTITY)
+SIZES = "sizes.json"
 CACHE_FORMAT = 1
 
 
@@ -46,13 +49,14 @@ class Encoder:
         weights = backbone_identity(backbone, pretrained=settings.pretrained, seed=settings.seed)
         identity = digest(CACHE_FORMAT, weights, size)
         folder = settings.cache_folder / "encoders" / identity
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            if not cls(folder).is_whole:
+        with locked(folder):
+            # The sizes are written last, and show any file that was cut short since.
+            if not (folder / SIZES).is_file() or (folder / SIZES).read_bytes() != _sizes(folder).encode():
                 from cscc_tf.networks.backbones import load_backbone
 
                 network = load_backbone(backbone, size, pretrained=settings.pretrained, seed=settings.seed)
                 cls.save(network, size, folder, identity)
+                write_text(folder / SIZES, _sizes(folder))
         return cls(folder)
 
     @property
@@ -89,12 +93,18 @@ class Encoder:
         """The encoder, ready to run on tiles of this size. Kept for the next call."""
         graph = self.folder / ("int8.xml" if precision == "int8" else "float32.xml")
         try:
-            return _engine(graph, graph.stat().st_mtime_ns, size, precision)
+            engine = _engine(graph, graph.stat().st_mtime_ns, size, precision)
         except (FileNotFoundError, RuntimeError) as error:
             raise InputError(
                 f"Cannot run {graph} on {size}-px tiles: {str(error).strip().splitlines()[-1]}. "
                 "Copy the whole model folder again, or delete that folder if it is in the cache."
             ) from error
+        note_device(engine.device)
+        return engine
+
+
+def _sizes(folder: Path) -> str:
+    return json.dumps({name: (folder / name).stat().st_size for name in FILES if (folder / name).is_file()})
 
 
 @lru_cache(maxsize=6)  # two networks in two precisions, a screen, and one to spare

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cscc_tf.core.executor import available_threads
-from cscc_tf.networks.hardware import Precision, openvino_core
+from cscc_tf.networks.hardware import Precision, compile_for_cpu, cpu_device, openvino_core, tensorflow_device
 from cscc_tf.networks.read_ahead import read_ahead
 
 Read = Callable[[int], np.ndarray | None]
@@ -19,6 +19,7 @@ GPU_BATCH = 16
 
 class Engine(Protocol):
     width: int
+    device: str
 
     def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
         """The features of each tile, in order; None where `read` lost the tile."""
@@ -33,21 +34,10 @@ class CpuEngine:
     """Each core reads a tile and encodes it alone, so no core waits and no result depends on their number."""
 
     def __init__(self, graph: Path, size: int, precision: Precision) -> None:
-        core = openvino_core()
-        model = core.read_model(graph)
+        model = openvino_core().read_model(graph)
         model.reshape([1, size, size, 3])
-        threads = available_threads()
-        self._compiled = core.compile_model(
-            model,
-            "CPU",
-            {
-                "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
-                "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
-                "NUM_STREAMS": threads,
-                "INFERENCE_NUM_THREADS": threads,
-                "ENABLE_CPU_PINNING": False,
-            },
-        )
+        self._compiled = compile_for_cpu(model, precision, available_threads())
+        self.device = cpu_device()
         # OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
         blank = np.zeros((1, size, size, 3), np.uint8)
         self.width = len(self._compiled.create_infer_request().infer(blank, share_inputs=True)[0][0])
@@ -78,6 +68,7 @@ class KerasEngine:
             autograph=False,
         )
         self.width = int(network.output_shape[-1])
+        self.device = tensorflow_device(most=1)
 
     def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
         tiles = _threaded(read, indices, ahead=4 * GPU_BATCH)

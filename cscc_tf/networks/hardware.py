@@ -1,10 +1,19 @@
 """What this machine can compute with, found without importing TensorFlow where possible."""
 
+import math
 import shutil
+import time
 from functools import cache
 from typing import Any, Literal
 
+import numpy as np
+
 Precision = Literal["int8", "bfloat16", "float32"]
+
+CAPABILITIES: dict[Precision, str] = {"int8": "INT8", "bfloat16": "BF16"}
+# A reduced precision must take at most this share of float32's time.
+FAST_ENOUGH = 0.9
+TIMED_RUNS, TIMED_CHANNELS, TIMED_SIDE, TIMED_LAYERS = 10, 128, 16, 3
 
 
 @cache
@@ -14,23 +23,88 @@ def openvino_core() -> Any:
     return openvino.Core()
 
 
+def compile_for_cpu(graph: Any, precision: Precision, threads: int) -> Any:
+    """Compile an OpenVINO graph so that each of `threads` requests runs on one core."""
+    options = {
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+        "NUM_STREAMS": threads,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,
+    }
+    return openvino_core().compile_model(graph, "CPU", options)
+
+
 @cache
-def has_gpu() -> bool:
+def gpu_names() -> tuple[str, ...]:
+    """The model of each GPU that TensorFlow can use."""
     if shutil.which("nvidia-smi") is None:
-        return False
+        return ()
     import tensorflow as tf
 
-    return bool(tf.config.list_physical_devices("GPU"))
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return tuple(detail.get("device_name", "unnamed") for detail in details)
+
+
+def has_gpu() -> bool:
+    return bool(gpu_names())
+
+
+@cache
+def cpu_device() -> str:
+    """This CPU, as the console and run.json name it."""
+    return f"CPU ({openvino_core().get_property('CPU', 'FULL_DEVICE_NAME').strip()})"
+
+
+def tensorflow_device(most: int | None = None) -> str:
+    """The first `most` GPUs, or the CPU if there is none, as the console and run.json name them."""
+    if not (names := gpu_names()[:most]):
+        return cpu_device()
+    return f"{'GPU' if len(names) == 1 else f'{len(names)} GPUs'} ({', '.join(dict.fromkeys(names))})"
 
 
 def reduced_precisions() -> list[Precision]:
-    """The precisions below float32 that this CPU runs faster, fastest first."""
-    features = openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    names: dict[str, Precision] = {"INT8": "int8", "BF16": "bfloat16"}
-    return [precision for name, precision in names.items() if name in features]
+    """The precisions below float32 that this CPU runs faster, int8 first."""
+    return [precision for precision in CAPABILITIES if is_faster(precision)]
 
 
 def feature_precision(setting: str) -> Precision:
-    """The precision of cached features. Never int8, whose calibration would tie them to other patients."""
-    reduced = setting == "auto" and not has_gpu() and "bfloat16" in reduced_precisions()
-    return "bfloat16" if reduced else "float32"
+    """The precision in which this machine computes features for the cache.
+
+    Never int8, whose calibration would tie them to other patients.
+    """
+    return "bfloat16" if setting == "auto" and not has_gpu() and is_faster("bfloat16") else "float32"
+
+
+@cache
+def is_faster(precision: Precision) -> bool:
+    """Whether the CPU lists this precision and beats float32 in it. Some list one that they only simulate."""
+    if CAPABILITIES[precision] not in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return False
+    names: tuple[Precision, ...] = (precision, "float32")
+    requests = {name: compile_for_cpu(_convolutions(name), name, 1).create_infer_request() for name in names}
+    pixels = np.ones((1, TIMED_CHANNELS, TIMED_SIDE, TIMED_SIDE), np.float32)
+    # Each run takes about a millisecond, so the shortest is one that no other process interrupted.
+    best = dict.fromkeys(names, math.inf)
+    for name in names * TIMED_RUNS:
+        start = time.perf_counter()
+        requests[name].infer(pixels, share_inputs=True, share_outputs=True)
+        best[name] = min(best[name], time.perf_counter() - start)
+    return best[precision] <= FAST_ENOUGH * best["float32"]
+
+
+def _convolutions(precision: Precision) -> Any:
+    """A few layers like those of a ResNet. For int8 they are quantised as NNCF quantises them."""
+    import openvino
+    from openvino import opset13 as ops
+
+    def quantised(values: Any, low: float, levels: int) -> Any:
+        ends = [np.float32(low), np.float32(1)] * 2
+        return ops.fake_quantize(values, *ends, levels) if precision == "int8" else values
+
+    values = pixels = ops.parameter([1, TIMED_CHANNELS, TIMED_SIDE, TIMED_SIDE], np.float32)
+    kernel = np.random.default_rng(0).uniform(-1, 1, (TIMED_CHANNELS, TIMED_CHANNELS, 3, 3))
+    for _ in range(TIMED_LAYERS):
+        weights = quantised(ops.constant(kernel.astype(np.float32)), -1, 255)
+        values = ops.relu(ops.convolution(quantised(values, 0, 256), weights, *[[1, 1]] * 4))
+    return openvino.Model([values], [pixels])

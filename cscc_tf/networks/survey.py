@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorts.files import atomic
+from cscc_tf.core.cache import cached_arrays
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
@@ -64,14 +65,13 @@ def _survey(source: SlideSource, spec: TileSpec, settings: Settings) -> Surveyed
     try:
         content = fingerprint(source.path, settings.cache_folder)
         path = settings.cache_folder / "tiles" / f"{tiles_key(content, source, spec)}.npz"
-        if not path.exists():
+        if (stored := cached_arrays(path)) is None:
             with open_tiles(source, spec) as tiled, atomic(path) as partial_path:
                 require_tissue(tiled)
-                np.savez(partial_path, **pack_tiles(tiled.grid, tiled.stain))
+                np.savez(partial_path, **(stored := pack_tiles(tiled.grid, tiled.stain)))
     except SlideError as error:
         return error
-    with np.load(path) as stored:
-        return SurveyedSlide(source, content, unpack_grid(stored), stored["stain"])
+    return SurveyedSlide(source, content, unpack_grid(stored), stored["stain"])
 
 
 def pack_tiles(grid: TileGrid, stain: np.ndarray) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.files import write_text
-from cscc_tf.core.settings import PLACEMENT, flatten
+from cscc_tf.core.settings import flatten
+from cscc_tf.core.sharing import PRIVATE, without_folders
 
 CARD = "MODEL_CARD.md"
-# A model is passed on to others: these hold places on its maker's machine, or long lists of hashes.
-NOT_SHOWN = (*PLACEMENT, "tuned_on")
+NOT_SHOWN = (*PRIVATE, "tuned_on")
 LIMITS = (
     "For research, not for diagnosis or for decisions about a patient.",
     "It is for H&E slides like those it was trained on. Accuracy often falls at another hospital or on "
@@ -33,7 +33,11 @@ def write_model_card(
     limits: Sequence[str] = (),
 ) -> Path:
     """Write MODEL_CARD.md. Each mapping becomes a table of labels and values; give none a patient's id."""
-    shown = {key: value for key, value in flatten(settings).items() if key.split(".")[0] not in NOT_SHOWN}
+    shown = {
+        key: without_folders(value) if key == "backbone" else value
+        for key, value in flatten(settings).items()
+        if key not in NOT_SHOWN and key.split(".")[0] not in NOT_SHOWN
+    }
     parts = [
         f"# {title}",
         f"{purpose} Made by cscc-tf {version('cscc-tf')}.",
@@ -41,7 +45,7 @@ def write_model_card(
         _section("Cut-offs", cutoffs, "This model has none."),
         _section("Validation", validation, "None was done when the model was made."),
         "## Limits\n\n" + "\n".join(f"- {limit}" for limit in (*limits, *LIMITS)),
-        _section("Settings", {key: _without_folders(value) for key, value in shown.items()}, "The defaults."),
+        _section("Settings", shown, "The defaults."),
     ]
     write_text(folder / CARD, "\n\n".join(parts) + "\n")
     return folder / CARD
@@ -76,7 +80,3 @@ def _cell(value: object) -> str:
         return "undefined" if pd.isna(value) else f"{value:.4g}"
     text = " ".join(str("none" if value is None else value).split())
     return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-
-def _without_folders(value: object) -> object:
-    return Path(value).name if isinstance(value, str | Path) and Path(value).is_absolute() else value

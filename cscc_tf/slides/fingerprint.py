@@ -38,7 +38,7 @@ def fingerprint(path: Path, cache: Path | None = None) -> str:
         try:
             files = slide_files(path, pyramid)
             note = _note_path(files, cache)
-            if note and note.is_file():
+            if note and note.is_file() and note.stat().st_size == 2 * hashlib.sha256().digest_size:
                 return note.read_text(encoding="ascii")
             found = _hash(files, pyramid)
         except OSError as error:

@@ -1,7 +1,6 @@
 """Running folds so that a kill loses at most one, and joining their tables."""
 
 import json
-import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from cohorts.errors import InputError
-from cohorts.files import atomic, write_json
-from cohorts.splits import (
-    Fold,
-)
+from cohorts.files import atomic, remove_written, write_json
+from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.methods.base import Tables
@@ -66,7 +63,7 @@ def _run_fold(function: Callable[[Fold, Path], Tables], item: tuple[Fold, Path])
         with atomic(folder / f"{name}.parquet") as temporary:
             table.to_parquet(temporary, index=False)
     write_json(_marker(folder), list(tables))
-    shutil.rmtree(scratch)
+    remove_written(scratch)
 
 
 def _read_fold(folder: Path) -> Tables:

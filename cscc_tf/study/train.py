@@ -1,10 +1,12 @@
 """Training a final model into a folder."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
 from analysis.auc import auc
+from cscc_tf.core.executor import Executor
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
@@ -34,11 +36,14 @@ def train_model(study: Study, run: Run) -> Training:
         with run.timed("encoding"):
             inputs = study.prepare(executor, run.work)
         run.exclusions.update(inputs.excluded)
+        # The workers have the GPUs. Saving such a model encodes every training tile, so it needs one too.
+        trainer = executor if study.trainable.trains_all_layers else Executor()
         with run.timed("training"):
-            fitted = study.trainable.fit(inputs, study.folds[0], run.work)
+            fitted = trainer.run(partial(study.trainable.fit, inputs, study.folds[0]), run.work)
         of_encoder = pretraining_seen(study.settings) if inputs.encoder_seen is None else inputs.encoder_seen
         with run.timed("compiling"):
-            model = fitted.save(run.out, inputs, study.seen(inputs) | of_encoder, executor, run.work)
+            save = partial(fitted.save, run.out, inputs, study.seen(inputs) | of_encoder, executor)
+            model = trainer.run(save, run.work)
     run.table("history", history := fitted.learnt["history"])
     held_out, outcome = fitted.held_out, model.outcome
     confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None

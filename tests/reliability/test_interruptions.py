@@ -88,7 +88,7 @@ def test_two_runs_fill_one_cache_at_once(study, quick, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(features, [tmp_path / "cache"] * 2)
     assert first == second == features(study.folder / "cache")
-    assert len(list(tmp_path.glob("cache/features/*"))) == 2 * len(cohort)  # features and their shifts
+    assert len(list(tmp_path.glob("cache/features/*.npy"))) == 2 * len(cohort)  # features and their shifts
 
 
 def test_cached_features_follow_the_slide_its_scale_and_the_settings(study, quick, tmp_path):

@@ -28,6 +28,22 @@ def main():
     assign(state, values_of(state))
     assert model.score(batch)[2] == 6
 
+    with two.scope():
+        model = TileClassifier(small_network(normalised=False), FinetuneOptions(), "mixed_float16", two)
+    for overflowing in (0, 1):
+        before, scale = values_of(model.variables), model.optimizer.dynamic_scale.numpy()
+        total = two.experimental_local_results(model.gradients.sums[-1])[overflowing]
+        total.assign(tf.fill(total.shape, np.inf))
+        model.learn(batch, 1e-3, rng)
+        for variable, expected in zip(model.variables, before, strict=True):
+            for copy in two.experimental_local_results(variable.value):
+                np.testing.assert_array_equal(copy.numpy(), expected)
+        scales = two.experimental_local_results(model.optimizer.dynamic_scale.value)
+        assert [each.numpy() for each in scales] == [scale / 2] * 2
+        model.learn(batch, 1e-3, rng)
+        after = values_of(model.variables)
+        assert all(np.isfinite(values).all() for values in after) and (after[-1] != before[-1]).all()
+
 
 if __name__ == "__main__":
     main()

@@ -12,6 +12,7 @@ import numpy as np
 from cohorts.errors import InputError
 from cohorts.outcome import NO_LEVEL
 from cohorts.problems import quoted
+from cscc_tf.core.cache import cached_array, mapped_array
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
@@ -123,14 +124,14 @@ def with_graphs(
     self_loops = BAG_MODELS[options.model].links == "both"
     recipe = GRAPH_FORMAT, graph.model_dump(), self_loops
     paths = [cache / "graphs" / f"{digest(bag.key, recipe)}.npy" for bag in bags]
-    missing = [(bag, path) for bag, path in zip(bags, paths, strict=True) if not path.exists()]
+    missing = [(bag, path) for bag, path in zip(bags, paths, strict=True) if cached_array(path) is None]
     if missing:
         map_slides(executor, partial(_store_graph, graph, self_loops), missing, "Building graphs")
     return [replace(bag, edges=open_stored(path)) for bag, path in zip(bags, paths, strict=True)]
 
 
 def open_stored(path: Path) -> Stored:
-    return Stored.of(np.load(path, mmap_mode="r", allow_pickle=False))
+    return Stored.of(mapped_array(path))
 
 
 def _store_graph(options: GraphOptions, self_loops: bool, item: tuple[Bag, Path]) -> None:

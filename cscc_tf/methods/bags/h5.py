@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from cohorts.files import atomic
 from cohorts.seen import Seen
+from cscc_tf.core.cache import cached_array
 from cscc_tf.core.hashes import file_hash
 from cscc_tf.methods.bags.bag import Bag, make_bag, open_stored
 from cscc_tf.networks.features import save_array
@@ -42,7 +43,7 @@ def read_bag(slide: str, path: Path, cache: Path) -> BagFile:
             _check_shape(features, path)
             xy = _positions(file, path, len(features))
             order = np.arange(len(features)) if xy is None else np.lexsort(xy.T)
-            values = None if copy.exists() else _as_float16(features[()], path)[order]
+            values = _as_float16(features[()], path)[order] if cached_array(copy) is None else None
             stated = (
                 dict(file.attrs) | dict(features.attrs) | ({} if xy is None else dict(file["coords"].attrs))
             )

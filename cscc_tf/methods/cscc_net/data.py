@@ -16,7 +16,7 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import Inputs
 from cscc_tf.methods.cscc_net.scored import ScoredSlide
-from cscc_tf.networks.features import FeatureStore
+from cscc_tf.networks.features import FeatureStore, precision_of
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide
@@ -49,6 +49,8 @@ class TileInputs(Inputs):
     spec: TileSpec
     store: FeatureStore | None = None
     """The frozen backbone's features; None for the `paper` recipe."""
+    precision: str | None = None
+    """The arithmetic that computed those features."""
     last_selection: dict = field(default_factory=dict, init=False)
     """The tiles that the latest trial's area model selected, for trials that share its settings."""
 
@@ -106,10 +108,11 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
     labels = sift(surveys, executor.map(label, outlines, label="Reading outlines"))
     tested = set(cohort.of([patient for fold in folds for patient in fold.test]).rows.slide)
     stray = {name: excluded.pop(name) for name in surveys if name not in labels and name in tested}
-    store, names = None, [name for name in surveys if name not in excluded]
+    store, precision, names = None, None, [name for name in surveys if name not in excluded]
     if settings.recipe == "fast" and names:
         store = FeatureStore.of_backbone(settings.backbone, spec, settings)
         features = sift(names, store.fill([surveys[name] for name in names], executor))
+        precision = precision_of(features.values())
         if settings.area.steadiness or settings.risk.steadiness:
             pending = [slide for slide in features.values() if not store.shifts_path(slide).exists()]
             executor.map(store.shifts, pending, label="Imitating other scanners")
@@ -125,11 +128,12 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
     return TileInputs(
         cohort=usable.with_fingerprints({slide.name: slide.survey.fingerprint for slide in slides}),
         excluded=excluded | {name: why for name, why in stray.items() if name in learners},
-        key=digest(sorted(excluded), sorted(stray), store and store.precision),
+        key=digest(sorted(excluded), sorted(stray), precision),
         notes=[f"{name}: {why}" for name, why in stray.items()],
         slides=slides,
         spec=spec,
         store=store,
+        precision=precision,
     ).require_slides()
 
 

@@ -17,7 +17,6 @@ from cscc_tf.methods.cscc_net.heads import Head, sigmoid
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.half import widened
-from cscc_tf.networks.hardware import feature_precision
 from cscc_tf.slides.tiles import TileSpec
 
 Role = Literal["area", "risk"]
@@ -114,7 +113,7 @@ def train_all_layers(
         encoder = Encoder(folder / "encoder")
         if not encoder.is_whole:
             Encoder.save(result.encoder, spec.size, encoder.folder)
-        store = FeatureStore(encoder, spec, feature_precision(settings.precision), folder / "features")
+        store = FeatureStore(encoder, spec, settings.precision, folder / "features")
         trained.append(
             (Classifier(store, Head(result.weights.astype(np.float32), float(result.bias))), result.history)
         )

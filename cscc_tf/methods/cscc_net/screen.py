@@ -19,11 +19,9 @@ from cscc_tf.methods.cscc_net.head_fitting import fit_heads
 from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.methods.cscc_net.model import CompiledNetworks, Screen
 from cscc_tf.methods.cscc_net.precision import choose_precision
-from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
 from cscc_tf.networks.features import save_array
-from cscc_tf.networks.hardware import Precision
-from cscc_tf.slides.tiles import TileSpec, open_tiles
+from cscc_tf.slides.tiles import open_tiles
 
 LEAST_KEPT = 0.99
 MISS_SHARE = 0.005  # what the threshold aims at, to leave room under LEAST_KEPT
@@ -81,9 +79,7 @@ def train_screen(
     )
     if rows.groupby("selected").fold.nunique().reindex([False, True], fill_value=0).min() < 3:
         return None
-    precision = choose_precision(model, "auto")
-    store = partial(_store_features, encoder=encoder, spec=model.spec, sizes=sizes, precision=precision)
-    executor.map(store, samples, label="Training the screen")
+    executor.map(partial(_store_features, model=model, sizes=sizes), samples, label="Training the screen")
 
     def attempt(size: int) -> tuple[Screen, Head]:
         final, *without = _fit(samples, size, rows, settings)
@@ -134,11 +130,10 @@ def _sample(slide: LabelledSlide, selected: np.ndarray, seed: int, work: Path) -
     return _Sample(slide, indices, work / "screen" / digest(slide.name, indices.tolist()))
 
 
-def _store_features(
-    item: _Sample, encoder: Encoder, spec: TileSpec, sizes: Sequence[int], precision: Precision
-) -> None:
+def _store_features(item: _Sample, model: CompiledNetworks, sizes: Sequence[int]) -> None:
     if missing := [size for size in sizes if not item.path(size).exists()]:
-        with open_tiles(item.slide.survey.source, spec, item.slide.survey.grid) as tiled:
+        encoder, precision = model.passes[0][0], choose_precision(model, "auto")
+        with open_tiles(item.slide.survey.source, model.spec, item.slide.survey.grid) as tiled:
             for size in missing:
                 engine, read = encoder.engine(size, precision), partial(tiled.read, size=size)
                 save_array(item.path(size), encode(engine, read, item.indices, np.float16))

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from cscc_tf.core.device_log import note_device
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.methods.bags.bag import Bag
 from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.methods.mil.batches import pack, parts
 from cscc_tf.methods.mil.network import BagNetwork, Tensors
+from cscc_tf.networks.hardware import tensorflow_device
 
 # The settings that a traced step depends on. The others can change without a new trace.
 TRACED = {
@@ -33,6 +35,7 @@ def build_network(features: int, classes: int, options: GradeOptions) -> BagNetw
 
 def runner_for(features: int, classes: int, options: GradeOptions) -> "Runner":
     """This thread's runner for such a network. Its weights are whatever the last user left."""
+    note_device(tensorflow_device(most=1))
     return _runner(
         features, classes, GradeOptions(**options.model_dump(include=TRACED)), threading.get_ident()
     )

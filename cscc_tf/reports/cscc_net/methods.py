@@ -33,9 +33,7 @@ def describe_methods(evaluation: Evaluation) -> list[str]:
         record = method.model.networks.record
         return [_tiles(record.tiles), _frozen(method.name, record.recipe, settings), calls]
     assert isinstance(inputs, TileInputs)
-    networks = text.sentences(
-        _networks(settings, inputs.store.precision if inputs.store else None), _examples(settings)
-    )
+    networks = text.sentences(_networks(settings, inputs.precision), _examples(settings))
     return [_tiles(inputs.spec), networks, calls, _validation(evaluation)]
 
 

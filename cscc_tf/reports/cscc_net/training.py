@@ -37,9 +37,7 @@ def training_report(training: Training, folder: Path) -> Report:
         "Use it with `cscc predict`. How it does on other patients is for `cscc validate risk` to say."
     )
     if training.inputs.excluded:
-        report.warning(
-            f"{text.count(len(training.inputs.excluded), 'slide')} could not be used: see excluded.csv."
-        )
+        report.warning(f"{text.count(len(training.inputs.excluded), 'slide')} could not be used.")
     parts = {
         "The rule that makes a call": describe_cutoffs(model.cutoffs),
         "Inside the training cohort": internal_figures(training),

@@ -1,6 +1,5 @@
 """The objective of a search: train on inner folds as `train` does, and score the patients left out."""
 
-import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
+from cohorts.files import remove_written
 from cohorts.splits import Fold, inner_folds
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
@@ -155,4 +155,4 @@ def _release(work: Path, all_layers: bool, *, keep_checkpoints: bool) -> None:
         keras.backend.clear_session()
     for folder in work.glob("*/*") if all_layers else [work]:
         if not (keep_checkpoints and folder.name == "training"):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_written(folder)

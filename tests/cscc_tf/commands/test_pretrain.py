@@ -56,4 +56,4 @@ def test_even_a_copy_of_the_file_says_whom_it_saw(cscc, small_cohort, quick, enc
     assert refused.exit_code == 2 and "has already seen" in refused.output
     card = (encoder / "MODEL_CARD.md").read_text()
     assert f"| Patients | {cohort.rows.patient_id[seen].nunique()} |" in card
-    assert not any(patient in card for patient in cohort.patient_id)
+    assert not any(patient in card for patient in cohort.rows.patient_id)

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import signal
@@ -6,16 +7,21 @@ import sys
 import time
 from pathlib import Path
 
+import dask.config
 import dask_jobqueue
 import numpy as np
 import psutil
 import pytest
 
 from cohorts.errors import InputError
+from cohorts.files import write_text
+from cscc_tf.core import cluster_jobs
 from cscc_tf.core.cluster_jobs import queue_arguments
 from cscc_tf.core.cluster_spec import read_jobs
-from cscc_tf.core.executor import Executor, available_threads
+from cscc_tf.core.device_log import note_device
+from cscc_tf.core.executor import Executor, available_threads, workers_on_this_machine
 from cscc_tf.core.placement import open_executor
+from cscc_tf.core.run import open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.core.worker import ClusterError, Task, pack, run_task
 from tests.support.clusters import dask_scheduler, stand_in_slurm, wait_until
@@ -81,8 +87,8 @@ def test_a_bad_description_is_refused(text, message):
 
 def test_a_scheduler_runs_tasks_as_the_driver_would_and_survives_a_killed_worker(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with dask_scheduler(tmp_path / "dask") as dask:
-        settings = Settings(cluster=dask.address)
+    with dask_scheduler(tmp_path / "dask") as pool:
+        settings = Settings(cluster=pool.address)
 
         def square(number):
             if number == 3 and not Path("killed").exists():
@@ -98,12 +104,12 @@ def test_a_scheduler_runs_tasks_as_the_driver_would_and_survives_a_killed_worker
             squares, local, processes = zip(*executor.map(square, range(8)), strict=True)
             assert squares == tuple(n * n for n in range(8))
             assert all(local)
-            assert {*processes, int(Path("killed").read_text())} == {worker.pid for worker in dask.workers}
+            assert {*processes, int(Path("killed").read_text())} == {worker.pid for worker in pool.workers}
             with pytest.raises(InputError, match="Unknown setting"):
                 executor.map(settings.updated, [{"no_such": 1}])
 
             waiting = executor.submit(time.sleep, 600)
-            dask.process.kill()
+            pool.process.kill()
             assert isinstance(waiting.exception(timeout=180), ClusterError)
 
 
@@ -201,3 +207,51 @@ def test_local_worker_processes_leave_the_environment_alone(monkeypatch):
         assert _listening(worker) == {"127.0.0.1"}
     assert (worker != os.getpid(), threads) == (True, 1)
     assert dict(os.environ) == before
+
+
+def test_local_workers_share_the_devices_and_write_as_part_of_the_run(tmp_path):
+    def work(number):
+        note_device("GPU (stand-in)")
+        write_text(tmp_path / f"{number}.txt", "from a worker")
+        return workers_on_this_machine(), os.environ["TF_FORCE_GPU_ALLOW_GROWTH"]
+
+    settings = Settings(cluster="local:jobs=2,cores=1")
+    with open_run(tmp_path, "test", settings, {}), open_executor(settings) as executor:
+        assert executor.map(work, range(2)) == [(2, "true")] * 2
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["devices"], record["files"]) == (["GPU (stand-in)"], ["0.txt", "1.txt"])
+    assert workers_on_this_machine() == 1
+
+
+@pytest.mark.parametrize("refusals", [2, 1000])
+def test_a_job_that_is_refused_after_a_walltime_is_submitted_again(tmp_path, monkeypatch, capsys, refusals):
+    for name, value in stand_in_slurm(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(cluster_jobs, "RETRY_SECONDS", 0.01)
+    (tmp_path / "sbatch").rename(tmp_path / "accept")
+    (tmp_path / "sbatch").write_text(
+        f"#!/bin/sh\ncd {tmp_path}; echo >> calls; n=$(wc -l < calls)\n"
+        f'[ $n = 1 -o $n -gt {1 + refusals} ] && exec {tmp_path}/accept "$@"\n'
+        "echo QOSMaxSubmitJobPerUserLimit >&2; exit 1\n"
+    )
+    (tmp_path / "sbatch").chmod(0o755)
+
+    def outlast_the_first_job(_):
+        if not (tmp_path / "ended").exists():
+            (tmp_path / "ended").touch()
+            os.killpg(0, signal.SIGKILL)
+        return "done"
+
+    settings = Settings(cluster="slurm:jobs=1,cores=1,memory=1GB,host=127.0.0.1")
+    quick = dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"})
+    with quick, open_executor(settings) as executor:
+        future = executor.submit(outlast_the_first_job, None)
+        if refusals == 2:
+            assert future.result(timeout=180) == "done"
+        else:
+            wait_until(lambda: (tmp_path / "calls").read_text().count("\n") > 2)
+            executor._wait_minutes = 0
+            assert "QOSMaxSubmitJobPerUserLimit" in str(future.exception(timeout=180))
+    shown = capsys.readouterr().err
+    assert shown.count("`sbatch` did not accept a job: QOSMaxSubmitJobPerUserLimit") == 1
+    assert "default walltime of 00:30:00" in shown

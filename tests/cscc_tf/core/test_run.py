@@ -4,7 +4,9 @@ from importlib.metadata import version
 import pandas as pd
 import pytest
 
+from cohorts.files import write_text
 from cscc_tf import InputError, load_settings
+from cscc_tf.core.device_log import note_device
 from cscc_tf.core.run import open_run
 
 
@@ -16,7 +18,7 @@ def finish(out, *overrides, name="result", inputs=None, overwrite=False):
 
 def interrupt(out):
     with pytest.raises(KeyboardInterrupt), open_run(out, "test", load_settings(), {}) as run:
-        (run.work / "piece").write_text("done")
+        write_text(run.work / "piece", "done")
         raise KeyboardInterrupt
 
 
@@ -90,3 +92,56 @@ def test_overwrite_lets_a_nested_run_start_afresh(tmp_path):
     with open_run(tmp_path, "test", load_settings(), {}, overwrite=True):
         finish(tmp_path / "inner", "seed=1")
     assert not (tmp_path / "inner" / "deep").exists()
+
+
+@pytest.mark.parametrize(
+    "setting", ["report.opacity=0.2", "statistics.adjust=age", "staging.uicc8=named_nerve_only"]
+)
+def test_a_setting_of_the_report_keeps_the_work_and_drops_the_old_pictures(tmp_path, setting):
+    with pytest.raises(KeyboardInterrupt), open_run(tmp_path, "test", load_settings(), {}) as run:
+        for path in (
+            run.work / "piece",
+            tmp_path / "top_tiles" / "9.jpg",
+            tmp_path / "search" / "event.json",
+        ):
+            write_text(path, "done")
+        raise KeyboardInterrupt
+    with open_run(tmp_path, "test", load_settings(None, [setting]), {}) as run:
+        assert (run.work / "piece").read_text() == "done"
+    assert json.loads((tmp_path / "run.json").read_text())["files"] == ["search/event.json"]
+
+
+def test_a_finished_run_may_be_drawn_again_but_its_analysis_is_not_replaced(tmp_path):
+    finish(tmp_path)
+    finish(tmp_path, "report.opacity=0.2")
+    with pytest.raises(InputError, match="statistics.adjust was"):
+        finish(tmp_path, "statistics.adjust=age")
+
+
+def test_a_setting_that_the_earlier_record_lacks_counts_as_its_default(tmp_path):
+    finish(tmp_path)
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["settings"]["tile"], record["settings"]["seed"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"\(seed was 0, now 1\)"):
+        finish(tmp_path, "seed=1")
+    finish(tmp_path)
+
+
+def test_work_that_was_cut_short_is_not_resumed(tmp_path):
+    interrupt(tmp_path)
+    (piece,) = tmp_path.rglob("piece")
+    piece.write_text("do")
+    with open_run(tmp_path, "test", load_settings(), {}) as run:
+        assert not list(run.work.iterdir())
+
+
+def test_each_device_is_named_once_and_remembered_over_a_resume(tmp_path, capsys):
+    with pytest.raises(KeyboardInterrupt), open_run(tmp_path, "test", load_settings(), {}):
+        note_device("GPU (stand-in)")
+        note_device("GPU (stand-in)")
+        raise KeyboardInterrupt
+    with open_run(tmp_path, "test", load_settings(), {}):
+        note_device("CPU (stand-in)")
+    assert json.loads((tmp_path / "run.json").read_text())["devices"] == ["GPU (stand-in)", "CPU (stand-in)"]
+    assert capsys.readouterr().err.count("Running on GPU (stand-in).") == 1

@@ -78,7 +78,7 @@ def test_accumulation_and_loss_scaling_leave_the_gradient_unchanged():
     np.testing.assert_allclose(scaled, whole, atol=1e-6)
 
 
-def test_two_devices_give_the_gradients_of_one(pytestconfig):
+def test_two_devices_give_the_gradients_of_one_and_both_skip_a_step_that_overflows_on_either(pytestconfig):
     script = pytestconfig.rootpath / "tests/support/two_devices.py"
     done = subprocess.run([sys.executable, script], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
