@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePath
 
@@ -15,6 +15,7 @@ from cohorts.matching import Matches, match_outlines, match_rows
 from cohorts.problems import quoted, some
 from cohorts.schema import COLUMNS
 from cohorts.tables import NUMERIC
+from cscc_tf.slides.source import CHECK_DRIVE, printable
 
 MOST_FILES = 1_000_000
 # These are listed too, so that `cscc check` names their format and says how to convert them.
@@ -42,13 +43,14 @@ def gather(
     used = [] if typed is None else entries
     headers = {entry.name: entry.source.header for entry in used if entry.source and entry.active}
     home = out if typed is None else Path(typed.attrs["source"]).parent
-    found = find_slides(slides) if slides else []
+    found, left = _for_a_table(find_slides(slides)) if slides else ([], {})
     if typed is None:
         gathered = from_slides(slides or out, found)
     elif slides:
         gathered = join_slides(typed, headers, slides, found)
     else:
         gathered = from_table(typed, headers, home)
+    gathered.leave("slide", left)
     rows, paths = gathered.rows, {"slide": gathered.files}
     cells = {name: rows[headers[name]] for name in ("annotation", "features") if headers.get(name) in rows}
     if outlines:
@@ -68,13 +70,23 @@ def gather(
     return gathered
 
 
-def find_files(folder: Path, suffixes: Collection[str]) -> list[PurePath]:
-    """Visible files in a folder and below it, relative to it. Links are followed, each folder once."""
+@dataclass(frozen=True)
+class Listing:
+    """What a search of a folder found, relative to it."""
+
+    files: list[PurePath]
+    unreadable: dict[PurePath, str]
+    """The subfolders that could not be searched, and why."""
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> Listing:
+    """Visible files in a folder and below it. Links are followed, each folder once."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Check the path.")
     found: list[PurePath] = []
+    errors: list[OSError] = []
     visited, count = set(), 0
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
         if (real := Path(parent).resolve()) in visited:
             folders.clear()
             continue
@@ -82,20 +94,41 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[PurePath]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if (count := count + len(names)) > MOST_FILES:
             raise InputError(f"{folder} holds more than {MOST_FILES:,} files. Name a smaller folder.")
-        wanted = (name for name in names if name[0] != "." and PurePath(name).suffix.lower() in suffixes)
-        found += [PurePath(parent, name).relative_to(folder) for name in wanted]
-    return sorted(found)
+        for path in (Path(parent, name) for name in names if name[0] != "."):
+            if path.suffix.lower() in suffixes:
+                found.append(path.relative_to(folder))
+            elif not path.suffix:  # A link to a folder whose drive is gone is listed as a file.
+                try:
+                    path.stat()
+                except OSError as error:
+                    errors.append(error)
+    unreadable = {
+        PurePath(error.filename).relative_to(
+            folder
+        ): f"It cannot be searched ({error.strerror}). {CHECK_DRIVE}"
+        for error in errors
+    }
+    return Listing(sorted(found), unreadable)
 
 
-def find_slides(folder: Path) -> list[PurePath]:
+def find_slides(folder: Path) -> Listing:
     """One file for each slide; or the ready-made bags, in a folder that has no slides."""
     from cscc_tf.slides.formats import SLIDE_SUFFIXES
 
-    files = find_files(folder, SLIDE_SUFFIXES | UNREADABLE_SLIDES | {BAG})
-    slides = [file for file in files if file.suffix.lower() != BAG] or files
+    found = find_files(folder, SLIDE_SUFFIXES | UNREADABLE_SLIDES | {BAG})
+    slides = [file for file in found.files if file.suffix.lower() != BAG] or found.files
     if not slides:
-        raise InputError(f"{folder} holds no slides ({some(sorted(SLIDE_SUFFIXES), 20)}). Check the path.")
-    return sorted({_scan(folder / file): file for file in reversed(slides)}.values())
+        why = [f"{printable(folder / name)}: {reason}" for name, reason in found.unreadable.items()]
+        remedy = why[0] if why else "Check the path."
+        raise InputError(f"{folder} holds no slides ({some(sorted(SLIDE_SUFFIXES), 20)}). {remedy}")
+    return replace(found, files=sorted({_scan(folder / file): file for file in reversed(slides)}.values()))
+
+
+def _for_a_table(found: Listing) -> tuple[list[PurePath], dict[str, str]]:
+    """The files that a table can name, and why each of the other files and folders is left out."""
+    odd = {file: "Its name is not UTF-8. Rename it." for file in found.files if printable(file) != str(file)}
+    left = {printable(name): reason for name, reason in (found.unreadable | odd).items()}
+    return [file for file in found.files if file not in odd], left
 
 
 def _scan(path: Path) -> object:
@@ -204,7 +237,8 @@ def join_outlines(
     """Each row's outline file: the one that its `typed` cell names, else the one named after its slide."""
     from cscc_tf.slides.outlines.reading import READERS
 
-    outlines = find_files(folder, READERS)
+    outlines, left = _for_a_table(find_files(folder, READERS))
+    gathered.leave("outline", left)
     by_slide = match_outlines(slides, outlines)
     cells = pd.Series("" if typed is None else typed.to_numpy(), range(len(gathered.files)))
     by_cell = match_rows(cells, outlines, several=False).files

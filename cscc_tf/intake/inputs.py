@@ -21,6 +21,7 @@ from cscc_tf.core.settings import Settings
 from cscc_tf.intake.gathering import BAG, find_slides
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
+from cscc_tf.slides.source import printable
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", *FORMATS)
 
@@ -110,7 +111,11 @@ def content_hashes(cohort: Cohort) -> dict[str, str]:
 
 
 def _slides_at(path: Path) -> list[Path]:
-    return [path / file for file in find_slides(path)] if path.is_dir() else [path]
+    """A subfolder that cannot be searched stands for its slides, so that it is excluded by name."""
+    if not path.is_dir():
+        return [path]
+    found = find_slides(path)
+    return [path / name for name in (*found.files, *found.unreadable)]
 
 
 def _rows_of_files(files: Sequence[Path]) -> pd.DataFrame:
@@ -125,7 +130,7 @@ def _rows_of_files(files: Sequence[Path]) -> pd.DataFrame:
             file.absolute() if (file.suffix.lower() == BAG) == is_bag else None for file in unique
         ]
     return cohort.assign(
-        slide=list(map(str, unique)),
-        tumour_id=[file.stem if stems[file.stem] == 1 else str(file) for file in unique],
+        slide=list(map(printable, unique)),
+        tumour_id=[printable(file.stem if stems[file.stem] == 1 else file) for file in unique],
         mpp=math.nan,
     )

@@ -2,7 +2,7 @@
 
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
@@ -35,6 +35,8 @@ class Inputs:
     cohort: Cohort
     """The usable rows, with their fingerprints."""
     excluded: dict[str, str]
+    without_tissue: Collection[str] = ()
+    """The excluded slides that were read, and hold no H&E tissue."""
     key: str = ""
     """A digest of what was usable and how it was encoded. Folds are resumed only under the same key."""
     notes: Sequence[str] = ()

@@ -12,7 +12,7 @@ from cscc_tf.slides.source import DamagedRegion
 
 # Ink lies on the coverslip, out of focus, so sharp detail beneath it is tissue. A patch has such detail
 # when its curvature reaches both a share of its brightness and a number of grey levels.
-PATCHES, DETAIL_SHARE, DETAIL_LEAST = 7, 0.05, 1.0
+PATCHES, DETAIL_SHARE, DETAIL_LEAST = 7, 0.03, 1.0
 # Darker than this, detail would be lost in the noise.
 OPAQUE = 40
 # A cell whose mean is darker than this is not worth reading.
@@ -34,14 +34,16 @@ def tissue_beneath(
     `tissue` marks the other cells that hold some, `colours` is each cell's mean, and `read` gives the
     cell at a row and column in enough detail to show nuclei.
     """
-    showing, hidden = np.zeros(pen.shape), 1.0 * (pen | dark)
+    showing, hidden, marks = np.zeros(pen.shape), 1.0 * (pen | dark), colours.copy()
     for row, column in np.argwhere((pen | dark) & (colours.max(2) >= BLACK)).tolist():
         with suppress(DamagedRegion):
-            showing[row, column], hidden[row, column] = _shares_beneath(read(row, column))
+            tile = read(row, column)
+            showing[row, column], hidden[row, column] = _shares_beneath(tile)
+            marks[row, column] = _darkest_colour(tile)
     found = showing >= min_share
     # Blue or violet tissue far out of focus is as smooth as ink. Only its hue can tell it from ink on glass.
     plain = pen & ~found
-    found[plain] = _share_a_hue(colours[plain], colours[tissue])
+    found[plain] = _share_a_hue(marks[plain], colours[tissue])
     return found | _behind_opaque(~found & (showing + hidden >= min_share), tissue | found)
 
 
@@ -58,6 +60,13 @@ def _shares_beneath(tile: Pixels) -> tuple[float, float]:
     )
     detailed = curvature / 2 >= np.maximum(DETAIL_SHARE * brightness, DETAIL_LEAST)
     return float(detailed.mean()), float((~detailed & (brightness < OPAQUE)).mean())
+
+
+def _darkest_colour(tile: Pixels) -> NDArray[np.float64]:
+    """The mean colour of the tile's darker pixels, which leaves out the glass beside a mark."""
+    pixels = tile[..., :3].reshape(-1, 3)
+    light = pixels.sum(1)
+    return np.asarray(pixels[light <= light.min() + (WHITE * 3 - light.min()) / 3].mean(0))
 
 
 def _share_a_hue(colours: Pixels, known: Pixels) -> Mask:

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from cscc_tf.slides.openslide_format import open_with_openslide
 from cscc_tf.slides.pyramid import Pyramid
-from cscc_tf.slides.source import SlideError, unreadable
+from cscc_tf.slides.source import CHECK_DRIVE, SlideError, unreadable
 from cscc_tf.slides.tiff_format import open_with_tifffile
 
 SLIDE_SUFFIXES = frozenset(
@@ -78,6 +78,8 @@ def open_pyramid(path: Path) -> Pyramid:
             raise _other_format(path, OTHER_FORMATS[PREVIEW_SUFFIX])
         return open_with_tifffile(path) if needs_tifffile(path) else open_with_openslide(path)
     except FileNotFoundError:
+        if path.is_symlink():
+            raise SlideError(f"{path}: it is a link to something that is not there. {CHECK_DRIVE}") from None
         raise SlideError(f"{path}: the file does not exist. Correct its path.") from None
     except OSError as error:
         raise unreadable(path, error) from None

@@ -1,9 +1,11 @@
 """Naming a slide, and saying why it cannot be used."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from cohorts.errors import InputError
+
+CHECK_DRIVE = "Check its drive and permissions."
 
 
 class SlideError(InputError):
@@ -33,7 +35,7 @@ class SlideSource:
     mpp: float | None = None
 
 
-def printable(name: str | Path) -> str:
+def printable(name: str | PurePath) -> str:
     """A file's name, or text that holds one, with each byte that is not UTF-8 written as \\xNN."""
     return str(name).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
@@ -41,7 +43,7 @@ def printable(name: str | Path) -> str:
 def unreadable(path: Path, error: Exception) -> SlideError:
     """Not a damaged region: a network drive that drops out must not leave holes in a result."""
     cause = getattr(error, "strerror", None) or error
-    return SlideError(f"{path}: it cannot be read ({cause}). Check its drive and permissions.")
+    return SlideError(f"{path}: it cannot be read ({cause}). {CHECK_DRIVE}")
 
 
 def undecodable(path: Path, error: Exception) -> DamagedRegion:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cscc_tf.slides.morphology import window_count
-from cscc_tf.slides.pyramid import Positions
+from cscc_tf.slides.pyramid import Mask, Positions
 
 # A tile is judged by the square of this many tiles a side around it.
 NEIGHBOURHOOD = 5
@@ -55,7 +55,11 @@ class UnseenTissue:
         doubtful = around(unseen) >= around(seen)
         if tumour is not None:
             doubtful |= around(tumour) > 0
-        kept = {reason: xy[doubtful[tuple(self._cells(xy).T)]] for reason, xy in self.tiles.items()}
+        return self.among(unseen[doubtful[tuple(self._cells(unseen).T)]])
+
+    def among(self, corners: Positions) -> "UnseenTissue":
+        """The tiles that have one of these corners."""
+        kept = {reason: xy[is_among(xy, corners)] for reason, xy in self.tiles.items()}
         return UnseenTissue(self.extent, {reason: xy for reason, xy in kept.items() if len(xy)})
 
     def could_hide_a_region(self, seen: Positions) -> bool:
@@ -76,3 +80,8 @@ class UnseenTissue:
 
     def _cells(self, corners: Positions) -> Positions:
         return np.rint(corners / self.extent).astype(np.int64)
+
+
+def is_among(corners: Positions, others: Positions) -> Mask:
+    """For each corner, whether it is one of the `others`."""
+    return np.isin(corners @ (1, 2**32), others @ (1, 2**32))

@@ -34,6 +34,8 @@ class RiskOptions(Options):
     """Most tiles that one tumour gives the risk model in training."""
     area_model: bool = True
     """False trains and scores on all tissue, with no area model."""
+    region: Literal["model", "outline"] = "model"
+    """What selects the tiles in `predict`: the area model, or the outlines in the table's `annotation`."""
     aggregate: Aggregate = "median"
     """How a tumour's tile scores become one score."""
     cutoffs: Literal["auto", "fitted", "published"] = "auto"

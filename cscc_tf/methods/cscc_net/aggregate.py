@@ -14,6 +14,7 @@ QUANTILES = {"median": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
 HIGH_TILE = 0.5
 FEW_INFORMATIVE = 20
 RESAMPLES = 1000
+NONE_SELECTED = "The area model selected no tile."
 COLUMNS = (
     *("tumour_id", "score", "call", "score_low", "score_high", "spans_cutoff"),
     *("n_tissue", "n_roi", "n_informative", "low_confidence", "note"),
@@ -132,7 +133,7 @@ def _note(tissue: int, selected: int, informative: int) -> str:
     if not tissue:
         return "No usable tissue."
     if not selected:
-        return "The area model selected no tile."
+        return NONE_SELECTED
     if not informative:
         return "Every selected tile is borderline, so all of them were used."
     return f"Fewer than {FEW_INFORMATIVE} informative tiles." if informative < FEW_INFORMATIVE else ""

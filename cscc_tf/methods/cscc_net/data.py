@@ -20,6 +20,7 @@ from cscc_tf.networks.features import FeatureStore, precision_of
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
 from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide
+from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileGrid, TileSpec
 
 TILES_IN_A_MEAN = 64
@@ -101,7 +102,9 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
         excluded.update({name: str(error) for name, error in found.items() if isinstance(error, InputError)})
         return {name: result for name, result in found.items() if name not in excluded}
 
-    surveys = sift(rows.index, survey_slides(slide_sources(rows), spec, settings, executor))
+    surveyed = survey_slides(slide_sources(rows), spec, settings, executor)
+    without_tissue = list(rows.index[[isinstance(survey, NoTissue) for survey in surveyed]])
+    surveys = sift(rows.index, surveyed)
     cells = rows.to_dict("index")
     outlines = [(cells[name], survey.source, survey.grid) for name, survey in surveys.items()]
     label = partial(outline_labels, outcome=cohort.outcome.name, settings=settings)
@@ -128,6 +131,7 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
     return TileInputs(
         cohort=usable.with_fingerprints({slide.name: slide.survey.fingerprint for slide in slides}),
         excluded=excluded | {name: why for name, why in stray.items() if name in learners},
+        without_tissue=without_tissue,
         key=digest(sorted(excluded), sorted(stray), precision),
         notes=[f"{name}: {why}" for name, why in stray.items()],
         slides=slides,

@@ -1,42 +1,43 @@
 """A saved cSCCNet applied to a cohort: one resumable task per tumour, then the tables."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
-from cohorts.files import atomic
 from cohorts.outcome import METASTASIS, Outcome
 from cohorts.seen import Seen
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
-from cscc_tf.core.progress import progress
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.methods.base import Inputs, Tables
-from cscc_tf.methods.cscc_net.aggregate import call_cohort
+from cscc_tf.methods.cscc_net.aggregate import NONE_SELECTED, call_cohort
 from cscc_tf.methods.cscc_net.data import outline_labels
-from cscc_tf.methods.cscc_net.heads import sigmoid
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
-from cscc_tf.methods.cscc_net.precision import choose_precision
-from cscc_tf.methods.cscc_net.scored import ScoredSlide
-from cscc_tf.methods.cscc_net.scoring import SlideScores, settle
+from cscc_tf.methods.cscc_net.scored import ScoredSlide, Selector
+from cscc_tf.methods.cscc_net.tumour_task import SlideJob, score_tumour
+from cscc_tf.methods.cscc_net.unseen import account_for_unseen
 from cscc_tf.methods.overruled import overruled_settings
-from cscc_tf.networks.familiarity import TOO_FEW, Appearance, typical_tiles
-from cscc_tf.networks.survey import pack_tiles, require_tissue, slide_sources, unpack_grid
-from cscc_tf.slides.reader import SlideError, SlideSource
-from cscc_tf.slides.tiles import open_tiles
+from cscc_tf.networks.familiarity import TOO_FEW
+from cscc_tf.networks.survey import slide_sources, unpack_grid
+from cscc_tf.slides.tiles import TILING_VERSION
 
 TILE_COLUMNS = (
     *("slide", "tumour_id", "x", "y", "size"),
     *("roi_score", "risk_score", "status", "precision", "rescored"),
 )
+NONE_OUTLINED = "No usable tile lies inside the outlines."
+OUTLINES_UNUSED = (
+    "The table's outlines did not select the tiles. To score the outlined tiles instead, add "
+    "--set risk.region=outline."
+)
+ONLY_IN_PREDICT = "risk.region=outline applies to `predict`. In a test the model selects the tiles."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,6 +46,7 @@ class ScoredInputs(Inputs):
 
     tiles: pd.DataFrame
     slides: list[ScoredSlide]
+    selected_by: Selector
 
     def scored_slides(self, tiles: pd.DataFrame) -> list[ScoredSlide]:
         return self.slides
@@ -75,14 +77,26 @@ class SavedCsccNet:
     def prepare(
         self, cohort: Cohort, settings: Settings, executor: Executor, work: Path, test: bool
     ) -> Inputs:
-        if not test:
-            notes = [] if self.networks.familiarity else [TOO_FEW]
-            return replace(_score_cohort(self.networks, cohort, settings, executor, work), notes=notes)
-        # The area model is judged on every tile, so the screen must skip none.
-        scored = _score_cohort(
-            self.networks, cohort, settings.updated({"risk.screen": False}), executor, work
+        by_outline, has_outlines = (
+            settings.risk.region == "outline",
+            cohort.rows.annotation_path.notna().any(),
         )
-        return _with_labels(scored.require_slides(), settings)
+        notes = [] if self.networks.familiarity else [TOO_FEW]
+        if test:
+            # The area model is judged on every tile, so the screen must skip none.
+            whole = settings.updated({"risk.screen": False, "risk.region": "model"})
+            scored = _score_cohort(self.networks, cohort, whole, executor, work)
+            return _with_labels(
+                replace(scored, notes=notes + [ONLY_IN_PREDICT] * by_outline).require_slides(), settings
+            )
+        if by_outline and not has_outlines:
+            raise InputError(
+                "risk.region=outline needs outlines. Name a cohort table with an `annotation` column, or "
+                "leave the setting out."
+            )
+        if has_outlines and not by_outline:
+            notes.append(OUTLINES_UNUSED)
+        return replace(_score_cohort(self.networks, cohort, settings, executor, work), notes=notes)
 
     def predict(self, inputs: ScoredInputs, cohort: Cohort) -> Tables:
         tiles, tumours = inputs.tiles, call_cohort(inputs.tiles, self.networks.cutoffs, cohort)
@@ -94,12 +108,16 @@ class SavedCsccNet:
         tumours["n_screened"] = count(tiles.tumour_id[tiles.status == "screened"])
         tumours["n_rescored"] = count(tiles.tumour_id[tiles.rescored.astype(bool)])
         tumours["unfamiliar"] = [reasons.get(tumour, "") for tumour in tumours.tumour_id]
+        tumours["selected_by"] = inputs.selected_by
+        if inputs.selected_by == "outline":
+            tumours["note"] = tumours.note.str.replace(NONE_SELECTED, NONE_OUTLINED)
+        tumours = account_for_unseen(tumours, tiles, inputs.slides, self.networks.cutoffs, cohort, inputs)
         return {"predictions": tumours, "tiles": tiles}
 
 
 def _with_labels(scored: ScoredInputs, settings: Settings) -> ScoredInputs:
     """With each tile's outline `label`. A misplaced outline costs its labels, not the call."""
-    rows, labels, notes = scored.cohort.rows.set_index("slide").to_dict("index"), [], []
+    rows, labels, notes = scored.cohort.rows.set_index("slide").to_dict("index"), [], list(scored.notes)
     for slide in scored.slides:
         found = outline_labels(
             (rows[slide.name], slide.source, slide.grid), scored.cohort.outcome.name, settings
@@ -114,84 +132,41 @@ def _score_cohort(
     model: CompiledNetworks, cohort: Cohort, settings: Settings, executor: Executor, work: Path
 ) -> ScoredInputs:
     rows = cohort.rows
-    sources = dict(zip(rows.slide, slide_sources(rows), strict=True))
-    places = {name: work / "scores" / f"{digest(name)}.npz" for name in sources}
-    names = rows.groupby("tumour_id", sort=False).slide.agg(list)
-    tasks = [{places[name]: sources[name] for name in own} for own in names]
-    executor.map(partial(_score_tumour, model=model, settings=settings), tasks, label="Scoring tumours")
-    slides, tables, excluded = [], [], {}
+    jobs = {
+        name: SlideJob(source, outline, work / "scores" / f"{digest(TILING_VERSION, name)}.npz")
+        for name, source, outline in zip(rows.slide, slide_sources(rows), rows.annotation_path, strict=True)
+    }
+    tasks = [[jobs[name] for name in own] for own in rows.groupby("tumour_id", sort=False).slide.agg(list)]
+    executor.map(partial(score_tumour, model=model, settings=settings), tasks, label="Scoring tumours")
+    slides, tables, excluded, without_tissue = [], [], {}, []
     for name, tumour in zip(rows.slide, rows.tumour_id, strict=True):
-        with np.load(places[name]) as stored:
+        with np.load(jobs[name].result) as stored:
             if "error" in stored:
                 excluded[name] = str(stored["error"])
+                without_tissue += [name] * bool(stored["without_tissue"])
                 continue
+            grid, unfamiliar = unpack_grid(stored), str(stored["unfamiliar"])
             slides.append(
-                ScoredSlide(name, tumour, sources[name], unpack_grid(stored), str(stored["unfamiliar"]))
+                ScoredSlide(name, tumour, jobs[name].source, grid, unfamiliar, stored.get("outlined"))
             )
             tables.append(_tile_rows(slides[-1], stored))
     tiles = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=TILE_COLUMNS)
     key = digest(sorted(excluded))
     return ScoredInputs(
-        cohort=cohort.without(excluded), excluded=excluded, key=key, tiles=tiles, slides=slides
+        cohort=cohort.without(excluded),
+        excluded=excluded,
+        without_tissue=without_tissue,
+        key=key,
+        selected_by=_selector(model, settings),
+        tiles=tiles,
+        slides=slides,
     )
 
 
-def _score_tumour(slides: Mapping[Path, SlideSource], model: CompiledNetworks, settings: Settings) -> None:
-    """Score a tumour's slides together, since they share one call, and store each under its path."""
-    if all(path.exists() for path in slides):
-        return
-    precision = choose_precision(model, settings.precision)
-    screen = model.record.screen
-    if not (screen and screen.passed and settings.risk.screen and settings.precision == "auto"):
-        screen = None
-    scored: dict[Path, SlideScores] = {}
-    errors: dict[Path, SlideError] = {}
-    with ExitStack() as opened:
-        for path, source in slides.items():
-            try:
-                tiled = opened.enter_context(open_tiles(source, model.spec))
-                require_tissue(tiled)
-                scored[path] = SlideScores(model, tiled, precision)
-                with progress(source.path.name, len(tiled.grid)) as advance:
-                    scored[path].first_pass(screen, advance)
-            except SlideError as error:
-                errors[path] = error
-        while usable := {path: scores for path, scores in scored.items() if path not in errors}:
-            settle(list(usable.values()))
-            # Settling reads more tiles, and may find that a slide has lost too many after all.
-            if not (late := _too_damaged(usable)):
-                break
-            errors |= late
-    for path in slides:
-        arrays = {"error": str(errors[path])} if path in errors else _arrays(scored[path])
-        with atomic(path) as partial_path:
-            np.savez(partial_path, **arrays)
-
-
-def _too_damaged(slides: Mapping[Path, SlideScores]) -> dict[Path, SlideError]:
-    errors = {}
-    for path, scores in slides.items():
-        try:
-            scores.tiled.check_losses(int(scores.lost.sum()))
-        except SlideError as error:
-            errors[path] = error
-    return errors
-
-
-def _arrays(scores: SlideScores) -> dict[str, Any]:
-    tiled, familiarity, reason = scores.tiled, scores.model.familiarity, ""
-    area = np.where(scores.scored, sigmoid(scores.logits["area"]), np.nan)
-    if familiarity is not None:
-        typical = scores.features[typical_tiles(area, scores.selected, familiarity.least_tiles)]
-        reason = familiarity.reason(Appearance.of(typical, tiled.stain))
-    return pack_tiles(tiled.grid, tiled.stain) | {
-        "roi_score": area,
-        "risk_score": np.where(scores.selected, sigmoid(scores.logits["risk"]), np.nan),
-        "status": np.select([scores.lost, scores.screened], ["lost", "screened"], "scored"),
-        "precision": np.where(scores.exact, "float32", scores.precision),
-        "rescored": scores.exact & (scores.precision != "float32"),
-        "unfamiliar": reason,
-    }
+def _selector(model: CompiledNetworks, settings: Settings) -> Selector:
+    if settings.risk.region == "outline":
+        return "outline"
+    return "model" if "area" in model.heads else "tissue"
 
 
 def _tile_rows(slide: ScoredSlide, stored: Mapping[str, np.ndarray]) -> pd.DataFrame:

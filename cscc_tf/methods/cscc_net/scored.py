@@ -1,14 +1,18 @@
 """Scored slides and their table of tiles, as prediction and validation hand them to the reports."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cscc_tf.slides.pyramid import Positions
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TileGrid
 
+# What chose the tiles that the risk model scores: the area model, outlines, or nothing but being tissue.
+Selector = Literal["model", "outline", "tissue"]
 TOP_TILE_COLUMNS = ["tumour_id", "end", "rank", "slide", "x", "y", "size", "roi_score", "risk_score"]
 
 
@@ -22,11 +26,15 @@ class ScoredSlide:
     grid: TileGrid
     unfamiliar: str = ""
     """Why the slide is unlike the training slides, or ""."""
+    outlined: Positions | None = None
+    """If outlines selected its tiles, the corners of the tissue inside them."""
 
 
 def statuses(tiles: pd.DataFrame) -> NDArray[np.str_]:
-    """`scored`, `screened` or `lost` for each tile. A table without `status` holds scored tiles only."""
-    return tiles["status"].to_numpy(str) if "status" in tiles else np.full(len(tiles), "scored")
+    """`scored`, `screened`, `outside` or `lost` for each tile. A study's tiles are scored or lost."""
+    if "status" in tiles:
+        return tiles["status"].to_numpy(str)
+    return np.where(tiles.roi_score.isna(), "lost", "scored")
 
 
 def extreme_tiles(selected: pd.DataFrame, count: int) -> pd.DataFrame:

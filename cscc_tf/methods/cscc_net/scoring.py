@@ -12,7 +12,9 @@ from cscc_tf.methods.cscc_net.model import CompiledNetworks, LogitError, Screen
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.networks.engine import Engine
 from cscc_tf.networks.hardware import Precision
+from cscc_tf.slides.pyramid import Positions
 from cscc_tf.slides.tiles import TiledSlide
+from cscc_tf.slides.unseen import is_among
 
 SCREEN_FROM_TILES = 100  # on fewer, the screen's own checks cost more than it saves
 SCREEN_TRIAL = 50
@@ -22,11 +24,22 @@ FIRST_RESCORE = 8
 
 
 class SlideScores:
-    """The logits of one slide's tiles, filled in and refined as the call needs."""
+    """The logits of one slide's tiles, filled in and refined as the call needs.
 
-    def __init__(self, model: CompiledNetworks, tiled: TiledSlide, precision: Precision) -> None:
-        self.model, self.tiled, self.precision = model, tiled, precision
+    Given the corners of the `outlined` tiles, it selects those in the area model's place, and reads no other.
+    """
+
+    def __init__(
+        self,
+        model: CompiledNetworks,
+        tiled: TiledSlide,
+        precision: Precision,
+        outlined: Positions | None = None,
+    ) -> None:
+        self.model, self.tiled, self.precision, self.outlined = model, tiled, precision, outlined
         count = len(tiled.grid.xy)
+        self.outside = np.zeros(count, bool) if outlined is None else ~is_among(tiled.grid.xy, outlined)
+        self._heads = set(model.record.encoders) if outlined is None else {"risk"}
         self.logits = {"area": np.full(count, np.nan), "risk": np.full(count, np.nan)}
         self.screened, self.lost, self.exact = (np.zeros(count, bool) for _ in range(3))
         reduced = model.record.precisions.get(precision)
@@ -38,7 +51,7 @@ class SlideScores:
 
     @property
     def scored(self) -> np.ndarray:
-        return ~self.screened & ~self.lost
+        return ~(self.screened | self.lost | self.outside)
 
     @property
     def selected(self) -> np.ndarray:
@@ -79,7 +92,7 @@ class SlideScores:
                 return
             engine = encoder.engine(self.model.spec.size, precision)
             for tile, features in self._encoded(engine, tiles):
-                for name in names:
+                for name in self._heads.intersection(names):
                     error = LogitError() if precision == "float32" else self.errors[name]
                     self.logits[name][tile] = error.slope * self._logit(name, features) + error.shift
                 if not number:
@@ -91,7 +104,7 @@ class SlideScores:
         """Score in float32. An error near the margin widens it for the rest of this slide."""
         before = {name: values[tiles] for name, values in self.logits.items()}
         self.score(tiles, "float32")
-        for name in self.model.record.encoders:
+        for name in self._heads:
             worst = np.nanmax(np.abs(self.logits[name][tiles] - before[name]), initial=0)
             self.margins[name] = max(self.margins[name], SAFETY * worst)
 
@@ -127,12 +140,16 @@ class SlideScores:
         return np.sort(self._rng.choice(tiles, min(count, len(tiles)), replace=False))
 
 
-def settle(slides: Sequence[SlideScores]) -> None:
-    """Undo the screen, or rescore doubtful tiles in growing batches, until the call cannot change."""
+def settle(slides: Sequence[SlideScores], suspects: int = 0) -> None:
+    """Undo the screen, or rescore doubtful tiles in growing batches, until the call cannot change.
+
+    With `suspects`, it is the call that the tumour would get with that many more tiles that score 1.
+    """
     cutoffs, batch = slides[0].model.cutoffs, FIRST_RESCORE
     starts = np.cumsum([0, *(len(slide.lost) for slide in slides)])
     while True:
-        bounds = Bounds(*map(np.concatenate, zip(*(slide.bounds() for slide in slides), strict=True)))
+        parts = [*(slide.bounds() for slide in slides), np.ones((4, suspects))]
+        bounds = Bounds(*map(np.concatenate, zip(*parts, strict=True)))
         skipped = sum(int(slide.screened.sum()) for slide in slides)
         if survives_screen(bounds, cutoffs, skipped):
             return

@@ -23,6 +23,7 @@ from cscc_tf.methods.cscc_net.data import LabelledSlide, TileInputs
 from cscc_tf.methods.cscc_net.examples import Examples, area_examples, has_both_labels, risk_examples
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.recipes import Classifier, Classifiers, Role, train_all_layers, train_heads
+from cscc_tf.methods.cscc_net.unseen import account_for_unseen
 
 TILE_COLUMNS = ("slide", "tumour_id", "x", "y", "size", "label", "roi_score", "risk_score")
 NEEDS = {
@@ -78,7 +79,9 @@ class FittedCsccNet:
 
     def predict(self, inputs: TileInputs, cohort: Cohort) -> Tables:
         tiles = self.tiles(inputs.of(cohort))
-        return {"predictions": call_cohort(tiles, self.cutoffs, cohort), "tiles": tiles}
+        tumours, slides = call_cohort(tiles, self.cutoffs, cohort), inputs.scored_slides(tiles)
+        tumours = account_for_unseen(tumours, tiles, slides, self.cutoffs, cohort, inputs)
+        return {"predictions": tumours, "tiles": tiles}
 
     def save(
         self, folder: Path, inputs: TileInputs, seen: Seen, executor: Executor, work: Path

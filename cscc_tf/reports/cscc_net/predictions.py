@@ -15,8 +15,9 @@ from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.progress import track
 from cscc_tf.methods.cscc_net.aggregate import FEW_INFORMATIVE, HIGH_TILE, Cutoffs
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet, ScoredInputs
-from cscc_tf.methods.cscc_net.scored import TOP_TILE_COLUMNS, ScoredSlide
-from cscc_tf.reports.cscc_net.tumour import CALLS, TumourView, add_tumour, is_set, view_tumour
+from cscc_tf.methods.cscc_net.scored import TOP_TILE_COLUMNS, ScoredSlide, Selector
+from cscc_tf.methods.unseen import OVERTURN
+from cscc_tf.reports.cscc_net.tumour import CALLS, TumourView, add_tumour, is_set, selector_of, view_tumour
 from cscc_tf.reports.maps.qupath import write_geojson
 from cscc_tf.study.predict import Prediction
 
@@ -90,7 +91,7 @@ def tumours_report(
             excluded.rename(columns=str.capitalize), max_rows=len(excluded)
         )
     _add_tumours(report, ranked, inline, stems)
-    _explain(report, cutoffs, notes)
+    _explain(report, cutoffs, selector_of(ranked.iloc[0]), notes)
     report.data("top_tiles", top_tiles)
     return report
 
@@ -116,7 +117,7 @@ def _write_pages(
         view = view_tumour(tumour, own, own_slides[name], cutoffs, options, out / folder)
         page = Report(f"Tumour {name}", "Metastatic risk")
         add_tumour(page.summary, view, ".")
-        _explain(page, cutoffs, ())
+        _explain(page, cutoffs, selector_of(tumour), ())
         page.write(out / folder)
         top = view.top_tiles.assign(file=[file and f"{folder}/{file}" for file in view.top_tiles.file])
         return view if index < options.inline_tumours else None, top
@@ -140,7 +141,14 @@ def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_exclud
         report.answer(
             f"Of {len(tumours):,} tumours, the model calls {high:,} high risk and {low:,} low risk.{rest}"
         )
+    if unseen := int(tumours.note.fillna("").str.startswith(OVERTURN).sum()):
+        report.warning(
+            f"{text.count(unseen, 'tumour')} cannot be called low risk, because too much tissue was not "
+            "scored. The `note` in tumours.csv says what to rescan."
+        )
     report.answer("A score ranks tumours. It is not the probability that one will metastasise.")
+    if selector_of(tumours.iloc[0]) == "outline":
+        report.warning("The outlines selected the tiles, in place of the area model.")
     report.fact(CALLS["high"], f"{high:,}", f"score above {cutoffs.risk:.3f}")
     report.fact(CALLS["low"], f"{low:,}", f"score of {cutoffs.risk:.3f} or less")
     report.fact(CALLS["not_assessable"], f"{unscored:,}", "no score; not the same as low risk")
@@ -159,6 +167,7 @@ def _calls_table(tumours: pd.DataFrame, stems: dict[str, str]) -> pd.DataFrame:
             "Call": CALLS[row["call"]],
             "Score (95% interval)": _score(row["score"], row["score_low"], row["score_high"]),
             "Tissue tiles": row["n_tissue"],
+            "Rejected": row.get("n_rejected", 0),
             "Selected": row["n_roi"],
             "Informative": row["n_informative"],
             "Flags": ", ".join(label for column, (label, _) in _FLAGS.items() if is_set(row.get(column))),
@@ -186,19 +195,27 @@ def _add_tumours(
         add_tumour(details, view, f"{FOLDER}/{stems[name]}")
 
 
-def _explain(report: Report, cutoffs: Cutoffs, notes: Sequence[str]) -> None:
+def _explain(report: Report, cutoffs: Cutoffs, selector: Selector, notes: Sequence[str]) -> None:
     band = "No score is set aside as borderline."
     if cutoffs.band:
         low, high = cutoffs.band
         band = f"Scores from {low:g} to {high:g} are borderline, and are set aside unless all of them are."
     merged = _AGGREGATES.get(cutoffs.aggregate, cutoffs.aggregate)
+    selection = {
+        "model": f"The area model scores tissue tiles, and selects those at {cutoffs.roi:.3g} or above.",
+        "outline": "The table's outlines select the tiles, and the area model is not used. The cut-off was "
+        "set on tiles that the model selected.",
+        "tissue": "Every tissue tile is selected, since the model has no area model.",
+    }
     section = report.section("How a call is made")
     section.bullets(
         [
-            f"The area model scores tissue tiles, and selects those at {cutoffs.roi:.3g} or above.",
+            selection[selector],
             f"The risk model scores each selected tile. {band}",
             f"A tumour's score is the {merged} of the scores that remain, over all its slides. "
             f"It is high risk above {cutoffs.risk:.3f}.",
+            "A tumour is not assessable, and not low risk, if tissue that was rejected or could not be read "
+            "could take its score above the cut-off.",
             "The interval comes from resampling the tumour's tiles. It shows how much the score depends on "
             "which tiles were sampled, and leaves out the model's own error.",
             *dict.fromkeys([cutoffs.method, *notes]),

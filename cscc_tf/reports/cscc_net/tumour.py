@@ -16,14 +16,20 @@ from analysis.report import Picture, Section, picture
 from cohorts.files import atomic
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, is_selected
-from cscc_tf.methods.cscc_net.scored import ScoredSlide, extreme_tiles, statuses
+from cscc_tf.methods.cscc_net.scored import ScoredSlide, Selector, extreme_tiles, statuses
 from cscc_tf.reports.cscc_net.histogram import score_histogram
 from cscc_tf.reports.maps.heatmaps import Mark, backdrop, heatmap, rejected_marks
 from cscc_tf.slides.reader import Slide, SlideError, open_slide
 from cscc_tf.slides.tiles import REASONS
 
 CALLS = {"high": "High risk", "low": "Low risk", "not_assessable": "Not assessable"}
+_SELECTED = {
+    "model": "the area model selected",
+    "outline": "the outlines selected",
+    "tissue": "the model used",
+}
 _SHOWN_PIXELS = 176
+_AREA_CAPTION = "Area model: how much each tissue tile looks like the region of interest."
 _EXPORT_MPP, _EXPORT_PIXELS = 0.5, 1024
 
 
@@ -75,7 +81,7 @@ def view_tumour(
     }
     scores = selected.risk_score.to_numpy(float)
     histogram = score_histogram(scores, tumour["score"], cutoffs) if len(scores) else None
-    counts = _counts(tiles, slides, cutoffs)
+    counts = _counts(tiles, slides, cutoffs, selector_of(tumour))
     return TumourView(_headline(tumour, cutoffs), counts, cautions, maps, histogram, top, pictures)
 
 
@@ -105,6 +111,11 @@ def is_set(flag: Any) -> bool:
     return bool(pd.notna(flag) and flag)
 
 
+def selector_of(tumour: pd.Series) -> Selector:
+    """What selected the tumour's tiles. A study does not say, as it is always the model."""
+    return tumour.get("selected_by", "model")
+
+
 def cautions_of(tumour: pd.Series) -> list[str]:
     """Each reason to doubt a tumour's call."""
     unfamiliar = tumour.get("unfamiliar")
@@ -128,11 +139,11 @@ def _headline(tumour: pd.Series, cutoffs: Cutoffs) -> str:
     return f"{CALLS[tumour['call']]}: {score}, {side} the cut-off {cutoffs.risk:.3f}."
 
 
-def _counts(tiles: pd.DataFrame, slides: Sequence[ScoredSlide], cutoffs: Cutoffs) -> str:
+def _counts(tiles: pd.DataFrame, slides: Sequence[ScoredSlide], cutoffs: Cutoffs, selector: Selector) -> str:
     selected, status = is_selected(tiles, cutoffs.roi), statuses(tiles)
     informative = selected & ~cutoffs.borderline(tiles.risk_score.to_numpy(float))
     words = (
-        f"Of {text.count(len(tiles), 'tissue tile')}, the area model selected {selected.sum():,}, "
+        f"Of {text.count(len(tiles), 'tissue tile')}, {_SELECTED[selector]} {selected.sum():,}, "
         f"of which {informative.sum():,} were informative (not borderline)."
     )
     if screened := (status == "screened").sum():
@@ -146,7 +157,7 @@ def _counts(tiles: pd.DataFrame, slides: Sequence[ScoredSlide], cutoffs: Cutoffs
         reasons = text.listing(
             f"{count:,} {REASONS.get(reason, reason)}" for reason, count in rejected.items()
         )
-        words += f" Not counted as tissue: {reasons}."
+        words += f" Left out: {reasons}. Of these, {sum(len(s.grid.unseen()) for s in slides):,} hold tissue."
     if "label" in tiles and (outlined := (tiles.label == 1).to_numpy()).any():
         share = text.percent(selected[outlined].mean())
         words += f" Of the {outlined.sum():,} tiles inside the outlines, {share} were selected."
@@ -177,7 +188,7 @@ def _heatmaps(
     grey = replace(under, image=under.image.convert("L").convert("RGB"))
     risk_map = heatmap(grey, xy, extent, risk, title="Risk score", band=band, **shared)
     return [
-        picture(area_map, "Area model: how much each tissue tile looks like the region of interest."),
+        picture(area_map, _AREA_CAPTION if slide.outlined is None else "The tiles inside the outlines."),
         picture(risk_map, "Risk model: the selected tiles, over the slide in grey."),
     ]
 

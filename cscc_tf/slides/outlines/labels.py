@@ -16,6 +16,7 @@ from cscc_tf.slides.outlines.geometry import coverage, merged
 from cscc_tf.slides.outlines.model import Outlines
 from cscc_tf.slides.outlines.placing import place_outlines, share_off_slide, share_on_tissue
 from cscc_tf.slides.outlines.reading import read_outlines
+from cscc_tf.slides.pyramid import Positions
 from cscc_tf.slides.reader import Slide
 from cscc_tf.slides.tiles import TileGrid
 
@@ -41,7 +42,11 @@ def fit_outlines(
     share_off_slide(placed.path, roi, slide)
     covered = coverage(roi, grid.xy, grid.extent)
     on_tissue = share_on_tissue(placed.path, roi, grid, covered)
-    return Fit(placed, roi, covered >= options.overlap - _ROUNDING, on_tissue)
+    return Fit(placed, roi, _is_inside(covered, options), on_tissue)
+
+
+def _is_inside(covered: NDArray[np.float64], options: OutlineOptions) -> NDArray[np.bool_]:
+    return covered >= options.overlap - _ROUNDING
 
 
 def label_tiles(
@@ -62,6 +67,13 @@ def label_tiles(
         return np.full(len(grid.xy), np.nan)
     fit = fit_outlines(read_outlines(annotation_path), slide, grid, options, required=required)
     return np.where(fit.inside, 1.0, _outside(complete))
+
+
+def outlined_tissue(path: Path, slide: Slide, grid: TileGrid, options: OutlineOptions) -> Positions:
+    """The corners of the tiles in the ROI: those of the grid, then the obscured ones."""
+    fit = fit_outlines(read_outlines(path), slide, grid, options)
+    hidden = [xy[_is_inside(coverage(fit.roi, xy, grid.extent), options)] for xy in grid.obscured.values()]
+    return np.vstack([grid.xy[fit.inside], *hidden])
 
 
 def grade_tiles(

@@ -1,6 +1,5 @@
 import json
 import re
-from types import SimpleNamespace
 from urllib.parse import unquote
 
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
-from cscc_tf.methods.cscc_net.scored import extreme_tiles
+from cscc_tf.methods.cscc_net.scored import ScoredSlide, extreme_tiles
 from cscc_tf.reports.cscc_net.predictions import tumours_report
 from cscc_tf.reports.cscc_net.tumour import view_tumour
 from cscc_tf.reports.maps.qupath import write_geojson
@@ -38,7 +37,7 @@ def scored(tmp_path_factory):
     for name, (tumour, path, level) in files.items():
         with open_slide(SlideSource(path)) as slide:
             grid = find_tiles(slide, TileSpec(size=TILE))
-        slides.append(SimpleNamespace(name=name, tumour_id=tumour, source=SlideSource(path), grid=grid))
+        slides.append(ScoredSlide(name=name, tumour_id=tumour, source=SlideSource(path), grid=grid))
         risk = np.where(ROI > 0.5, level + np.arange(16) / 100, np.nan)
         place = {"slide": name, "tumour_id": tumour, "x": grid.xy[:, 0], "y": grid.xy[:, 1], "size": TILE}
         tables.append(pd.DataFrame({**place, "roi_score": ROI, "risk_score": risk, "status": STATUS}))
@@ -104,7 +103,7 @@ def test_labelled_tiles_add_the_coverage_of_the_outlines(scored):
 
 def test_a_slide_that_has_gone_costs_only_its_pictures(scored, tmp_path):
     tumours, tiles, slides = scored
-    moved = SimpleNamespace(**vars(slides[2]) | {"source": SlideSource(tmp_path / "moved.scn")})
+    moved = ScoredSlide(**vars(slides[2]) | {"source": SlideSource(tmp_path / "moved.scn")})
     view = view_tumour(tumours.iloc[1], tiles, [moved], CUTOFFS, OPTIONS)
     assert view.headline.startswith("Low risk") and "could be drawn" in view.cautions[-1]
 

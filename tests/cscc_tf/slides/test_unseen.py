@@ -33,7 +33,7 @@ def test_tissue_under_a_mark_is_counted_however_opaque(tmp_path, light):
 @pytest.mark.parametrize("light", [0, (0.43, 0.16, 0.63), (0.16, 0.43, 0.8)])
 def test_marks_on_glass_hide_nothing(tmp_path, light):
     picture = np.pad(PICTURE, ((0, 0), (0, 5 * SIZE), (0, 0)), constant_values=GLASS).astype(float)
-    picture[:, 6 * SIZE :] *= light
+    picture[:, 6 * SIZE + 70 : 9 * SIZE + 30] *= light
     assert unseen_cells(picture, tmp_path) == []
 
 
