@@ -12,6 +12,7 @@ from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
 from cohorts.headers import as_sources, find_sources
 from cohorts.problems import Problem, refuse
+from cscc_tf.core.folder import open_ledger
 from cscc_tf.core.settings import Settings, load_settings
 from cscc_tf.intake import gathering
 from cscc_tf.intake.study_file import study_text
@@ -69,13 +70,17 @@ def init(
         present = set(gathered.rows.columns)
         entries = [e for e in entries if e.name not in PATHS and (not e.source or e.source.header in present)]
         settings = _without(settings, "sheet", "encoding")
-        write_csv(gathered.rows, cohort)
     unmatched = pd.DataFrame(gathered.unmatched, columns=["kind", "name", "reason"])
-    if len(unmatched):
-        write_csv(unmatched, leftovers)
-    elif not own_table:
-        leftovers.unlink(missing_ok=True)
-    write_text(config, study_text(settings, needed(entries)))
+    # These files are made to be edited, so an earlier one that differs is moved aside.
+    with open_ledger(out) as ledger:
+        if not own_table:
+            write_csv(gathered.rows, cohort)
+        if len(unmatched):
+            write_csv(unmatched, leftovers)
+        elif not own_table:
+            ledger.remove(ledger.present([leftovers.name]))
+        write_text(config, study_text(settings, needed(entries)))
+        ledger.erase()
     problems = inspect_cohort(cohort, **load_settings(config).layout)[1] if len(gathered.rows) else []
     questions = tuple(
         entry.question + ("" if entry.active else " Not used yet.") for entry in entries if entry.question

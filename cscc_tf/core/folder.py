@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from cohorts.errors import InputError
 from cohorts.files import remove_partials, remove_written, write_json
-from cohorts.ledger import UNVERIFIED, Ledger, file_hash
+from cohorts.ledger import UNVERIFIED, Ledger, file_hash, recording
 from cscc_tf.core.progress import console
 from cscc_tf.core.resuming import RunJson, differences, report_differs
+from cscc_tf.core.sharing import beside
 
 WORK, RECORD = ".work", "run.json"
 # The key in run.json for the hash of an excluded.csv that lies outside the folder.
@@ -23,6 +25,19 @@ FIRST_RELEASE_FILE = re.compile(
     r"|(\.work|figures|tumours|qupath|heatmaps|top_tiles|bags|search|(area_|risk_)?encoder"
     r"|cohort|risk|grade)/.+"
 )
+
+
+@contextmanager
+def open_ledger(out: Path, *, shareable: bool = False) -> Iterator[Ledger]:
+    """Record what is written in `out` inside the block, and say afterwards if anything was moved aside."""
+    kept = f"kept-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    ledger = Ledger(out.resolve(), beside(out, kept) if shareable else out.resolve() / kept)
+    try:
+        with recording(ledger):
+            yield ledger
+    finally:
+        if ledger.aside.exists():
+            console.print(f"Files that may hold your own work were moved, not replaced: {ledger.aside}")
 
 
 def claim(ledger: Ledger, record: RunJson, inputs: Collection[Path], overwrite: bool) -> None:

@@ -17,14 +17,13 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_json
-from cohorts.ledger import Ledger, recording
 from cohorts.locks import locked
 from cscc_tf.core.device_log import on_device_used
-from cscc_tf.core.folder import EXCLUDED_HASH, RECORD, WORK, claim, complete
+from cscc_tf.core.folder import EXCLUDED_HASH, RECORD, WORK, claim, complete, open_ledger
 from cscc_tf.core.hashes import file_hash
 from cscc_tf.core.progress import console
 from cscc_tf.core.settings import Settings
-from cscc_tf.core.sharing import beside, shareable_settings, write_excluded
+from cscc_tf.core.sharing import shareable_settings, write_excluded
 
 FORMAT = 1
 LIBRARIES = (
@@ -122,13 +121,12 @@ def open_run(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder with --out.")
     files = [*reads, *_files_named_in(settings), *(v for v in inputs.values() if isinstance(v, Path))]
-    started = datetime.now(UTC)
     hashed = {name: file_hash(value) if isinstance(value, Path) else value for name, value in inputs.items()}
     record = {
         "format": FORMAT,
         "command": command,
         "status": "running",
-        "started": started.isoformat(timespec="seconds"),
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": settings.seed,
         "settings": shareable_settings(settings) if shareable else settings.model_dump(mode="json"),
         "inputs": json.loads(json.dumps(hashed, default=str)),
@@ -138,20 +136,14 @@ def open_run(
         "work": f"{WORK}/{uuid.uuid4().hex}",
         "timings": {},
     }
-    kept = f"kept-{started:%Y%m%d-%H%M%S}"
-    ledger = Ledger(out.resolve(), beside(out, kept) if shareable else out.resolve() / kept)
-    with locked(out, f"Another run is writing to {out}. Wait for it, or name another --out."):
-        try:
-            with recording(ledger):
-                claim(ledger, record, files, overwrite)
-                run = Run(out, record, settings.cache_folder, shareable)
-                run.work.mkdir(parents=True, exist_ok=True)
-                with run.timed("total"), on_device_used(run.add_device):
-                    yield run
-                complete(ledger, record)
-        finally:
-            if ledger.aside.exists():
-                console.print(f"Files that may hold your own work were moved, not replaced: {ledger.aside}")
+    busy = f"Another run is writing to {out}. Wait for it, or name another --out."
+    with locked(out, busy), open_ledger(out, shareable=shareable) as ledger:
+        claim(ledger, record, files, overwrite)
+        run = Run(out, record, settings.cache_folder, shareable)
+        run.work.mkdir(parents=True, exist_ok=True)
+        with run.timed("total"), on_device_used(run.add_device):
+            yield run
+        complete(ledger, record)
 
 
 def _files_named_in(settings: Settings) -> list[Path]:

@@ -79,3 +79,14 @@ def test_a_cache_whose_files_are_cut_short_is_filled_again(cscc, study, tmp_path
         path.write_bytes(content[: (0, 5, len(content) // 2, -1)[number % 4]])
     assert cscc(*study.command("train", tmp_path)).exit_code == 0
     study.assert_same("train", tmp_path)
+
+
+def test_init_keeps_the_edited_files_that_overwrite_replaces(cscc, small_cohort, tmp_path):
+    command = ["init", tmp_path, "--table", small_cohort]
+    assert cscc(*command).exit_code == 0
+    for name in ("cohort.csv", "unmatched.csv"):
+        (tmp_path / name).write_text("mine")
+    assert cscc(*command, "--overwrite").exit_code == 0
+    kept = {path.name: path.read_text() for path in tmp_path.glob("kept-*/*")}
+    assert kept == {"cohort.csv": "mine", "unmatched.csv": "mine"}
+    assert {path.name for path in tmp_path.glob("*.*")} == {"cohort.csv", "study.yaml"}
