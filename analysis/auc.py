@@ -2,22 +2,24 @@
 
 A higher score always means that the event is more likely. Rows with a missing value are left out.
 
-``cluster`` names each row's patient; the variance then follows Obuchowski (Biometrics 1997).
-``fold`` names the model that scored each row; rows are then compared only within a fold, and the folds'
-AUCs are averaged with weights m n / (m + n) for m events and n others. The weights do not depend on the
-scores, since inverse-variance weights would favour the folds that happened to do best.
+The keywords are those of `strata.Grouping`. With ``cluster``, the variance follows Obuchowski (Biometrics
+1997). With ``fold`` or ``centre``, the strata's AUCs are averaged with weights m n / (m + n) for m events and
+n others. The weights do not depend on the scores, since inverse-variance weights would favour the strata that
+happened to do best. With ``sets``, every pair within a matched set counts alike, as in R's concordance.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from scipy import special
 
 from analysis import text
-from analysis.rows import NAN, Column, Z, binary, clusters, codes, floats, members, present, two_sided
+from analysis.rows import NAN, Column, Z, binary, floats, present, two_sided
+from analysis.strata import Grouping, Strata, strata_of
 
 _ROUNDING = 1e-12
 _TOO_FEW = "No interval: it takes two independent events and two non-events."
@@ -76,100 +78,101 @@ class AucDifference:
 
 
 @dataclass(frozen=True)
-class _Stratum:
-    rows: np.ndarray
-    event: np.ndarray
-    weight: float
-
-
-@dataclass(frozen=True)
 class _Ranked:
-    """The complete rows, and those folds of them that hold both outcomes."""
+    """The complete rows of the strata that hold both outcomes.
 
+    A ``cell`` is one outcome of one stratum. ``mass`` and ``units`` have a row per stratum and a column per
+    outcome: the total weight, and the number of patients. ``share`` is each stratum's part in the mean.
+    """
+
+    event: np.ndarray
     scores: list[np.ndarray]
-    cluster: np.ndarray | None
-    strata: list[_Stratum]
+    strata: Strata
+    cell: np.ndarray
+    mass: np.ndarray
+    units: np.ndarray
+    share: np.ndarray
     n: int
     events: int
     note: str
 
-    def units(self, rows: np.ndarray) -> int:
-        """How many independent observations these rows amount to."""
-        return len(rows) if self.cluster is None else int((np.bincount(self.cluster[rows]) > 0).sum())
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.cell, values * self.strata.weight).reshape(-1, 2) / self.mass
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(self.means(values)[:, 1], weights=self.share))
 
 
-def _sample(outcome: Column, scores: list[Column], cluster: Column | None, fold: Column | None) -> _Ranked:
+def _sample(outcome: Column, scores: list[Column], grouping: Grouping) -> _Ranked:
     y, columns = binary(outcome), [floats(score) for score in scores]
     keep = present(y, *columns)
-    event = y[keep] == 1
-    parts = [(rows, event[rows]) for rows in members(codes(fold, keep, "fold"), len(event))]
-    parts = [(rows, own) for rows, own in parts if own.any() and not own.all()]
-    sizes = np.array([own.sum() * (1 - own.mean()) for _, own in parts])
-    strata = [_Stratum(*part, size / sizes.sum()) for part, size in zip(parts, sizes, strict=True)]
-    used = [own for _, own in parts] or [event]
-    n, events = sum(map(len, used)), int(sum(own.sum() for own in used))
-    note = _why_undefined(event) if not strata else ""
-    if n < len(event):
-        note = f"Leaves out {text.count(len(event) - n, 'row')} in folds with one outcome only."
-    return _Ranked([column[keep] for column in columns], clusters(cluster, keep), strata, n, events, note)
+    everyone, strata = y[keep] == 1, strata_of(keep, **grouping)
+    mass = np.bincount(2 * strata.number + everyone, strata.weight, 2 * strata.count).reshape(-1, 2)
+    mixed = mass.min(axis=1) > 0
+    used, note = mixed[strata.number], ""
+    if not mixed.any():
+        note = _why_undefined(everyone, strata.noun)
+    elif not mixed.all():
+        note = f"Leaves out {text.count(int((~used).sum()), 'row')} whose {strata.noun} has one outcome only."
+    event, mass, strata = everyone[used], mass[mixed], strata if mixed.all() else strata.among(used)
+    cell, counted = 2 * strata.number + event, event if mixed.any() else everyone
+    sizes = mass.prod(axis=1) / (mass.sum(axis=1) if grouping.get("sets") is None else 1)
+    units, share = strata.patients_in(cell, mass.size).reshape(-1, 2), sizes / sizes.sum()
+    columns = [column[keep][used] for column in columns]
+    return _Ranked(event, columns, strata, cell, mass, units, share, len(counted), int(counted.sum()), note)
 
 
-def _why_undefined(event: np.ndarray) -> str:
+def _why_undefined(event: np.ndarray, stratum: str) -> str:
     if not len(event):
         return "Undefined: no row has all the values needed."
     if event.all() or not event.any():
         return f"Undefined: {'every' if event.all() else 'no'} row has the event."
-    return "Undefined: no fold holds both outcomes."
+    return f"Undefined: no {stratum} holds both outcomes."
 
 
-def _tie_counts(event: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's rank among the distinct scores, and the events and non-events at each of them."""
-    distinct, rank = np.unique(score, return_inverse=True)
-    events = np.bincount(rank[event], minlength=len(distinct))
-    return rank, events, np.bincount(rank) - events
+def _tie_counts(sample: _Ranked, which: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's rank among the distinct scores, and the weight of non-events and of events at each."""
+    rank = sample.strata.ranks(sample.scores[which])
+    return rank, np.bincount(2 * rank + sample.event, sample.strata.weight, 2 * rank.max() + 2).reshape(-1, 2)
+
+
+def _placements(sample: _Ranked, which: int) -> np.ndarray:
+    rank, counts = _tie_counts(sample, which)
+    below = (counts.cumsum(axis=0) - counts / 2).ravel()[2 * rank + ~sample.event]
+    earlier, other = (sample.mass.cumsum(axis=0) - sample.mass).ravel(), sample.cell ^ 1
+    share = (below - earlier[other]) / sample.mass.ravel()[other]
+    return np.where(sample.event, share, 1 - share)
 
 
 def placements(event: np.ndarray, score: np.ndarray) -> np.ndarray:
     """For each row, the share of the other class against which it is ranked correctly; ties count half."""
-    rank, events, others = _tie_counts(event, score)
-    of_event = (others.cumsum() - others / 2) / others.sum()
-    of_other = 1 - (events.cumsum() - events / 2) / events.sum()
-    return np.where(event, of_event[rank], of_other[rank])
+    return _placements(_sample(event, [score], {}), 0)
 
 
-def _placements(sample: _Ranked, which: int) -> list[np.ndarray]:
-    return [placements(part.event, sample.scores[which][part.rows]) for part in sample.strata]
-
-
-def _mean(sample: _Ranked, values: list[np.ndarray]) -> float:
-    means = [own[part.event].mean() for part, own in zip(sample.strata, values, strict=True)]
-    return float(np.average(means, weights=[part.weight for part in sample.strata]))
-
-
-def _variance(sample: _Ranked, values: list[np.ndarray]) -> float:
+def _variance(sample: _Ranked, values: np.ndarray) -> float:
     """Of the weighted mean of placements, or of their differences. NaN with under two of either class."""
-    overall = _mean(sample, values)
-    size = len(sample.scores[0])
-    # Row 0 is for non-events and row 1 for events; `cross` carries the correction of the covariance term.
-    own_class, cross, units = np.zeros((2, size)), np.zeros((2, size)), [0, 0]
-    for part, own in zip(sample.strata, values, strict=True):
-        everyone = sample.units(part.rows)
-        for side, mask in enumerate((~part.event, part.event)):
-            rows, chosen = part.rows[mask], own[mask]
-            k = sample.units(rows)
-            units[side] += k
-            # A fold's only event has no spread of its own: measure it from the overall mean instead.
-            influence = (chosen - (chosen.mean() if k > 1 else overall)) * (part.weight / len(rows))
-            own_class[side, rows] = influence * math.sqrt(k / max(k - 1, 1))
-            if sample.cluster is not None:
-                cross[side, rows] = influence * math.sqrt(everyone / max(everyone - 1, 1))
-    if min(units) < 2:
+    strata, k, means, overall = sample.strata, sample.units, sample.means(values), sample.mean(values)
+    if k.sum(axis=0).min() < 2:
         return NAN
-    if sample.cluster is None:
-        variance = float(np.square(own_class).sum())
+    small = strata.small(np.ones(strata.count, bool))
+    # A stratum's only event has no spread of its own: measure it from the overall mean instead.
+    middle = np.where((k > 1) & ~small[:, None], means, overall)
+    influence = (values - middle.ravel()[sample.cell]) * strata.weight
+    influence *= (sample.share[:, None] / sample.mass).ravel()[sample.cell]
+    variance = 0.0
+    if small.any():
+        whole = (small / np.sqrt(1 - sample.share))[strata.number] * sample.event
+        variance = float(np.square(np.bincount(strata.units(small), influence * whole)).sum())
+        influence *= ~small[strata.number]
+    own_class = influence * np.sqrt(k / np.maximum(k - 1, 1)).ravel()[sample.cell]
+    if strata.patient is None:
+        variance += float(own_class @ own_class)
     else:
-        a, b, c, d = (np.bincount(sample.cluster, row) for row in (*own_class, *cross))
-        variance = float(a @ a + b @ b + 2 * c @ d)
+        everyone = strata.patients_in(strata.number, strata.count)
+        cross = influence * np.sqrt(everyone / np.maximum(everyone - 1, 1))[strata.number]
+        sides = (sample.event, ~sample.event)
+        a, b, c, d = (np.bincount(strata.patient, row * side) for row in (own_class, cross) for side in sides)
+        variance += float(a @ a + b @ b + 2 * c @ d)
     return variance if variance > _ROUNDING**2 else 0.0
 
 
@@ -177,11 +180,9 @@ def _newcombe_limit(sample: _Ranked) -> float:
     """The lowest AUC that is compatible with a perfect ranking (Newcombe, Stat Med 2006, method 5)."""
     from scipy.optimize import brentq
 
-    sizes = [(p.weight, sample.units(p.rows[p.event]), sample.units(p.rows[~p.event])) for p in sample.strata]
-
     def excess(area: float) -> float:
         shape = (1 - area) / (2 - area) + area / (1 + area)
-        spread = sum(w**2 * (1 + ((m + n) / 2 - 1) * shape) / (m * n) for w, m, n in sizes)
+        spread = sample.share**2 @ ((1 + (sample.units.mean(axis=1) - 1) * shape) / sample.units.prod(axis=1))
         return (1 - area) - Z**2 * area * spread
 
     return float(brentq(excess, 0, 1))
@@ -191,13 +192,13 @@ def _perfect(area: float) -> bool:
     return min(area, 1 - area) <= _ROUNDING
 
 
-def auc(outcome: Column, score: Column, *, cluster: Column | None = None, fold: Column | None = None) -> Auc:
-    sample = _sample(outcome, [score], cluster, fold)
+def auc(outcome: Column, score: Column, **grouping: Unpack[Grouping]) -> Auc:
+    sample = _sample(outcome, [score], grouping)
     counts = (sample.n, sample.events)
-    if not sample.strata:
+    if not sample.strata.count:
         return Auc(*counts, note=sample.note)
     values = _placements(sample, 0)
-    area, variance = _mean(sample, values), _variance(sample, values)
+    area, variance = sample.mean(values), _variance(sample, values)
     if math.isnan(variance):
         return Auc(*counts, area, note=text.sentences(sample.note, _TOO_FEW))
     if variance == 0:
@@ -221,20 +222,15 @@ def _without_spread(sample: _Ranked, area: float) -> Auc:
 
 
 def paired_difference(
-    outcome: Column,
-    first: Column,
-    second: Column,
-    *,
-    cluster: Column | None = None,
-    fold: Column | None = None,
+    outcome: Column, first: Column, second: Column, **grouping: Unpack[Grouping]
 ) -> AucDifference:
     """DeLong's two-sided test of two predictors, on the rows that both cover."""
-    sample = _sample(outcome, [first, second], cluster, fold)
-    if not sample.strata:
+    sample = _sample(outcome, [first, second], grouping)
+    if not sample.strata.count:
         return AucDifference(sample.n, sample.events, note=sample.note)
     ones, twos = _placements(sample, 0), _placements(sample, 1)
-    a, b = _mean(sample, ones), _mean(sample, twos)
-    variance = _variance(sample, [one - two for one, two in zip(ones, twos, strict=True)])
+    a, b = sample.mean(ones), sample.mean(twos)
+    variance = _variance(sample, ones - twos)
     known = (sample.n, sample.events, a, b, a - b, variance)
     if math.isnan(variance):
         return AucDifference(*known, note=text.sentences(sample.note, _TOO_FEW))
@@ -263,23 +259,23 @@ def unpaired_difference(first: Auc, second: Auc) -> AucDifference:
     return AucDifference(*known, difference - margin, difference + margin, t, p, df)
 
 
-def roc_points(
-    outcome: Column, score: Column, *, fold: Column | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates. Folds' curves are averaged upright, so the area is `auc`'s."""
-    sample = _sample(outcome, [score], None, fold)
-    curves = []
-    for part in sample.strata:
-        _, events, others = _tie_counts(part.event, sample.scores[0][part.rows])
-        curves.append([np.r_[0, count[::-1].cumsum()] / count.sum() for count in (others, events)])
-    if not curves:
+def roc_points(outcome: Column, score: Column, **grouping: Unpack[Grouping]) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates. The strata's curves are averaged upright, so the area is `auc`'s."""
+    sample = _sample(outcome, [score], grouping)
+    if not sample.strata.count:
         return np.empty(0), np.empty(0)
+    rank, counts = _tie_counts(sample, 0)
+    stratum = np.zeros(len(counts), int)
+    stratum[rank] = sample.strata.number
+    parts = np.split(counts, np.flatnonzero(np.diff(stratum)) + 1)
+    totals = [np.r_[[[0, 0]], part[::-1].cumsum(axis=0)] for part in parts]
+    curves = [(total / total[-1]).T for total in totals]
     grid = np.unique(np.concatenate([false for false, _ in curves]))
     heights = np.zeros((len(grid), 2))
-    for part, (false, true) in zip(sample.strata, curves, strict=True):
+    for share, (false, true) in zip(sample.share, curves, strict=True):
         # A curve can rise straight up, so take its height on arriving at each point and on leaving it.
         leaving = np.interp(grid, false, true)
         first = np.searchsorted(false, grid)
         arriving = np.where(false[first] == grid, true[first], leaving)
-        heights += part.weight * np.column_stack([arriving, leaving])
+        heights += share * np.column_stack([arriving, leaving])
     return np.repeat(grid, 2), heights.ravel()

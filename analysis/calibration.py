@@ -10,13 +10,17 @@ import pandas as pd
 from scipy import special
 
 from analysis import text
-from analysis.logistic import clustered_covariance, maximum_likelihood
+from analysis.logistic import clustered_covariance, maximum_likelihood, weighted_maximum
 from analysis.proportions import share
-from analysis.rows import NAN, Column, Z, binary, clusters, floats, present
+from analysis.regression import ModelMatrix, NotEstimable
+from analysis.rows import NAN, Column, Z, binary, clusters, floats, present, sampling_weights
+from analysis.strata import Strata, strata_of
+from analysis.survival import head_sums
 from cohorts.errors import InputError
 
 _EDGE = 1e-6  # 0 and 1 have no logit
 _ROWS_PER_BIN, _MOST_BINS = 30, 10
+BINS = ["n", "events", "predicted", "observed", "ci_low", "ci_high"]
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,16 @@ def _complete(outcome: Column, risk: Column) -> tuple[np.ndarray, np.ndarray, np
 
 
 def _last_coefficient(
-    x: np.ndarray, y: np.ndarray, offset: np.ndarray | None, patient: np.ndarray | None
+    x: np.ndarray, y: np.ndarray, offset: np.ndarray | None, groups: Strata, weighted: bool
 ) -> tuple[float, float]:
+    patient = groups.patient
+    if weighted:
+        try:
+            design = ModelMatrix(x, np.ones(x.shape[1]), {}, {})
+            found = weighted_maximum(design, y, groups, offset=0 if offset is None else offset)
+        except NotEstimable:
+            return NAN, NAN
+        return (found.beta[-1], math.sqrt(found.covariance[-1, -1])) if found.bounded.all() else (NAN, NAN)
     if (fit := maximum_likelihood(x, y, offset)) is None:
         return NAN, NAN
     if patient is None:
@@ -64,52 +76,74 @@ def _last_coefficient(
     return float(fit.params[-1]), math.sqrt(variance)
 
 
-def calibration(outcome: Column, risk: Column, *, cluster: Column | None = None) -> Calibration:
+def _inside(risk: np.ndarray) -> np.ndarray:
+    """Risks of 0 and 1, moved to the middle of what rounds to them if the nearest risk is one step away."""
+    inner = risk[(risk > 0) & (risk < 1)]
+    low, high = (max(gaps.min(initial=1) / 4, _EDGE) for gaps in (inner, 1 - inner))
+    return risk.clip(low, 1 - high)
+
+
+def calibration(
+    outcome: Column, risk: Column, *, cluster: Column | None = None, weights: Column | None = None
+) -> Calibration:
     y, p, keep = _complete(outcome, risk)
     n, events = len(y), int(y.sum())
     if events in (0, n):
         return Calibration(n, events, note="Undefined: it takes both outcomes.")
-    logit, ones, patient = special.logit(p.clip(_EDGE, 1 - _EDGE)), np.ones((n, 1)), clusters(cluster, keep)
-    intercept = _last_coefficient(ones, y, logit, patient)
-    slope = _last_coefficient(np.c_[ones, logit], y, None, patient) if np.ptp(logit) else (NAN, NAN)
+    groups, inside = strata_of(keep, cluster=cluster, weights=weights), _inside(p)
+    logit, ones, rest = special.logit(inside), np.ones((n, 1)), (groups, weights is not None)
+    intercept = _last_coefficient(ones, y, logit, *rest)
+    slope = _last_coefficient(np.c_[ones, logit], y, None, *rest) if np.ptp(logit) else (NAN, NAN)
     notes = []
     if math.isnan(slope[0]):
         notes.append("The slope is undefined: the risk is constant or separates the outcomes.")
-    if edges := int(((p < _EDGE) | (p > 1 - _EDGE)).sum()):
-        notes.append(
-            f"For the logit, {text.count(edges, 'risk')} at 0 or 1 moved in to {_EDGE:g} from the end."
-        )
-    brier = float(np.mean((y - p) ** 2))
-    ratio = events / p.sum() if p.any() else np.inf
-    return Calibration(n, events, *intercept, *slope, ratio, brier, 1 - brier / y.var(), " ".join(notes))
+    if (moved := inside != p).any():
+        places = text.listing(f"{value:g}" for value in np.unique(inside[moved]))
+        notes.append(f"For the logit, {text.count(int(moved.sum()), 'risk')} at 0 or 1 moved in to {places}.")
+    seen, expected, brier = (float(groups.weight @ values) / n for values in (y, p, (y - p) ** 2))
+    ratio, scaled = seen / expected if expected else np.inf, 1 - brier / (seen * (1 - seen))
+    return Calibration(n, events, *intercept, *slope, ratio, brier, scaled, " ".join(notes))
 
 
-def calibration_bins(outcome: Column, risk: Column, *, cluster: Column | None = None) -> pd.DataFrame:
-    """Groups of similar risk and about equal size: n, events, predicted, observed, ci_low, ci_high."""
+def risk_groups(risk: np.ndarray) -> list[np.ndarray]:
+    """Which rows are in each of several groups of similar risk and about equal size."""
+    bins = int(np.clip(len(risk) // _ROWS_PER_BIN, 2, _MOST_BINS))
+    group = np.floor((pd.Series(risk).rank().to_numpy() - 0.5) / max(len(risk), 1) * bins)
+    return [group == value for value in np.unique(group)]
+
+
+def calibration_bins(
+    outcome: Column, risk: Column, *, cluster: Column | None = None, weights: Column | None = None
+) -> pd.DataFrame:
+    """For each of `risk_groups`: n, events, predicted, observed, ci_low, ci_high."""
     y, p, keep = _complete(outcome, risk)
-    patient = clusters(cluster, keep)
-    bins = int(np.clip(len(y) // _ROWS_PER_BIN, 2, _MOST_BINS))
-    group = np.floor((pd.Series(p).rank().to_numpy() - 0.5) / max(len(y), 1) * bins)
-    rows = []
-    for own in (group == value for value in np.unique(group)):
-        seen = share(y[own], cluster=None if patient is None else patient[own])
-        rows.append((seen.n, seen.x, p[own].mean(), seen.estimate, seen.low, seen.high))
-    return pd.DataFrame(rows, columns=["n", "events", "predicted", "observed", "ci_low", "ci_high"])
+    patient, weight, rows = clusters(cluster, keep), sampling_weights(weights, keep), []
+    for own in risk_groups(p):
+        seen = share(np.where(own, y, NAN), cluster=patient, weights=None if weights is None else weight)
+        rows.append((seen.n, seen.x, np.average(p, weights=weight * own), seen.estimate, seen.low, seen.high))
+    return pd.DataFrame(rows, columns=BINS)
 
 
 def net_benefit(
-    outcome: Column, risk: Column, thresholds: Column, *, prevalence: float | None = None
+    outcome: Column,
+    risk: Column,
+    thresholds: Column,
+    *,
+    prevalence: float | None = None,
+    weights: Column | None = None,
 ) -> pd.DataFrame:
     """Vickers and Elkin's net benefit of treating rows whose risk is at or above each threshold.
 
     A 0/1 call is a risk too. ``prevalence`` replaces the sample's.
     Columns: threshold, net_benefit, treat_all.
     """
-    y, p, _ = _complete(outcome, risk)
+    y, p, keep = _complete(outcome, risk)
     if len(np.unique(y)) < 2:
         raise InputError("Net benefit needs rows with the event and rows without it.")
-    at, base = floats(thresholds), y.mean() if prevalence is None else prevalence
-    caught, alarmed = (1 - np.searchsorted(np.sort(p[y == side]), at) / (y == side).sum() for side in (1, 0))
+    at, order, weight = floats(thresholds), np.argsort(p), sampling_weights(weights, keep)
+    base = np.average(y, weights=weight) if prevalence is None else prevalence
+    below = head_sums((np.c_[y, 1 - y] * weight[:, None])[order])
+    caught, alarmed = (1 - below[np.searchsorted(p[order], at)] / below[-1]).T
     harm = (1 - base) * at / (1 - at)
     return pd.DataFrame(
         {"threshold": at, "net_benefit": caught * base - alarmed * harm, "treat_all": base - harm}

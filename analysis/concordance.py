@@ -1,22 +1,27 @@
 """Harrell's C-index with its infinitesimal-jackknife variance, in O(n log n).
 
-A higher score means an earlier event. With ``fold``, only pairs within a fold are compared.
+A higher score means an earlier event. The keywords are those of `strata.Grouping`. Pairs are formed within
+each stratum, and every pair counts alike.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from scipy import special
 
 from analysis import text
-from analysis.rows import NAN, Column, Z, binary, clusters, codes, floats, members, present, two_sided
+from analysis.rows import NAN, Column, Z, binary, floats, present, two_sided
+from analysis.strata import Grouping, Strata, strata_of
 from analysis.survival import durations
 
-_NO_PAIRS = "Undefined: no event comes before another row's time."
-_NO_SPREAD = "No interval: the estimate has no variance."
+_NO_PAIRS = "Undefined: no event comes before the time of a row that it can be compared with."
+_NO_SPREAD = "No interval: the predictor does not vary, or ranks every pair one way."
+_ALIKE = "No interval: the two rank these rows alike, which does not show that they always would."
 
 
 @dataclass(frozen=True)
@@ -37,79 +42,117 @@ class Concordance:
         return f"{shown}; n = {self.n}, events = {self.events}. {self.note}".strip()
 
 
-def _later_and_lower(order: np.ndarray, rank: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """For each row, the ``counted`` rows later in ``order`` with a lower ``rank``; a tie counts half."""
-    rows = np.lexsort((-rank, -order))
+@dataclass(frozen=True)
+class Pairs:
+    """Each row paired with every row of a later ``order``, at the product of ``first`` and ``second``.
+
+    ``first`` is a row's weight as the earlier of a pair, which should score higher.
+    """
+
+    order: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+
+
+def _later_and_lower(order: np.ndarray, rank: np.ndarray, bits: int, counted: np.ndarray) -> np.ndarray:
+    """For each row, the sum of ``counted`` later in ``order`` with a lower ``rank``; a tie counts half.
+
+    Above its last ``bits``, ``rank`` holds the stratum. No two strata interleave in ``order``.
+    """
+    place = (order << bits) | (rank & ((1 << bits) - 1))
     # Latest first, and from the top within one time: a row that stands ahead with a lower rank is later.
-    total = np.zeros(len(rows))
-    for bit in reversed(range(int(rank.max()).bit_length())):
+    rows = np.argsort(-place)
+    rank, counted, total = rank[rows], counted[rows], np.zeros(len(rows))
+    for bit in reversed(range(bits)):
         # A lower rank has the same leading bits, then a 0 where this row's has a 1.
-        leading, one = rank[rows] >> (bit + 1), (rank[rows] >> bit) & 1 == 1
-        total[rows] += one * _ahead(counted[rows] & ~one, leading)
-        rows = np.r_[rows[~one], rows[one]]  # keeps equal leading bits together, and in order
+        one = rank & (1 << bit) > 0
+        total += one * _ahead(counted * ~one, rank >> (bit + 1))
+        moved = np.argsort(one, kind="stable")  # keeps equal leading bits together, and in order
+        rows, rank, counted, total = rows[moved], rank[moved], counted[moved], total[moved]
     # Rows of one rank are now together. Those at the same time make no pair.
-    same_time = rank[rows] * (order.max() + 1) + order[rows]
-    total[rows] += (_ahead(counted[rows], rank[rows]) - _ahead(counted[rows], same_time)) / 2
+    total[rows] = total + (_ahead(counted, rank) - _ahead(counted, place[rows])) / 2
     return total
 
 
-def _ahead(marked: np.ndarray, run: np.ndarray) -> np.ndarray:
-    """How many marked rows stand before each row, within its run of equal values."""
-    before = marked.cumsum() - marked
-    return before - np.maximum.accumulate(before * (np.diff(run, prepend=-1) != 0))
+def _ahead(values: np.ndarray, run: np.ndarray) -> np.ndarray:
+    """The sum of the values that stand before each row, within its run of equal ``run``."""
+    before = values.cumsum() - values
+    starts = before.copy()
+    starts[1:] *= run[1:] != run[:-1]
+    return before - np.maximum.accumulate(starts)
 
 
-def _pairs(time: np.ndarray, event: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """The concordant pairs that each row is part of; a tied score counts half."""
-    # A row censored at the time of an event outlived it.
-    order = 2 * np.unique(time, return_inverse=True)[1] + ~event
-    rank = np.unique(score, return_inverse=True)[1]
-    as_first = event * _later_and_lower(order, rank, np.ones_like(event))
-    return as_first + _later_and_lower(order.max() - order, rank.max() - rank, event)
+def _concordant(pairs: Pairs, order: np.ndarray, rank: np.ndarray, strata: Strata) -> np.ndarray:
+    """The weight of the concordant pairs that each row is part of; a tied score counts half.
+
+    ``order`` and ``rank`` are from `Strata.ranks`.
+    """
+    lowest = np.full(strata.count, len(rank))
+    np.minimum.at(lowest, strata.number, rank)
+    rank = rank - lowest[strata.number]
+    bits = int(rank.max()).bit_length()
+    rank |= strata.number << bits
+    as_first = pairs.first * _later_and_lower(order, rank, bits, pairs.second)
+    return as_first + pairs.second * _later_and_lower(-order, ~rank, bits, pairs.first)
 
 
-def _contrast(
-    time: Column, event: Column, scores: list[Column], cluster: Column | None, fold: Column | None
-) -> tuple[int, int, float, float]:
-    """n, events, and the first score's C (less the second's, if given) with its standard error."""
+def share_concordant(
+    kinds: Sequence[Pairs], scores: Sequence[np.ndarray], strata: Strata
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The first score's share of concordant pairs, less the second's; each row's influence, and its unit."""
+    right, every = np.zeros((2, len(strata.number)))
+    for pairs in kinds if len(right) else ():
+        order = strata.ranks(pairs.order)
+        every += 2 * _concordant(pairs, order, strata.number, strata)
+        for sign, score in zip((1, -1), scores, strict=False):
+            right += sign * _concordant(pairs, order, strata.ranks(score), strata)
+    if not every.sum() > 1e-9:
+        return NAN, right, strata.number
+    estimate, share = float(right.sum() / every.sum()), strata.total(every) / every.sum()
+    small = strata.small(share > 1e-12)
+    # A stratum as a whole holds each of its pairs once, where its rows hold them twice.
+    scale = np.where(small, 0.5 / np.sqrt(1 - share * small), 1)[strata.number]
+    return estimate, scale * (right - estimate * every) / (every.sum() / 2), strata.units(small)
+
+
+def with_limits(n: int, events: int, estimate: float, se: float, *, difference: bool) -> Concordance:
+    if math.isnan(estimate):
+        return Concordance(n, events, note=_NO_PAIRS)
+    if not se > 1e-12:
+        alike = difference and abs(estimate) < 1e-12
+        return Concordance(
+            n, events, estimate, se, p=1.0 if alike else NAN, note=_ALIKE if alike else _NO_SPREAD
+        )
+    margin = np.array([-Z, Z]) * se
+    if difference:
+        return Concordance(
+            n, events, estimate, se, estimate + margin[0], estimate + margin[1], two_sided(estimate / se)
+        )
+    low, high = special.expit(special.logit(estimate) + margin / (estimate * (1 - estimate))).tolist()
+    return Concordance(n, events, estimate, se, low, high)
+
+
+def event_order(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """A row censored at the time of an event outlived it."""
+    return 2 * np.unique(time, return_inverse=True)[1] + ~event
+
+
+def _contrast(time: Column, event: Column, scores: list[Column], grouping: Grouping) -> Concordance:
     t, e, columns = durations(time), binary(event), [floats(score) for score in scores]
     keep = present(t, e, *columns)
-    t, e, columns = t[keep], e[keep] == 1, [column[keep] for column in columns]
-    right, every = np.zeros(len(t)), np.zeros(len(t))
-    for rows in members(codes(fold, keep, "fold"), len(t)):
-        if e[rows].any():
-            every[rows] = 2 * _pairs(t[rows], e[rows], np.zeros(len(rows)))
-            for sign, column in zip((1, -1), columns, strict=False):
-                right[rows] += sign * _pairs(t[rows], e[rows], column[rows])
-    if not every.any():
-        return len(t), int(e.sum()), NAN, NAN
-    estimate = float(right.sum() / every.sum())
-    influence, patient = (right - estimate * every) / (every.sum() / 2), clusters(cluster, keep)
-    influence = influence if patient is None else np.bincount(patient, influence)
-    return len(t), int(e.sum()), estimate, float(np.linalg.norm(influence))
+    t, e, strata = t[keep], e[keep] == 1, strata_of(keep, **grouping)
+    pairs = Pairs(event_order(t, e), e * strata.weight, strata.weight)
+    estimate, influence, unit = share_concordant([pairs], [column[keep] for column in columns], strata)
+    se = float(np.linalg.norm(np.bincount(unit, influence)))
+    return with_limits(len(t), int(e.sum()), estimate, se, difference=len(scores) > 1)
 
 
-def concordance(
-    time: Column, event: Column, score: Column, *, cluster: Column | None = None, fold: Column | None = None
-) -> Concordance:
-    n, events, c, se = _contrast(time, event, [score], cluster, fold)
-    if not se > 1e-12:
-        return Concordance(n, events, c, se, note=_NO_PAIRS if math.isnan(c) else _NO_SPREAD)
-    low, high = special.expit(special.logit(c) + np.array([-Z, Z]) * se / (c * (1 - c))).tolist()
-    return Concordance(n, events, c, se, low, high)
+def concordance(time: Column, event: Column, score: Column, **grouping: Unpack[Grouping]) -> Concordance:
+    return _contrast(time, event, [score], grouping)
 
 
 def concordance_difference(
-    time: Column,
-    event: Column,
-    first: Column,
-    second: Column,
-    *,
-    cluster: Column | None = None,
-    fold: Column | None = None,
+    time: Column, event: Column, first: Column, second: Column, **grouping: Unpack[Grouping]
 ) -> Concordance:
     """The first C-index minus the second, on the rows that both cover."""
-    n, events, change, se = _contrast(time, event, [first, second], cluster, fold)
-    if not se > 1e-12:
-        return Concordance(n, events, change, se, note=_NO_PAIRS if math.isnan(change) else _NO_SPREAD)
-    return Concordance(n, events, change, se, change - Z * se, change + Z * se, two_sided(change / se))
+    return _contrast(time, event, [first, second], grouping)

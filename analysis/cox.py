@@ -7,33 +7,20 @@ handling of ties. Neither lifelines nor statsmodels exposes those, so the likeli
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from analysis import text
-from analysis.regression import (
-    UNBOUNDED_SE,
-    ModelMatrix,
-    NotEstimable,
-    Regression,
-    build_design,
-    design_effect,
-    maximise,
-    patients_of,
-    require_patients,
-    sandwich,
-    shortfall,
-    sparse_note,
-)
-from analysis.rows import NAN, binary, members
+from analysis.likelihood import find_maximum, within_strata
+from analysis.regression import ModelMatrix, NotEstimable, Regression
+from analysis.rows import NAN, binary
+from analysis.strata import Runs, Strata, strata_of
 from analysis.survival import durations, survival_before
 
 Transform = Literal["km", "rank", "identity"]
-TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -43,72 +30,69 @@ class Cox(Regression):
     proportional_hazards: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def tail_sums(values: np.ndarray) -> np.ndarray:
-    return values[::-1].cumsum(axis=0)[::-1]
-
-
-def head_sums(values: np.ndarray) -> np.ndarray:
-    """Row k is the sum of the first k rows."""
-    return np.concatenate([np.zeros((1, *values.shape[1:])), values.cumsum(axis=0)])
-
-
 class _RiskSets:
-    """One stratum, sorted by time. Methods take or return a row per row, or a row per event."""
+    """Rows sorted by stratum and time. Methods take or return a row per row, or a row per event."""
 
-    def __init__(self, rows: np.ndarray, time: np.ndarray, event: np.ndarray, efron: bool) -> None:
-        self.rows = rows[np.argsort(time[rows], kind="stable")]
-        time, self.event = time[self.rows], event[self.rows]
-        when = time[self.event]
-        self.entry, self.passed = np.searchsorted(time, when), np.searchsorted(when, time, "right")
+    def __init__(
+        self, x: np.ndarray, time: np.ndarray, event: np.ndarray, strata: Strata, efron: bool
+    ) -> None:
+        moment = strata.ranks(time)
+        self.rows = np.argsort(moment, kind="stable")
+        moment, self.stratum = moment[self.rows], strata.number[self.rows]
+        self.x, self.weight, self.runs = x[self.rows], strata.weight[self.rows, None], Runs(self.stratum)
+        self.event = np.flatnonzero(event[self.rows])
+        when = moment[self.event]
+        self.entry, self.exit = np.searchsorted(moment, when), np.searchsorted(moment, moment, "right") - 1
         _, self.first, self.tie, self.size = np.unique(
             when, return_index=True, return_inverse=True, return_counts=True
         )
         # Efron: the k-th of d tied events finds k / d of each of them already gone.
         self.gone = (efron * (np.arange(len(when)) - self.first[self.tie]) / self.size[self.tie])[:, None]
+        self.counted = self.tied(self.weight[self.event]) / self.size[self.tie, None]
 
     def tied(self, per_event: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_event, self.first)[self.tie]
 
     def among_at_risk(self, per_row: np.ndarray) -> np.ndarray:
-        return tail_sums(per_row)[self.entry] - self.gone * self.tied(per_row[self.event])
+        return self.runs.backwards(per_row)[self.entry] - self.gone * self.tied(per_row[self.event])
 
     def while_at_risk(self, per_event: np.ndarray) -> np.ndarray:
-        total = head_sums(per_event)[self.passed]
+        per_row = np.zeros((len(self.x), per_event.shape[1]))
+        per_row[self.event] = per_event
+        total = self.runs.forwards(per_row)[self.exit]
         total[self.event] -= self.tied(self.gone * per_event)
         return total
 
-    def state(self, x: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Covariates and relative risk per row; hazard and the risk set's mean covariates per event."""
-        x = x[self.rows]
-        eta = x @ beta
-        risk = np.exp(eta - eta.max())[:, None]
-        hazard = 1 / self.among_at_risk(risk)
-        return x, risk, hazard, self.among_at_risk(risk * x) * hazard
+    def state(self, beta: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Per row, the log relative risk and the weighted risk; per event, their total and the mean of x."""
+        eta = self.x @ beta
+        eta = (eta - np.maximum.reduceat(eta, self.runs.starts)[self.stratum])[:, None]
+        risk = np.exp(eta) * self.weight
+        total = self.among_at_risk(risk)
+        return eta, risk, total, self.among_at_risk(risk * self.x) / total
 
+    def likelihood(
+        self, beta: np.ndarray, scale: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log partial likelihood; and its gradient and information with each event times ``scale``."""
+        with np.errstate(all="ignore"):
+            (eta, risk, total, mean), x, weight = self.state(beta), self.x, self.weight[self.event]
+            value = float((weight * eta[self.event] - self.counted * np.log(total)).sum())
+            by = 1 if scale is None else scale[self.rows][self.event, None]
+            gradient = (by * (weight * x[self.event] - self.counted * mean)).sum(axis=0)
+            counted = by * self.counted
+            information = (x * risk * self.while_at_risk(counted / total)).T @ x - (counted * mean).T @ mean
+        return value if np.isfinite(information).all() else -np.inf, gradient, information
 
-def _terms(
-    strata: list[_RiskSets], design: np.ndarray, beta: np.ndarray, weight: np.ndarray | None = None
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log partial likelihood; and its gradient and information with each event times ``weight``."""
-    value, gradient, information = 0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta)))
-    with np.errstate(all="ignore"):
-        for sets in strata:
-            x, risk, hazard, mean = sets.state(design, beta)
-            w = np.ones_like(hazard) if weight is None else weight[sets.rows][sets.event, None]
-            value += float(np.log(risk[sets.event] * hazard).sum())
-            gradient += (w * (x[sets.event] - mean)).sum(axis=0)
-            information += (x * risk * sets.while_at_risk(w * hazard)).T @ x - (w * mean).T @ mean
-    return value if np.isfinite(information).all() else -np.inf, gradient, information
-
-
-def _score_residuals(strata: list[_RiskSets], design: np.ndarray, beta: np.ndarray) -> np.ndarray:
-    residuals = np.zeros_like(design)
-    for sets in strata:
-        x, risk, hazard, mean = sets.state(design, beta)
-        own = -risk * (x * sets.while_at_risk(hazard) - sets.while_at_risk(hazard * mean))
-        own[sets.event] += x[sets.event] - sets.tied(mean) / sets.size[sets.tie, None]
-        residuals[sets.rows] = own
-    return residuals
+    def residuals(self, beta: np.ndarray) -> np.ndarray:
+        """Each row's share of the gradient, in the rows' first order."""
+        (_, risk, total, mean), x = self.state(beta), self.x
+        hazard = self.counted / total
+        own = -risk * (x * self.while_at_risk(hazard) - self.while_at_risk(hazard * mean))
+        own[self.event] += self.weight[self.event] * (
+            x[self.event] - self.tied(mean) / self.size[self.tie, None]
+        )
+        return own[np.argsort(self.rows)]
 
 
 def _time_scale(time: np.ndarray, event: np.ndarray, transform: Transform) -> np.ndarray:
@@ -120,12 +104,10 @@ def _time_scale(time: np.ndarray, event: np.ndarray, transform: Transform) -> np
 
 
 def _proportional_hazards(
-    strata: list[_RiskSets], design: ModelMatrix, beta: np.ndarray, scale: np.ndarray, bounded: np.ndarray
+    sets: _RiskSets, design: ModelMatrix, beta: np.ndarray, scale: np.ndarray, bounded: np.ndarray
 ) -> pd.DataFrame:
     """The score test for adding each term's product with time."""
-    (_, _, plain), (_, score, mixed), (_, _, squared) = (
-        _terms(strata, design.x, beta, scale**k) for k in range(3)
-    )
+    (_, _, plain), (_, score, mixed), (_, _, squared) = (sets.likelihood(beta, scale**k) for k in range(3))
     remaining = squared - mixed @ np.linalg.solve(plain, mixed)
     rows = []
     for term, own in (design.terms | {"(all)": list(range(len(beta)))}).items():
@@ -136,35 +118,6 @@ def _proportional_hazards(
     return pd.DataFrame(rows, columns=["term", "df", "chi_squared", "p"])
 
 
-def hazard_design(
-    rows: pd.DataFrame, event: np.ndarray, terms: Sequence[str], strata: Sequence[str]
-) -> ModelMatrix:
-    """The terms' columns alone, centred: a baseline hazard stands in for every intercept."""
-    if not event.any():
-        raise NotEstimable("The complete rows hold no event.")
-    full = build_design(rows, event, terms, strata)
-    start = min(own[0] for own in full.terms.values())
-    x = full.x[:, start:]
-    own = {term: [column - start for column in columns] for term, columns in full.terms.items()}
-    labels = {column - start: label for column, label in full.labels.items() if column}
-    return ModelMatrix(x - x.mean(axis=0), full.scale[start:], own, labels)
-
-
-def invert(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance, and which coefficients have a finite estimate."""
-    if np.linalg.eigvalsh(information)[0] <= 0:
-        raise NotEstimable("The data are too sparse for this model.")
-    covariance = np.linalg.inv(information)
-    return covariance, covariance.diagonal() < UNBOUNDED_SE**2
-
-
-def unbounded_note(design: ModelMatrix, bounded: np.ndarray) -> str:
-    names = [term for term, own in design.terms.items() if not bounded[own].all()]
-    return (
-        f"No finite ratio for {', '.join(names)}: a level has no events, or all come first." if names else ""
-    )
-
-
 def cox(
     frame: pd.DataFrame,
     time: str,
@@ -173,39 +126,33 @@ def cox(
     *,
     strata: Sequence[str] = (),
     cluster: str | None = None,
+    weights: str | None = None,
     ties: Literal["efron", "breslow"] = "efron",
     transform: Transform = "km",
+    tests: bool = True,
 ) -> Cox:
-    """Fit the rows that have every column. Each combination of ``strata`` has its own baseline hazard."""
-    rows = frame.dropna(subset=[time, event, *terms, *strata])
+    """Fit the rows that have every column. Each combination of ``strata`` has its own baseline hazard.
+
+    The test of proportional hazards takes rows to be equally weighted, so it is not made with ``weights``.
+    """
+    used = dict.fromkeys(filter(None, [time, event, *terms, *strata, cluster, weights]))
+    rows = frame[list(used)].dropna(subset=[time, event, *terms, *strata])
     t, e = durations(rows[time]), binary(rows[event]) == 1
-    group = rows.groupby(list(strata), observed=True).ngroup().to_numpy() if strata and len(rows) else None
-    sets = [_RiskSets(own, t, e, ties == "efron") for own in members(group, len(t)) if e[own].any()]
-    patient = patients_of(rows, cluster)
+    group = rows.groupby(list(strata), observed=True).ngroup() if strata and len(rows) else None
+    groups = strata_of(
+        np.ones(len(t), bool), fold=group, cluster=rows.get(cluster), weights=rows.get(weights)
+    )
     try:
-        design = hazard_design(rows, e, terms, strata)
-        require_patients(patient, design)
-        zero = np.zeros(design.x.shape[1])
-
-        def fit(free: np.ndarray | None = None) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-            return maximise(lambda beta: _terms(sets, design.x, beta), zero, free, TOLERANCE)
-
-        beta, value, _, information = fit()
-        covariance, bounded = invert(information)
-        ratios = {term: 2 * (value - fit(design.without(own))[1]) for term, own in design.terms.items()}
+        design, settled = within_strata(rows, e, terms, replace(groups, noun="stratum"))
+        sets = _RiskSets(design.x, t, e, groups, ties == "efron")
+        found = find_maximum(
+            design, sets.likelihood, sets.residuals, groups, weighted=bool(weights), tests=tests
+        )
     except NotEstimable as reason:
         return Cox(len(t), int(e.sum()), note=str(reason))
-    raised = ""
-    if patient is not None:
-        influence = _score_residuals(sets, design.x, beta) @ covariance
-        extra, raised = shortfall(design, influence, covariance)
-        covariance = sandwich(influence, patient) + extra
-        for term, own in design.terms.items():
-            ratios[term] /= design_effect(influence[:, own], patient)
-    check = _proportional_hazards(sets, design, beta, _time_scale(t, e, transform), bounded)
-    beta = np.where(bounded, beta, np.nan)
-    coefficients = pd.DataFrame([design.coefficient(column, beta, covariance) for column in design.labels])
-    tests = pd.DataFrame([design.test(term, beta, covariance, ratio) for term, ratio in ratios.items()])
-    note = text.sentences(unbounded_note(design, bounded), raised, sparse_note(int(e.sum()), len(beta)))
-    method = "cox" if patient is None else "cox, clustered"
-    return Cox(len(t), int(e.sum()), method, coefficients, tests, value, note, check)
+    method = "cox" + ", weighted" * bool(weights) + ", clustered" * (groups.patient is not None)
+    fit = Cox(**vars(found.regression(e, method, settled)))
+    if weights or not tests:
+        return fit
+    check = _proportional_hazards(sets, design, found.beta, _time_scale(t, e, transform), found.bounded)
+    return replace(fit, proportional_hazards=check)

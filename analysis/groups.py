@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special, stats
 
 from analysis import text
-from analysis.rows import NAN, Column, floats, present, two_sided
+from analysis.rows import NAN, Column, Z, floats, present, sampling_weights, two_sided
 
 _EXACT_RANKS = 20
 _EXACT_TABLES = 200_000
@@ -45,15 +45,28 @@ class Correlation:
         return f"Pearson's r {shown}, {text.p_phrase(self.p)}; n = {self.n}. {self.note}".strip()
 
 
-def pearson(first: Column, second: Column) -> Correlation:
+def pearson(first: Column, second: Column, *, weights: Column | None = None) -> Correlation:
     a, b = floats(first), floats(second)
     keep = present(a, b)
     a, b = a[keep], b[keep]
     if len(a) < 4 or np.ptp(a) == 0 or np.ptp(b) == 0:
         return Correlation(len(a), note="Undefined: it takes four rows, and both columns must vary.")
+    if weights is not None:
+        return _weighted_pearson(a, b, sampling_weights(weights, keep) / len(a))
     result = stats.pearsonr(a, b)
     low, high = result.confidence_interval()
     return Correlation(len(a), float(result.statistic), float(low), float(high), float(result.pvalue))
+
+
+def _weighted_pearson(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> Correlation:
+    """With the linearised standard error, on Fisher's scale."""
+    a, b = (gap / math.sqrt(weight @ gap**2) for gap in (a - weight @ a, b - weight @ b))
+    r = float(np.clip(weight @ (a * b), -1, 1))
+    se = np.linalg.norm(weight * (a * b - r * (a**2 + b**2) / 2)) * math.sqrt(len(a) / (len(a) - 1))
+    if se < 1e-12:
+        return Correlation(len(a), r, note="No interval: the correlation has no variance.")
+    z, se = math.atanh(r), se / (1 - r**2)
+    return Correlation(len(a), r, math.tanh(z - Z * se), math.tanh(z + Z * se), two_sided(z / se))
 
 
 @dataclass(frozen=True)

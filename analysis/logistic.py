@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from statsmodels.discrete.discrete_model import Logit
 
 from analysis import text
 from analysis.firth import fit_firth
+from analysis.likelihood import Maximum, find_maximum
 from analysis.regression import (
     ModelMatrix,
     NotEstimable,
@@ -28,6 +30,7 @@ from analysis.regression import (
     sparse_note,
 )
 from analysis.rows import binary
+from analysis.strata import Strata, strata_of
 
 # A fit that converges with no linear predictor beyond this cannot be on its way to infinity.
 _SURELY_FINITE = 12
@@ -79,6 +82,26 @@ def _informative(rows: pd.DataFrame, outcome: str, strata: Sequence[str]) -> pd.
     return rows
 
 
+def informative_rows(
+    frame: pd.DataFrame, outcome: str, terms: Sequence[str], strata: Sequence[str], *others: str | None
+) -> tuple[pd.DataFrame, str, bool]:
+    """The complete rows of the strata that hold both outcomes, a note, and whether there are any."""
+    used = list(dict.fromkeys(filter(None, [outcome, *terms, *strata, *others])))
+    complete = (
+        frame[used].assign(**{outcome: binary(frame[outcome])}).dropna(subset=[outcome, *terms, *strata])
+    )
+    rows, where = _informative(complete, outcome, strata), text.listing(strata, "or")
+    if complete[outcome].nunique() < 2 or not len(rows):
+        why = f"No {where} holds" if complete[outcome].nunique() == 2 else "The complete rows do not hold"
+        return complete, f"{why} both outcomes.", False
+    lost = len(complete) - len(rows)
+    return (
+        rows,
+        f"Leaves out {text.count(lost, 'row')} whose {where} has one outcome only." * bool(lost),
+        True,
+    )
+
+
 def logistic(
     frame: pd.DataFrame,
     outcome: str,
@@ -86,43 +109,61 @@ def logistic(
     *,
     strata: Sequence[str] = (),
     cluster: str | None = None,
+    weights: str | None = None,
     firth: bool = False,
     intercept: bool = False,
+    tests: bool = True,
 ) -> Regression:
     """Regress a 0/1 ``outcome`` on columns of ``frame``, using the rows that have them all.
 
     Text and categorical terms are factors whose first level is the reference. Each level of a column in
-    ``strata`` gets its own intercept, which is not reported. ``cluster`` names the patient column.
+    ``strata`` gets its own intercept, which is not reported. ``cluster`` names the patient column, and
+    ``weights`` the sampling weights. Without ``tests``, only the coefficients are worked out.
     """
-    used = list(dict.fromkeys([outcome, *terms, *strata, *([cluster] if cluster else [])]))
-    complete = (
-        frame[used].assign(**{outcome: binary(frame[outcome])}).dropna(subset=[outcome, *terms, *strata])
-    )
-    rows = _informative(complete, outcome, strata)
-    y, where = rows[outcome].to_numpy(), text.listing(strata, "or")
-    if complete[outcome].nunique() < 2 or not len(rows):
-        why = f"No {where} holds" if complete[outcome].nunique() == 2 else "The complete rows do not hold"
-        return Regression(len(complete), int(complete[outcome].sum()), note=f"{why} both outcomes.")
-    lost = len(complete) - len(rows)
-    notes = [f"Leaves out {text.count(lost, 'row')} whose {where} has one outcome only."] if lost else []
-    patient = patients_of(rows, cluster)
+    rows, note, usable = informative_rows(frame, outcome, terms, strata, cluster, weights)
+    y, patient = rows[outcome].to_numpy(), patients_of(rows, cluster)
+    if not usable:
+        return Regression(len(y), int(y.sum()), note=note)
+    clustered = ", clustered" * (patient is not None)
     try:
         design = build_design(rows, y, terms, strata)
+        if weights:
+            groups = strata_of(np.ones(len(y), bool), cluster=patient, weights=rows[weights])
+            return weighted_maximum(design, y, groups, tests).regression(
+                y, f"logistic, weighted{clustered}", note
+            )
         require_patients(patient, design)
         shown = [column for column in design.labels if column or intercept]
-        fit = None if firth else maximum_likelihood(design.x, y)
-        found = (
-            _by_firth(design, y, shown, patient)
-            if fit is None
-            else _by_likelihood(design, y, shown, patient, fit)
-        )
+        if firth or (fit := maximum_likelihood(design.x, y)) is None:
+            found = _by_firth(design, y, shown, patient, tests)
+            note = text.sentences(
+                note, "The outcomes are separated, so Firth's method is used." * (not firth)
+            )
+        else:
+            found = _by_likelihood(design, y, shown, patient, fit, tests)
     except NotEstimable as reason:
-        return Regression(len(rows), int(y.sum()), note=" ".join([*notes, str(reason)]))
-    if fit is None and not firth:
-        notes.append("The outcomes are separated, so Firth's method is used.")
+        return Regression(len(y), int(y.sum()), note=text.sentences(note, str(reason)))
     sparse = sparse_note(int(min(y.sum(), len(y) - y.sum())), design.x.shape[1] - 1)
-    method = found.method if patient is None else f"{found.method}, clustered"
-    return replace(found, method=method, note=text.sentences(*notes, found.note, sparse))
+    return replace(found, method=found.method + clustered, note=text.sentences(note, found.note, sparse))
+
+
+def weighted_maximum(
+    design: ModelMatrix, y: np.ndarray, groups: Strata, tests: bool = False, offset: np.ndarray | float = 0
+) -> Maximum:
+    """As R's svyglm. Firth's penalty has no weighted form, so a separated level is left without a ratio."""
+    x, weight = design.x, groups.weight
+
+    def likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        eta = x @ beta + offset
+        p = special.expit(eta)
+        value = float(weight @ (y * eta - np.logaddexp(0, eta)))
+        return value, (weight * (y - p)) @ x, (x.T * (weight * p * (1 - p))) @ x
+
+    def residuals(beta: np.ndarray) -> np.ndarray:
+        return x * (weight * (y - special.expit(x @ beta + offset)) * math.sqrt(count / (count - 1)))[:, None]
+
+    count = len(y) if groups.patient is None else groups.patient.max() + 1
+    return find_maximum(design, likelihood, residuals, groups, weighted=True, tests=tests)
 
 
 def _influence(x: np.ndarray, y: np.ndarray, beta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -137,7 +178,7 @@ def clustered_covariance(influence: np.ndarray, patient: np.ndarray) -> np.ndarr
 
 
 def _by_likelihood(
-    design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any
+    design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None, fit: Any, tested: bool
 ) -> Regression:
     x, beta, covariance = design.x, fit.params, fit.cov_params()
     value, influence = _log_likelihood(x, y, beta), _influence(x, y, beta, covariance)
@@ -146,7 +187,7 @@ def _by_likelihood(
         extra, note = shortfall(design, influence, covariance)
         covariance = clustered_covariance(influence, patient) + extra
     tests = []
-    for term, own in design.terms.items():
+    for term, own in design.terms.items() if tested else ():
         rest = x[:, design.without(own)]
         if (smaller := maximum_likelihood(rest, y)) is None:
             raise NotEstimable(f"The model without {term} did not converge.")
@@ -156,7 +197,9 @@ def _by_likelihood(
     return Regression(len(y), int(y.sum()), "logistic", coefficients, pd.DataFrame(tests), value, note)
 
 
-def _by_firth(design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None) -> Regression:
+def _by_firth(
+    design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.ndarray | None, tested: bool
+) -> Regression:
     """Wald's test fails near separation, so limits and p-values come from the penalised likelihood."""
     fit = fit_firth(design.x, y)
     covariance = fit.covariance
@@ -165,11 +208,12 @@ def _by_firth(design: ModelMatrix, y: np.ndarray, shown: list[int], patient: np.
     coefficients, tests = [], []
     for column in shown:
         inflation = design_effect(influence[:, [column]], patient)
-        low, high = (fit.limit(column, side, inflation) / design.scale[column] for side in (-1, 1))
-        p = special.chdtrc(1, max(ratio(column), 0) / inflation)
         row = design.coefficient(column, fit.beta, covariance * inflation)
-        coefficients.append(row | {"low": low, "high": high, "p": p})
-    for term, own in design.terms.items():
+        if tested:
+            low, high = (fit.limit(column, side, inflation) / design.scale[column] for side in (-1, 1))
+            row |= {"low": low, "high": high, "p": special.chdtrc(1, max(ratio(column), 0) / inflation)}
+        coefficients.append(row)
+    for term, own in design.terms.items() if tested else ():
         inflation = design_effect(influence[:, own], patient)
         test = design.test(term, fit.beta, covariance * inflation, ratio(*own) / inflation)
         tests.append(test | {"p": test["p_likelihood_ratio"]})

@@ -6,17 +6,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from analysis import text
-from analysis.rows import ALPHA, NAN, Column, Z, binary, clusters, present
+from analysis.rows import ALPHA, NAN, Column, Z, binary, clusters, present, sampling_weights, two_sided
 
 RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv")
+_GRID = 400
 
 
 @dataclass(frozen=True)
 class Proportion:
-    """``x`` of ``n``. With ``n`` = 0 the rest is NaN. ``effective_n`` is smaller if rows are clustered."""
+    """``x`` of ``n`` rows. With ``n`` = 0 the rest is NaN. Clusters and weights change ``effective_n``."""
 
     x: int
     n: int
@@ -33,19 +34,36 @@ def proportion(x: int, n: int, *, design_effect: float = 1) -> Proportion:
     """With Clopper and Pearson's interval; a design effect shrinks the sample, as in Korn and Graubard's."""
     if n == 0:
         return Proportion(0, 0)
-    hits, misses = x / design_effect, (n - x) / design_effect
+    return _exact(x, n, x / n, n / design_effect)
+
+
+def _exact(x: int, n: int, estimate: float, effective_n: float) -> Proportion:
+    hits, misses = estimate * effective_n, (1 - estimate) * effective_n
     low = special.betaincinv(hits, misses + 1, ALPHA / 2) if x else 0
     high = special.betaincinv(hits + 1, misses, 1 - ALPHA / 2) if x < n else 1
-    return Proportion(int(x), int(n), float(x / n), float(low), float(high), n / design_effect)
+    return Proportion(int(x), int(n), float(estimate), float(low), float(high), float(effective_n))
 
 
-def share(hits: Column, *, cluster: Column | None = None) -> Proportion:
+def share(hits: Column, *, cluster: Column | None = None, weights: Column | None = None) -> Proportion:
     """The share of rows that are 1, with a wider interval where rows share a patient."""
     values = binary(hits, "A proportion's column")
     keep = present(values)
     values, patient = values[keep], clusters(cluster, keep)
+    if weights is not None and len(values):
+        return _weighted_share(values, patient, sampling_weights(weights, keep))
     effect = 1.0 if patient is None else _design_effect(values, patient)
     return proportion(int(values.sum()), len(values), design_effect=effect)
+
+
+def _weighted_share(values: np.ndarray, patient: np.ndarray | None, weight: np.ndarray) -> Proportion:
+    """With Korn and Graubard's limits, as svyciprop's "beta". Without any spread, on Kish's sample size."""
+    unit, n = np.arange(len(values)) if patient is None else patient, len(values)
+    estimate, sizes = np.average(values, weights=weight), np.bincount(unit, weight)
+    spread, count = np.square(np.bincount(unit, weight * (values - estimate))).sum() / n**2, len(sizes)
+    if spread < 1e-24 or count < 2:
+        return _exact(int(values.sum()), n, estimate, float(n**2 / (sizes @ sizes)))
+    few = (special.stdtrit(n - 1, ALPHA / 2) / special.stdtrit(count - 1, ALPHA / 2)) ** 2
+    return _exact(int(values.sum()), n, estimate, few * estimate * (1 - estimate) * (1 - 1 / count) / spread)
 
 
 def _design_effect(values: np.ndarray, cluster: np.ndarray) -> float:
@@ -83,12 +101,14 @@ class Confusion:
         return "\n".join(f"{name:<12}{getattr(self, name)}" for name in RATES)
 
 
-def confusion(outcome: Column, call: Column, *, cluster: Column | None = None) -> Confusion:
+def confusion(
+    outcome: Column, call: Column, *, cluster: Column | None = None, weights: Column | None = None
+) -> Confusion:
     y, positive = binary(outcome), binary(call, "A call")
     keep = present(y, positive)
     right = (y == positive).astype(float)
     accuracy, sensitivity, specificity, ppv, npv = (
-        share(np.where(keep & among, right, np.nan), cluster=cluster)
+        share(np.where(keep & among, right, np.nan), cluster=cluster, weights=weights)
         for among in (keep, y == 1, y == 0, positive == 1, positive == 0)
     )
     counts = (ppv.x, ppv.n - ppv.x, npv.x, npv.n - npv.x)
@@ -106,12 +126,23 @@ class McNemar:
         return f"McNemar: {self.only_first} against {self.only_second} of {self.n}, {text.p_phrase(self.p)}"
 
 
-def mcnemar(first: Column, second: Column, *, cluster: Column | None = None) -> McNemar:
-    """The exact two-sided test of two calls on the same rows; clustered counts are deflated first."""
+def mcnemar(
+    first: Column, second: Column, *, cluster: Column | None = None, weights: Column | None = None
+) -> McNemar:
+    """The exact two-sided test of two calls on the same rows; clustered counts are deflated first.
+
+    With weights it is the score test of the weighted difference.
+    """
     a, b = binary(first, "A call"), binary(second, "A call")
     keep = present(a, b)
     change, patient = (a - b)[keep], clusters(cluster, keep)
     more, fewer = int((change > 0).sum()), int((change < 0).sum())
+    if weights is not None and more + fewer:
+        parts = change * sampling_weights(weights, keep)
+        spread = max(
+            np.linalg.norm(own) for own in (parts, parts if patient is None else np.bincount(patient, parts))
+        )
+        return McNemar(len(change), more, fewer, two_sided(parts.sum() / spread))
     if more == fewer:
         return McNemar(len(change), more, fewer, 1.0 if len(change) else NAN)
     effect = (
@@ -138,7 +169,7 @@ class PredictiveValues:
 
 
 def predictive_values(table: Confusion, prevalence: float) -> PredictiveValues:
-    """By Bayes' rule, with the logit intervals of Mercaldo et al. (Stat Med 2007)."""
+    """By Bayes' rule, with Mercaldo's logit limits (Stat Med 2007), or Jeffreys's at an empty cell."""
     se, sp = table.sensitivity, table.specificity
     if not se.n or not sp.n:
         return PredictiveValues(prevalence)
@@ -153,10 +184,23 @@ def _posterior(prior: float, true: float, m: float, false: float, n: float) -> t
         return NAN, NAN, NAN
     value = prior * true / (prior * true + (1 - prior) * false)
     if {true, false} & {0, 1}:
-        # An empty cell leaves the logit without a variance: Mercaldo's adjustment adds z^2 / 2 to each cell.
-        true, false = (true * m + Z**2 / 2) / (m + Z**2), (false * n + Z**2 / 2) / (n + Z**2)
-        m, n = m + Z**2, n + Z**2
-    centre = special.logit(prior) + math.log(true / false)
-    margin = Z * math.sqrt((1 - true) / (true * m) + (1 - false) / (false * n))
-    low, high = special.expit([centre - margin, centre + margin]).tolist()
+        limits = [_jeffreys_log_ratio(true, m, false, n, tail) for tail in (ALPHA / 2, 1 - ALPHA / 2)]
+    else:
+        margin = Z * math.sqrt((1 - true) / (true * m) + (1 - false) / (false * n))
+        limits = [math.log(true / false) + side * margin for side in (-1, 1)]
+    low, high = special.expit(special.logit(prior) + np.array(limits)).tolist()
     return value, min(low, value), max(high, value)
+
+
+def _jeffreys_log_ratio(true: float, m: float, false: float, n: float, tail: float) -> float:
+    """A quantile of the log of the two rates' ratio, under Jeffreys's prior.
+
+    An empty cell leaves the logit without a variance, and adding to each cell drags both limits one way.
+    """
+    tops = special.betaincinv(true * m + 0.5, (1 - true) * m + 0.5, (np.arange(_GRID) + 0.5) / _GRID)
+
+    def excess(log_ratio: float) -> float:
+        bottoms = np.minimum(tops / math.exp(log_ratio), 1)
+        return float(1 - special.betainc(false * n + 0.5, (1 - false) * n + 0.5, bottoms).mean() - tail)
+
+    return float(optimize.brentq(excess, -40, 40, xtol=1e-6))

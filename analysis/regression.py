@@ -71,6 +71,9 @@ class ModelMatrix:
     def without(self, columns: Sequence[int]) -> np.ndarray:
         return np.setdiff1d(np.arange(self.x.shape[1]), columns)
 
+    def named(self, column: int) -> bool:
+        return self.labels[column]["term"] in self.terms
+
     def coefficient(self, column: int, beta: np.ndarray, covariance: np.ndarray) -> dict[str, Any]:
         """A row of `Regression.coefficients`, with Wald's limits and test."""
         coef = beta[column] / self.scale[column]
@@ -101,11 +104,11 @@ def as_factor(column: pd.Series) -> pd.Categorical:
     return pd.Categorical(column).remove_unused_categories()
 
 
-def _indicators(factor: pd.Categorical) -> list[np.ndarray]:
+def indicators(factor: pd.Categorical) -> list[np.ndarray]:
     return [(factor.codes == level).astype(float) for level in range(1, len(factor.categories))]
 
 
-def _term_columns(column: pd.Series, event: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
+def term_columns(column: pd.Series, event: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
     name = str(column.name)
     if column.nunique() < 2:
         raise NotEstimable(f"{name} does not vary in these rows.")
@@ -117,7 +120,7 @@ def _term_columns(column: pd.Series, event: np.ndarray) -> list[tuple[np.ndarray
     reference, *levels = map(str, factor.categories)
     return [
         (values, _label(name, event[values == 1], level, reference))
-        for values, level in zip(_indicators(factor), levels, strict=True)
+        for values, level in zip(indicators(factor), levels, strict=True)
     ]
 
 
@@ -125,11 +128,11 @@ def _label(term: str, event: np.ndarray, level: str = "", reference: str = "") -
     return {"term": term, "level": level, "reference": reference, "n": len(event), "events": int(event.sum())}
 
 
-def _independent(columns: list[np.ndarray]) -> list[bool]:
+def independent(columns: list[np.ndarray]) -> list[bool]:
     """Whether each column adds a direction to those before it."""
-    basis, kept, adds = np.empty((len(columns), len(columns[0]))), 0, []
+    basis, kept, adds = np.empty((len(columns), len(columns[0]) if columns else 0)), 0, []
     for column in columns:
-        rest = column / np.linalg.norm(column)
+        rest = column / (np.linalg.norm(column) or 1)
         for _ in range(2):  # the second pass removes the rounding error of the first
             rest = rest - basis[:kept] @ rest @ basis[:kept]
         adds.append(bool(np.linalg.norm(rest) > _ALIASED))
@@ -142,10 +145,10 @@ def build_design(
     rows: pd.DataFrame, event: np.ndarray, terms: Sequence[str], strata: Sequence[str]
 ) -> ModelMatrix:
     """An intercept, the indicators of ``strata`` that are not redundant, then the terms."""
-    base = [np.ones(len(rows)), *(column for name in strata for column in _indicators(as_factor(rows[name])))]
-    named = [pair for name in terms for pair in _term_columns(rows[name], event)]
+    base = [np.ones(len(rows)), *(column for name in strata for column in indicators(as_factor(rows[name])))]
+    named = [pair for name in terms for pair in term_columns(rows[name], event)]
     columns = base + [values for values, _ in named]
-    adds = _independent(columns)
+    adds = independent(columns)
     for (_, label), new in zip(named, adds[len(base) :], strict=True):
         if not new:
             others = text.listing([*strata, *(name for name in terms if name != label["term"])])

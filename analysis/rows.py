@@ -65,11 +65,17 @@ def clusters(labels: Column | None, keep: np.ndarray) -> np.ndarray | None:
     return None if numbered is None or numbered.max(initial=-1) + 1 == len(numbered) else numbered
 
 
-def members(numbered: np.ndarray | None, n: int) -> list[np.ndarray]:
-    """The row numbers of each group; one group of all ``n`` rows if there are no groups."""
-    if numbered is None:
-        return [np.arange(n)]
-    return np.split(np.argsort(numbered, kind="stable"), np.cumsum(np.bincount(numbered))[:-1])
+def sampling_weights(values: Column | None, keep: np.ndarray) -> np.ndarray:
+    """The kept rows' weights, scaled to a mean of 1; all 1 if there are none."""
+    if values is None:
+        return np.ones(keep.sum())
+    weights = floats(values)
+    if len(weights) != len(keep):
+        raise InputError(f"The weights have {len(weights)} rows, and the other columns {len(keep)}.")
+    weights = weights[keep]
+    if not ((weights > 0) & np.isfinite(weights)).all():
+        raise InputError("Every row needs a sampling weight above 0.")
+    return weights / weights.mean() if len(weights) else weights
 
 
 def two_sided(z: float) -> float:

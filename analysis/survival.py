@@ -23,9 +23,18 @@ def at_risk(time: np.ndarray, at: np.ndarray) -> np.ndarray:
     return len(time) - np.searchsorted(np.sort(time), at)
 
 
-def counts_at(time: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """How many of ``time`` fall on each point of a sorted grid that holds them all."""
-    return np.bincount(np.searchsorted(grid, time), minlength=len(grid))
+def tail_sums(values: np.ndarray) -> np.ndarray:
+    return values[::-1].cumsum(axis=0)[::-1]
+
+
+def head_sums(values: np.ndarray) -> np.ndarray:
+    """Row k is the sum of the first k rows."""
+    return np.concatenate([np.zeros((1, *values.shape[1:])), values.cumsum(axis=0)])
+
+
+def quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """It is 0 where nobody is left."""
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0)
 
 
 def before(values: np.ndarray, first: float) -> np.ndarray:
@@ -33,10 +42,11 @@ def before(values: np.ndarray, first: float) -> np.ndarray:
     return np.concatenate([np.full_like(values[:1], first), values[:-1]])
 
 
-def survival_before(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+def survival_before(time: np.ndarray, event: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     """The Kaplan-Meier estimate just before each row's own time."""
-    grid, index = np.unique(time, return_inverse=True)
-    return before(np.cumprod(1 - counts_at(time[event], grid) / at_risk(time, grid)), 1)[index]
+    index = np.unique(time, return_inverse=True)[1]
+    ending = np.bincount(index, event if weight is None else event * weight)
+    return before(np.cumprod(1 - ending / tail_sums(np.bincount(index, weight))), 1)[index]
 
 
 @dataclass(frozen=True)
