@@ -14,10 +14,20 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from analysis.auc import Auc
+from analysis.plan import Plan
+from analysis.preparing import prepare
 from analysis.regression import is_factor
-from analysis.sample import Plan, Sample, left_out, prepare
+from analysis.sample import Sample, left_out
 from analysis.tables import breakdown, calls, discrimination, models
+from analysis.tables.claims import claims_table
+from analysis.tables.criteria import criteria_tables
+from analysis.tables.estimates import Ranking, area, headline
 from analysis.tables.follow_up import FollowUp, follow_up
+from analysis.tables.gain import gain_tables
+from analysis.tables.horizons import horizon_tables
+from analysis.tables.imputed import imputed_table
+from analysis.tables.size import size_table
+from analysis.text import listing
 
 # Written even when they have no rows, so that scripts can rely on them.
 ALWAYS = ("auc", "performance", "delong", "regression", "dropped")
@@ -25,9 +35,13 @@ ALWAYS = ("auc", "performance", "delong", "regression", "dropped")
 
 @dataclass(frozen=True)
 class Comparison:
-    """``headline`` is the score's AUC: within folds, if there are any."""
+    """``headline`` is the score's AUC. ``discrimination`` is the figure to quote: with times, the C-index.
+
+    Both compare rows within matched sets, centres and folds.
+    """
 
     headline: Auc
+    discrimination: Ranking
     tables: dict[str, pd.DataFrame] = field(repr=False)
     sample: Sample = field(repr=False)
     follow_up: FollowUp | None = field(repr=False)
@@ -45,24 +59,30 @@ def compare_table(frame: pd.DataFrame, plan: Plan) -> Comparison:
     sample = prepare(frame, plan)
     aucs = discrimination.auc_table(sample)
     tables = {
+        "claims": claims_table(sample),
         "auc": aucs,
         "delong": discrimination.delong_table(sample),
         "performance": calls.performance_table(sample, aucs),
         "mcnemar": calls.mcnemar_table(sample),
         "predictive_values": calls.predictive_value_table(sample),
-        "regression": models.logistic_table(sample),
+        "regression": models.model_table(sample, False),
         **calls.calibration_tables(sample),
         "net_benefit": calls.net_benefit_table(sample),
         **_breakdowns(sample),
+        **criteria_tables(sample.population),
+        **gain_tables(sample.population),
+        **horizon_tables(sample.population),
+        "imputed": imputed_table(sample),
+        "sample_size": size_table(sample),
         "dropped": _dropped(sample),
     }
     if len(sample.scored) < len(sample.rows):
         tables["unscored"] = discrimination.unscored_table(sample)
         tables["unscored_bounds"] = discrimination.bounds_table(sample)
-    timed = follow_up(sample) if plan.time else None
+    timed = follow_up(sample) if sample.timed else None
     tables |= timed.tables if timed else {}
     kept = {name: table for name, table in tables.items() if len(table) or name in ALWAYS}
-    return Comparison(discrimination.area(sample, sample.rows, plan.score), kept, sample, timed)
+    return Comparison(area(sample, sample.rows, plan.score), headline(sample), kept, sample, timed)
 
 
 def _breakdowns(sample: Sample) -> dict[str, pd.DataFrame]:
@@ -92,17 +112,14 @@ def _dropped(sample: Sample) -> pd.DataFrame:
     if sample.call:
         gaps.append((rows[sample.call].isna() & rows[plan.score].notna(), "the call's results", "no call"))
     for comparator in plan.against:
-        name, label = comparator.column, sample.label(comparator.column)
-        ranged = rows[name].isna() & (rows[comparator.ends[0]].notna() if comparator.ends else False)
-        gaps.append((ranged, f"the main results for {label}", "known only as a range: analysed at both ends"))
-        gaps.append((rows[name].isna() & ~ranged, f"results for {label}", "unknown, or outside its scope"))
+        name = comparator.column
+        gaps.append((rows[name].isna(), f"results for {sample.label(name)}", "unknown, or outside its scope"))
     for name in dict.fromkeys([*plan.adjust, *plan.covariates]):
         gaps.append((rows[name].isna(), f"results that use {sample.label(name)}", "unknown"))
     if plan.time:
         gaps.append((rows[plan.time].isna(), "time to event", "no time"))
-    for group, scope in ((plan.centre, "logistic regressions"), (plan.fold, "within-fold results")):
-        if group:
-            alike = rows.groupby(group, observed=True)[plan.outcome].transform("nunique") < 2
-            gaps.append((alike, scope, f"its {group} has one outcome only"))
+    if sample.strata:
+        alike = rows.groupby(list(sample.strata), observed=True)[plan.outcome].transform("nunique") < 2
+        gaps.append((alike, "the AUCs within strata", f"its {listing(sample.within)} has one outcome only"))
     parts = [left_out(rows[which], plan, scope, reason) for which, scope, reason in gaps if which.any()]
     return pd.concat([sample.dropped] * bool(len(sample.dropped) or not parts) + parts, ignore_index=True)

@@ -88,6 +88,11 @@ def statisticians_tables(rows):
     frame.to_csv("study/predictions.csv", index=False)
     frame[["tumour_id", "score"]].to_csv("predicted/tumours.csv", index=False)
     frame.rename(columns={"metastasis": "Mets", "score": "gep"}).to_excel("scores.xlsx", index=False)
+    pairs = frame.groupby("metastasis").cumcount()
+    nested = frame[["metastasis", "score"]].assign(
+        pair=pairs, ipw=20 - 19 * frame.metastasis, months=30 + 3 * pairs
+    )
+    nested.to_csv("nested.csv", index=False)
     tumours.to_excel("pathology.xlsx", index=False)
     return frame
 

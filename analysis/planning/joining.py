@@ -14,17 +14,23 @@ from cohorts.schema import TUMOUR_COLUMNS
 from cohorts.values import as_text, value_key
 
 Table: TypeAlias = Path | str | pd.DataFrame
+Uses: TypeAlias = tuple[str | None, ...] | None
 # A cohort table has a row per slide, and these may differ between a tumour's slides.
 PER_SLIDE = ("slide", "annotation", "features", "mpp", "grade", "annotation_complete")
 
 
 def read_joined(
-    table: Table, clinical: Table | None, on: str | None, expect: tuple[str, ...], layout: Any
+    table: Table,
+    clinical: Table | None,
+    on: str | None,
+    expect: tuple[str, ...],
+    layout: Any,
+    uses: Uses = None,
 ) -> pd.DataFrame:
     """The rows of `table` with the columns of `clinical`. `attrs["warnings"]` names unmatched rows."""
     if clinical is None:
         raise InputError("--on names the column that joins a second table. Name that table with --clinical.")
-    scores, facts = _read_both(table, clinical, expect, layout)
+    scores, facts = _read_both(table, clinical, expect, layout, uses)
     key, theirs = _keys(scores, facts, on)
     ids, facts = as_text(scores[key]), _one_row_each(facts, theirs)
     matched = ids.isin(facts.index)
@@ -36,7 +42,7 @@ def read_joined(
     joined, aligned = scores.copy(), facts.reindex(ids).set_axis(scores.index)
     for name in aligned.columns.drop(key, errors="ignore"):
         joined[name] = _agreed(scores, aligned[name]) if name in scores else aligned[name]
-    warnings = []
+    warnings = [*scores.attrs["warnings"], *facts.attrs["warnings"]]
     if not matched.all():
         warnings.append(
             f"Not in {_name(facts)}: {(~matched).sum():,} of the rows, with {key} {quoted(ids[~matched], 5)}."
@@ -61,7 +67,9 @@ def _is_workbook(table: Table) -> bool:
     return isinstance(table, str | Path) and Path(table).suffix.lower().startswith(".xls")
 
 
-def _read_both(table: Table, clinical: Table, expect: tuple[str, ...], layout: Any) -> list[pd.DataFrame]:
+def _read_both(
+    table: Table, clinical: Table, expect: tuple[str, ...], layout: Any, uses: Uses
+) -> list[pd.DataFrame]:
     """Each entry of the column map applies to the tables that have its header."""
     # The one `sheet` setting is the clinical table's if that is a workbook, and otherwise the scores'.
     sheets = (None, layout["sheet"]) if _is_workbook(clinical) else (layout["sheet"], None)
@@ -78,7 +86,7 @@ def _read_both(table: Table, clinical: Table, expect: tuple[str, ...], layout: A
         # Scores that we wrote already have ids that are unique over centres, and may lack the centre.
         has_centre = "centre" in find_sources(list(own.columns), columns)[0]
         own_layout = layout | {"columns": columns, "ids_per_centre": layout["ids_per_centre"] and has_centre}
-        frames.append(read_clinical(own, **own_layout))
+        frames.append(read_clinical(own, expect=expect, uses=uses, **own_layout))
     return frames
 
 

@@ -15,7 +15,7 @@ from analysis.pooling import pool_aucs
 from analysis.regression import as_factor, is_factor
 from analysis.sample import UNKNOWN, Sample
 from analysis.tables.calls import counts
-from analysis.tables.discrimination import area
+from analysis.tables.estimates import area, ranking
 
 _FEW_VALUES = 5
 
@@ -43,6 +43,15 @@ def groups_of(column: pd.Series) -> pd.Series:
     return groups
 
 
+def score_groups(sample: Sample) -> pd.Series:
+    """The model's low- and high-risk calls; without any, the thirds of the score."""
+    rows = sample.rows
+    if sample.call:
+        return pd.cut(rows[sample.call], [-1, 0, 1], labels=["low risk", "high risk"])
+    thirds = ["lowest third", "middle third", "highest third"]
+    return pd.cut(rows[sample.plan.score].rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=thirds)
+
+
 def _group_row(sample: Sample, rows: pd.DataFrame, with_comparators: bool) -> dict[str, Any]:
     own = area(sample, rows, sample.plan.score)
     row: dict[str, Any] = {
@@ -52,6 +61,10 @@ def _group_row(sample: Sample, rows: pd.DataFrame, with_comparators: bool) -> di
         "auc_events": own.events,
     }
     row |= {"auc": own.auc, "low": own.low, "high": own.high}
+    if sample.timed:
+        timed = ranking(sample, rows, sample.plan.score)
+        row |= {"c_n": timed.n, "c_events": timed.events, "c_index": timed.estimate}
+        row |= {"c_low": timed.low, "c_high": timed.high, "c_note": timed.note}
     if sample.call:
         called = counts(sample, rows, sample.call).row()
         row |= {name: value for name, value in called.items() if name not in ("n", "events")}
@@ -137,7 +150,7 @@ def correlation_table(sample: Sample) -> pd.DataFrame:
             "against": name,
             "events": int(rows[plan.outcome][rows[name].notna()].sum()),
         }
-        | asdict(pearson(rows[plan.score], rows[name]))
+        | asdict(pearson(rows[plan.score], rows[name], weights=rows.get(plan.weights)))
         for name in [*(p.name for p in sample.comparators), *filter(None, [sample.size])]
         if not is_factor(rows[name])
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.calibration import calibration, calibration_bins, net_benefit
-from analysis.proportions import Confusion, confusion, mcnemar, predictive_values, proportion
+from analysis.proportions import Confusion, confusion, mcnemar, predictive_values, proportion, share
 from analysis.sample import Predictor, Sample
 
 _STEPS = np.arange(1, 101) / 100
@@ -16,7 +16,7 @@ _NOTHING = Confusion(0, 0, 0, 0, *[proportion(0, 0)] * 5)
 
 
 def counts(sample: Sample, rows: pd.DataFrame, name: str) -> Confusion:
-    return confusion(rows[sample.plan.outcome], rows[name], cluster=sample.patients(rows))
+    return confusion(rows[sample.plan.outcome], rows[name], **sample.sampling(rows))
 
 
 def _calls(sample: Sample) -> list[Predictor]:
@@ -51,8 +51,13 @@ def _among(sample: Sample, side: int, other: str) -> dict[str, float]:
     """The call against another, among the rows whose outcome is ``side``."""
     rows = sample.rows[sample.rows[sample.plan.outcome] == side].dropna(subset=[sample.call, other])
     ours, theirs = rows[sample.call] == side, rows[other] == side
-    test = mcnemar(ours, theirs, cluster=sample.patients(rows))
-    rates = {"n": test.n, "events": test.n * side, "rate": ours.mean(), "rate_against": theirs.mean()}
+    test = mcnemar(ours, theirs, **sample.sampling(rows))
+    rates: dict[str, float] = {
+        "n": test.n,
+        "events": test.n * side,
+    }
+    for name, right in (("rate", ours), ("rate_against", theirs)):
+        rates[name] = share(right, **sample.sampling(rows)).estimate
     return rates | {"only_predictor": test.only_first, "only_against": test.only_second, "p": test.p}
 
 
@@ -65,21 +70,52 @@ def predictive_value_table(sample: Sample) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def reads_as_probability(sample: Sample) -> bool:
-    score = sample.scored[sample.plan.score]
-    return score.nunique() > 2 and score.between(0, 1).all()
+def event_rate(sample: Sample, rows: pd.DataFrame) -> float:
+    """The share with the event, in the population if there are weights."""
+    return float(np.average(rows[sample.plan.outcome], weights=rows.get(sample.plan.weights)))
+
+
+def _reads_as_probability(score: pd.Series) -> bool:
+    return score.nunique() > 2 and score.dropna().between(0, 1).all()
+
+
+def risk_column(sample: Sample) -> str | None:
+    """The column that gives the score as a probability, on one scale for all rows."""
+    plan = sample.plan
+    return plan.probability or (
+        plan.score if not plan.fold and _reads_as_probability(sample.rows[plan.score]) else None
+    )
+
+
+def thresholds_for(rate: float) -> np.ndarray:
+    """Few would wait for a risk far above the prevalence before acting, and few rows score that high."""
+    return _STEPS[: int(np.clip(10 * np.ceil(20 * rate), 30, 90))]
 
 
 def calibration_tables(sample: Sample) -> dict[str, pd.DataFrame]:
-    rows = sample.scored
-    y, score, cluster = rows[sample.plan.outcome], rows[sample.plan.score], sample.patients(rows)
-    if not reads_as_probability(sample) or y.nunique() < 2:
+    """Of all rows together; or of each fold, if each has probabilities on a scale of its own."""
+    plan, rows, risk = sample.plan, sample.scored, risk_column(sample)
+    if rows[plan.outcome].nunique() < 2 or (sample.timed and plan.risk_horizon):
         return {}
-    summary = {"predictor": sample.plan.score} | asdict(calibration(y, score, cluster=cluster))
-    return {
-        "calibration": pd.DataFrame([summary]),
-        "calibration_bins": calibration_bins(y, score, cluster=cluster),
-    }
+
+    def summary(part: pd.DataFrame, name: str) -> dict[str, object]:
+        return {"predictor": plan.score} | asdict(
+            calibration(part[plan.outcome], part[name], **sample.sampling(part))
+        )
+
+    if risk:
+        bins = calibration_bins(rows[plan.outcome], rows[risk], **sample.sampling(rows))
+        return {"calibration": pd.DataFrame([summary(rows, risk)]), "calibration_bins": bins}
+    if not _reads_as_probability(rows[sample.raw]):
+        return {}
+    folds = rows.groupby(plan.fold, observed=True)
+    return {"calibration": pd.DataFrame(summary(part, sample.raw) | {"fold": fold} for fold, part in folds)}
+
+
+def decision_rules(sample: Sample) -> list[str]:
+    """The model's call, and the cuts of the primary comparators that apply to every row."""
+    main = (p for p in _calls(sample) if not p.end and p.source not in sample.regional)
+    return [p.name for p in main if p.primary or not p.source]
 
 
 def net_benefit_table(sample: Sample) -> pd.DataFrame:
@@ -87,22 +123,20 @@ def net_benefit_table(sample: Sample) -> pd.DataFrame:
 
     The score's thresholds mean nothing at another prevalence, so only calls are carried over to it.
     """
-    main = (p for p in _calls(sample) if not p.end and p.source not in sample.regional)
-    rules = [p.name for p in main if p.primary or not p.source]
-    scores = [sample.plan.score] if reads_as_probability(sample) else []
+    plan, rules = sample.plan, decision_rules(sample)
+    risk = None if sample.timed and plan.risk_horizon else risk_column(sample)
+    scores = {plan.score: risk} if risk else {}
     rows = sample.rows.dropna(subset=[*scores, *rules])
-    y = rows[sample.plan.outcome]
+    y, weights = rows[plan.outcome], rows.get(plan.weights)
     if y.nunique() < 2 or not (scores or sample.call):
         return pd.DataFrame()
-    # Few would wait for a risk far above the prevalence before acting, and few rows score that high.
-    cases = [
-        ("observed", y.mean(), _STEPS[: int(np.clip(10 * np.ceil(20 * y.mean()), 30, 90))], scores + rules)
-    ]
+    rate = event_rate(sample, rows)
+    cases = [("observed", rate, thresholds_for(rate), [*scores, *rules])]
     cases += [("stated", p, _STEPS * min(0.9, 10 * p), rules) for p in sample.plan.prevalences[:1]]
     curves = [
-        net_benefit(y, rows[name], thresholds, prevalence=prevalence).assign(
-            predictor=name, setting=setting, prevalence=prevalence, n=len(y), events=int(y.sum())
-        )
+        net_benefit(
+            y, rows[scores.get(name, name)], thresholds, prevalence=prevalence, weights=weights
+        ).assign(predictor=name, setting=setting, prevalence=prevalence, n=len(y), events=int(y.sum()))
         for setting, prevalence, thresholds, names in cases
         for name in names
     ]

@@ -10,19 +10,22 @@ import numpy as np
 import pandas as pd
 
 from analysis.auc import Auc, auc, paired_difference
-from analysis.groups import holm
+from analysis.concordance import concordance, concordance_difference
 from analysis.proportions import confusion
-from analysis.sample import UNKNOWN, Predictor, Sample
+from analysis.sample import UNKNOWN, Predictor, Sample, remembered
+from analysis.tables.estimates import area, family, holm_by_family, ranking
 
 DIFFERENCE = ["n", "difference", "ci_low", "ci_high", "z", "p"]
 
 
-def area(sample: Sample, rows: pd.DataFrame, name: str, *, pooled: bool = False) -> Auc:
-    return auc(rows[sample.plan.outcome], rows[name], **sample.grouping(rows, pooled=pooled))
+def _within_folds_alone(sample: Sample) -> bool:
+    return not sample.plan.matched and (sample.folds_are_centres or sample.within == ["fold"])
 
 
 def _basis(sample: Sample) -> str:
-    return "within_fold" if sample.plan.fold else "all_rows"
+    if _within_folds_alone(sample):
+        return "within_fold"
+    return "_".join(["within", *sample.within]).replace(" ", "_") if sample.strata else "all_rows"
 
 
 def _brief(prefix: str, result: Auc) -> dict[str, Any]:
@@ -30,59 +33,81 @@ def _brief(prefix: str, result: Auc) -> dict[str, Any]:
 
 
 def auc_table(sample: Sample) -> pd.DataFrame:
-    """Each predictor on its own rows, on the complete cases and, with folds, pooled over them."""
+    """Each predictor on its own rows, on the complete cases and, with strata, pooled over them."""
+    plan, rows = sample.plan, sample.rows
     needed = [p.name for p in sample.comparators if p.name not in sample.regional]
-    complete = sample.rows.dropna(subset=[sample.plan.score, *needed])
-    table = []
+    complete, table = rows.dropna(subset=[plan.score, *needed]), []
     for predictor in sample.predictors:
-        own = area(sample, sample.rows, predictor.name)
-        row = {"predictor": predictor.name, "n": own.n, "events": own.events, "auc": own.auc}
-        row |= {name: getattr(own, name) for name in ("ci_low", "ci_high", "logit_low", "logit_high")}
+        name = predictor.name
+        own = area(sample, rows, name)
+        row = {"predictor": name, "n": own.n, "events": own.events, "auc": own.auc}
+        row |= {key: getattr(own, key) for key in ("ci_low", "ci_high", "logit_low", "logit_high")}
         row |= {"low": own.low, "high": own.high, "kind": predictor.kind, "end": predictor.end}
-        row |= {"basis": _basis(sample)} | _brief("complete", area(sample, complete, predictor.name))
-        if sample.plan.fold:
-            row |= _brief("pooled", area(sample, sample.rows, predictor.name, pooled=True))
+        row |= {"basis": _basis(sample)} | _brief("complete", area(sample, complete, name))
+        if sample.strata:
+            row |= _brief("pooled", area(sample, rows, name, pooled=True))
+        if plan.fold and not _within_folds_alone(sample):
+            row |= _brief(
+                "fold", auc(rows[plan.outcome], rows[name], fold=rows[plan.fold], **sample.sampling(rows))
+            )
         table.append(row | {"note": own.note})
     return pd.DataFrame(table)
 
 
 def _contrast(sample: Sample, name: str, other: Predictor) -> dict[str, Any]:
     rows = sample.rows
-    columns = rows[sample.plan.outcome], rows[name], rows[other.name]
-    test = asdict(paired_difference(*columns, **sample.grouping(rows)))
-    primary = other.primary and other.kind == "comparator" and name == sample.plan.score
+    test = asdict(
+        paired_difference(rows[sample.plan.outcome], rows[name], rows[other.name], **sample.grouping(rows))
+    )
     row = {"predictor": name, "against": other.name} | {key: test[key] for key in DIFFERENCE}
-    row |= {"p_holm": np.nan, "family": "primary" if primary else "secondary", "end": other.end}
-    row |= {
-        "events": test["events"],
-        "auc": test["first"],
-        "auc_against": test["second"],
-        "basis": _basis(sample),
-    }
-    if sample.plan.fold:
-        pooled = asdict(paired_difference(*columns, **sample.grouping(rows, pooled=True)))
-        row |= {f"pooled_{key}": pooled[key] for key in DIFFERENCE}
-    return row | {"note": test["note"]}
+    row |= {"p_holm": np.nan, "family": family(other) if name == sample.plan.score else "secondary"}
+    row |= {"end": other.end, "events": test["events"], "auc": test["first"], "auc_against": test["second"]}
+    return row | {"basis": _basis(sample), "note": test["note"]}
+
+
+@remembered
+def delong_tests(sample: Sample) -> pd.DataFrame:
+    """The score against each comparator, and the call against each cut."""
+    pairs = [(sample.plan.score, p) for p in sample.predictors if p.kind in ("comparator", "size")]
+    pairs += [(sample.call, p) for p in sample.predictors if sample.call and p.source and p.two_valued]
+    if not pairs:
+        return pd.DataFrame(columns=["predictor", "against", *DIFFERENCE, "p_holm", "family", "end"])
+    table = pd.DataFrame([_contrast(sample, *pair) for pair in dict.fromkeys(pairs)])
+    return table.assign(p_holm=holm_by_family(table))
 
 
 def delong_table(sample: Sample) -> pd.DataFrame:
-    """The score against each comparator, and the call against each cut.
+    """With strata, the tests pooled over them too."""
+    table, rows, y = delong_tests(sample), sample.rows, sample.rows[sample.plan.outcome]
+    if table.empty or not sample.strata:
+        return table
+    pooled = pd.DataFrame(
+        paired_difference(y, rows[sample.pooled(name)], rows[other], **sample.grouping(rows, pooled=True))
+        for name, other in zip(table["predictor"], table["against"], strict=True)
+    )
+    return (
+        table.drop(columns="note").join(pooled[DIFFERENCE].add_prefix("pooled_")).assign(note=table["note"])
+    )
 
-    Holm's adjustment is within a family. An analysis at one end of the stage ranges is adjusted as if it
-    replaced the main one: with the other comparators at that end, or as they are if they have no ranges.
-    """
-    pairs = [(sample.plan.score, p) for p in sample.predictors if p.kind in ("comparator", "size")]
-    pairs += [(sample.call, p) for p in sample.predictors if sample.call and p.source and p.two_valued]
-    pairs = list(dict.fromkeys(pairs))
-    if not pairs:
-        return pd.DataFrame(columns=["predictor", "against", *DIFFERENCE, "p_holm", "family", "end"])
-    table = pd.DataFrame([_contrast(sample, *pair) for pair in pairs])
-    # Each predictor's ends directly follow it, so counting the others numbers the tests.
-    test = (table["end"] == "").cumsum()
-    for (family, _), own in table.groupby(["family", "end"]):
-        rivals = (table["family"] == family) & (table["end"] == "") & ~test.isin(test[own.index])
-        table.loc[own.index, "p_holm"] = holm(np.r_[own["p"], table.loc[rivals, "p"]])[: len(own)]
-    return table
+
+@remembered
+def concordance_table(sample: Sample) -> pd.DataFrame:
+    """The C-index of each predictor, then the score's paired differences."""
+    rows, score = sample.rows, sample.plan.score
+    response, grouping = (rows[sample.plan.time], rows[sample.plan.outcome]), sample.grouping(rows)
+    own = [
+        {"predictor": name, "against": ""} | asdict(concordance(*response, rows[name], **grouping))
+        for name in [score, *(p.name for p in sample.comparators)]
+    ]
+    tests = [
+        {"predictor": score, "against": p.name}
+        | asdict(concordance_difference(*response, rows[score], rows[p.name], **grouping))
+        | {"family": family(p), "end": p.end}
+        for p in sample.predictors
+        if p.kind == "comparator"
+    ]
+    table = pd.DataFrame([row | {"family": "", "end": ""} for row in own] + tests)
+    return table.assign(p_holm=holm_by_family(table), basis=_basis(sample))
 
 
 def unscored_table(sample: Sample) -> pd.DataFrame:
@@ -103,7 +128,7 @@ def bounds_table(sample: Sample) -> pd.DataFrame:
     table = pd.DataFrame({"case": case} | row for case, guess in cases for row in _bounds(sample, guess))
     if plan.fold and (rows[plan.fold] == UNKNOWN).any():
         # They would be ranked only against each other, and so seem to change little or nothing.
-        ranked = table["measure"].isin(["auc", "difference"])
+        ranked = ~table["measure"].isin(["sensitivity", "specificity"])
         table.loc[ranked, ["estimate", "ci_low", "ci_high", "p"]] = np.nan
         table.loc[ranked, "note"] = "Undefined: a row without a fold has no others to be ranked against."
     return table
@@ -111,20 +136,20 @@ def bounds_table(sample: Sample) -> pd.DataFrame:
 
 def _bounds(sample: Sample, guess: pd.Series) -> Iterator[dict[str, Any]]:
     """``guess`` is 1 where a row without a score is put at the top, and 0 where it is put at the bottom."""
-    rows, design = sample.rows, sample.grouping(sample.rows)
+    rows = sample.rows
     y, score = rows[sample.plan.outcome], rows[sample.plan.score].rank().fillna(guess * (len(rows) + 1))
     columns = ("measure", "against", "n", "events", "estimate", "ci_low", "ci_high", "p", "note")
 
     def row(*values: object) -> dict[str, Any]:
         return dict(zip(columns, values, strict=True))
 
-    own = auc(y, score, **design)
-    yield row("auc", "", own.n, own.events, own.auc, own.low, own.high, np.nan, own.note)
-    for other in sample.primaries:
-        test = paired_difference(y, score, rows[other.name], **design)
-        found = (test.difference, test.ci_low, test.ci_high, test.p, test.note)
-        yield row("difference", other.name, test.n, test.events, *found)
+    filled, kinds = rows.assign(**{sample.plan.score: score}), [(sample.untimed, "auc", "difference")]
+    for basis, measure, lead in kinds + [(sample, "c_index", "c_difference")] * sample.timed:
+        for other in ["", *(p.name for p in sample.primaries)]:
+            own = ranking(basis, filled, sample.plan.score, other or None)
+            found = (own.n, own.events, own.estimate, own.low, own.high, own.p, own.note)
+            yield row(lead if other else measure, other, *found)
     if sample.call:
-        counts = confusion(y, rows[sample.call].fillna(guess), cluster=design["cluster"])
+        counts = confusion(y, rows[sample.call].fillna(guess), **sample.sampling(rows))
         for name, rate in (("sensitivity", counts.sensitivity), ("specificity", counts.specificity)):
             yield row(name, "", len(y), int(y.sum()), rate.estimate, rate.low, rate.high, np.nan, "")

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from analysis.competing import cumulative_incidence, fine_gray, gray
-from analysis.concordance import concordance, concordance_difference
-from analysis.cox import cox
+from analysis.competing import cumulative_incidence, fine_gray, gray, weighted_survival
+from analysis.cox import Cox
+from analysis.regression import Regression
 from analysis.sample import Sample
-from analysis.survival import Curve, durations, kaplan_meier, log_rank
-from analysis.tables.breakdown import groups_of
-from analysis.tables.models import model_name, regression_table
+from analysis.survival import Curve, GroupTest, kaplan_meier, log_rank
+from analysis.tables.breakdown import groups_of, score_groups
+from analysis.tables.discrimination import concordance_table
+from analysis.tables.estimates import group_fit
+from analysis.tables.models import fits_of, model_name, model_table, regression_table
 
 _CAUSE = "(cause)"
+DESIGN_TEST = "Cox"
+_TOO_MANY = "Fine and Gray's model cannot allow for so many small groups of {}."
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,12 @@ class FollowUp:
 
 
 def _groupings(sample: Sample, rows: pd.DataFrame) -> dict[str, pd.Series]:
-    plan = sample.plan
-    if sample.call:
-        own = pd.cut(rows[sample.call], [-1, 0, 1], labels=["low risk", "high risk"])
-    else:
-        # Thirds are taken within each fold, because each has its own scale.
-        fold = rows[plan.fold] if plan.fold else np.zeros(len(rows))
-        share = rows[plan.score].groupby(fold, observed=True).rank(pct=True)
-        own = pd.cut(share, [0, 1 / 3, 2 / 3, 1], labels=["lowest third", "middle third", "highest third"])
-    found = {sample.call or plan.score: pd.Series(own, rows.index)}
+    found = {sample.call or sample.plan.score: score_groups(sample)[rows.index]}
     known = [p.name for p in sample.primaries if p.name not in sample.regional and rows[p.name].notna().any()]
     return found | {name: groups_of(rows[name].dropna()).reindex(rows.index) for name in known}
 
 
-def _horizons(time: pd.Series, stated: Sequence[float]) -> list[float]:
+def horizons_of(time: pd.Series, stated: Sequence[float]) -> list[float]:
     reached = [horizon for horizon in stated if horizon <= time.max()]
     return reached or sorted({float(f"{value:.2g}") for value in time.quantile([0.25, 0.5, 0.75])})
 
@@ -55,64 +50,72 @@ def _estimates(free: Curve, incidence: Curve, horizons: list[float]) -> list[dic
     return table.to_dict("records")
 
 
-def _concordance_table(sample: Sample, rows: pd.DataFrame) -> pd.DataFrame:
-    plan, design = sample.plan, sample.grouping(rows)
-    response, table = (rows[plan.time], rows[plan.outcome]), []
-    for name in [plan.score, *(p.name for p in sample.comparators)]:
-        table.append(
-            {"predictor": name, "against": ""} | asdict(concordance(*response, rows[name], **design))
-        )
-    for other in (p for p in sample.predictors if p.kind == "comparator"):
-        change = concordance_difference(*response, rows[plan.score], rows[other.name], **design)
-        table.append({"predictor": plan.score, "against": other.name} | asdict(change))
-    return pd.DataFrame(table)
+def _hazard_checks(sample: Sample) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"model": name, "n": fit.n, "events": fit.events} | test
+        for name, terms, _, fit in fits_of(sample, True)
+        if isinstance(fit, Cox)
+        for test in fit.proportional_hazards.head(len(terms) + (len(terms) > 1)).to_dict("records")
+    )
 
 
-def _model_tables(sample: Sample, rows: pd.DataFrame, competing: bool) -> dict[str, pd.DataFrame]:
-    plan, time = sample.plan, str(sample.plan.time)
+def _fine_gray_table(sample: Sample, rows: pd.DataFrame) -> pd.DataFrame:
+    plan, fits = sample.plan, []
     lists = [(plan.score,), (sample.call or plan.score,), *((plan.score, p.name) for p in sample.primaries)]
-    hazards, shares, checks = [], [], []
     for terms in dict.fromkeys([*lists, (plan.score, *plan.adjust)]):
-        name, strata = model_name(terms), sample.strata_beside(terms)
-        fit = cox(rows, time, plan.outcome, terms, strata=strata, cluster=plan.patient)
-        hazards.append((name, terms, strata, fit))
-        tests = fit.proportional_hazards.head(len(terms) + (len(terms) > 1)).to_dict("records")
-        checks += [{"model": name, "n": fit.n, "events": fit.events} | test for test in tests]
-        if competing:
-            share = fine_gray(rows, time, _CAUSE, terms, adjust=strata, cluster=plan.patient)
-            shares.append((name, terms, strata, share))
-    return {
-        "cox": regression_table(rows, hazards, "hazard_ratio"),
-        "proportional_hazards": pd.DataFrame(checks),
-        "fine_gray": regression_table(rows, shares, "subhazard_ratio"),
-    }
+        strata = sample.strata_beside(terms)
+        if sample.sets in strata:
+            fit = Regression(len(rows), int(rows[plan.outcome].sum()), note=_TOO_MANY.format(sample.sets))
+        else:
+            fit = fine_gray(
+                rows, str(plan.time), _CAUSE, terms, adjust=strata, cluster=plan.patient, weights=plan.weights
+            )
+        fits.append((model_name(terms), terms, strata, fit))
+    return regression_table(rows, fits, "subhazard_ratio")
 
 
-def follow_up(sample: Sample) -> FollowUp | None:
-    """None if no scored row with a time has the event."""
+def _curves(sample: Sample, rows: pd.DataFrame, competing: bool) -> tuple[Curve, Curve]:
+    """The share free of the event, and its cumulative incidence."""
+    time, event, weights = rows[sample.plan.time], rows[sample.plan.outcome], rows.get(sample.plan.weights)
+    free = kaplan_meier(time, event) if weights is None else weighted_survival(time, event, weights)
+    return free, cumulative_incidence(time, rows[_CAUSE], weights=weights) if competing else free.complement()
+
+
+def _group_tests(sample: Sample, rows: pd.DataFrame, groups: pd.Series, competing: bool) -> list[GroupTest]:
+    """The log-rank and Gray's test ignore strata, patients and weights, so Cox's test then joins them."""
+    plan, tests = sample.plan, []
+    if not plan.weights:
+        tests.append(log_rank(rows[plan.time], rows[plan.outcome], groups))
+        tests += [gray(rows[plan.time], rows[_CAUSE], groups)] if competing else []
+    if sample.strata or plan.patient or plan.weights:
+        fit = group_fit(sample.population, groups)
+        found = fit.terms.iloc[0][["likelihood_ratio", "df", "p_likelihood_ratio"]] if len(fit.terms) else ()
+        tests.append(replace(GroupTest(DESIGN_TEST, fit.n, fit.events, *found), note=fit.note))
+    return tests
+
+
+def follow_up(sample: Sample) -> FollowUp:
     plan = sample.plan
-    rows = sample.rows.assign(**{str(plan.time): durations(sample.rows[plan.time])}).dropna(subset=plan.time)
-    if not rows[plan.outcome][rows[sample.call or plan.score].notna()].any():
-        return None
-    died = rows[plan.death].isin([1]).to_numpy(bool) if plan.death else False
-    rows[_CAUSE] = np.where(rows[plan.outcome] == 1, 1, 2 * died)
-    time, deaths = rows[plan.time], int((rows[_CAUSE] == 2).sum())
-    horizons, estimates, tests = _horizons(time, plan.horizons), [], []
+    rows = sample.rows.assign(**{_CAUSE: sample.cause}).dropna(subset=plan.time)
+    deaths, horizons = int((rows[_CAUSE] == 2).sum()), horizons_of(rows[plan.time], plan.horizons)
     curves: dict[str, dict[str, Curve]] = {}
+    estimates, tests = [], []
     for name, groups in _groupings(sample, rows).items():
         for level, part in rows.groupby(groups, observed=True):
-            free = kaplan_meier(part[plan.time], part[plan.outcome])
-            incidence = cumulative_incidence(part[plan.time], part[_CAUSE]) if deaths else free.complement()
+            free, incidence = _curves(sample, part, deaths > 0)
             curves.setdefault(name, {})[level] = incidence
             estimates += [
                 {"variable": name, "level": level} | row for row in _estimates(free, incidence, horizons)
             ]
-        found = [log_rank(time, rows[plan.outcome], groups)]
-        found += [gray(time, rows[_CAUSE], groups)] if deaths else []
-        tests += [{"variable": name} | asdict(test) for test in found]
+        tests += [
+            {"variable": name} | asdict(test) for test in _group_tests(sample, rows, groups, deaths > 0)
+        ]
     tables = {
         "survival": pd.DataFrame(estimates),
         "survival_tests": pd.DataFrame(tests).rename(columns={"name": "test"}),
+        "concordance": concordance_table(sample),
+        "cox": model_table(sample, True),
+        "proportional_hazards": _hazard_checks(sample),
+        "fine_gray": _fine_gray_table(sample.population, rows) if deaths else pd.DataFrame(),
     }
-    tables |= {"concordance": _concordance_table(sample, rows)} | _model_tables(sample, rows, deaths > 0)
     return FollowUp(tables, curves, deaths)

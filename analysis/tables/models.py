@@ -1,4 +1,4 @@
-"""Whether the score adds to what is already known: the logistic regressions."""
+"""Whether the score adds to what is already known: the logistic and Cox regressions."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.logistic import logistic
 from analysis.regression import Regression, is_factor, ratios
-from analysis.sample import Sample
+from analysis.sample import Sample, remembered
+from analysis.tables.estimates import family, fitted, holm_by_family
 
 UNIVARIATE = "univariate"
 _COLUMNS = (
@@ -69,16 +69,20 @@ def _level_row(row: dict[str, Any], ratio: str) -> dict[str, Any]:
     )
 
 
-def _term_lists(sample: Sample) -> list[tuple[str, ...]]:
-    plan, size = sample.plan, (sample.size,) if sample.size else ()
-    single = [*(p.name for p in sample.predictors if not p.end), *plan.covariates, *plan.adjust]
-    lists: list[tuple[str, ...]] = [(name,) for name in single if name not in (plan.centre, plan.fold)]
-    lists += [(plan.score, p.name) for p in sample.predictors if p.kind == "comparator"]
-    if size:
-        stages = [p.name for p in sample.predictors if p.kind == "comparator" and p.primary]
-        lists += [(plan.score, name, *size) for name in stages] or [(plan.score, *size)]
+def _term_lists(sample: Sample, timed: bool) -> list[tuple[str, ...]]:
+    plan, size = sample.plan, sample.size
+    # The main analysis is the low end, and Cox models have one for each stage but none for each cut.
+    used = [p for p in sample.predictors if not timed or (p.end != "low" and p.kind != "cut")]
+    single = [*(p.name for p in used if not p.end), *plan.covariates, *plan.adjust]
+    lists: list[tuple[str, ...]] = [
+        (name,) for name in single if name not in (plan.centre, plan.fold, plan.matched)
+    ]
+    lists += [(plan.score, p.name) for p in used if p.kind == "comparator"]
+    stages = [p.name for p in used if p.kind == "comparator" and p.primary]
+    for check in filter(None, (size, plan.exposure)):
+        lists += [(plan.score, name, check) for name in stages] or [(plan.score, check)]
     if call := sample.call:
-        lists += [(call, p.name) for p in sample.predictors if p.primary and p.two_valued and not p.end]
+        lists += [(call, p.name) for p in used if p.primary and p.two_valued and not p.end]
     return list(dict.fromkeys([*lists, (plan.score, *plan.adjust)]))
 
 
@@ -86,10 +90,39 @@ def model_name(terms: Sequence[str]) -> str:
     return "+".join(terms) if len(terms) > 1 else UNIVARIATE
 
 
-def logistic_table(sample: Sample) -> pd.DataFrame:
-    fits = []
-    for terms in _term_lists(sample):
-        strata = sample.strata_beside(terms)
-        fit = logistic(sample.rows, sample.plan.outcome, terms, strata=strata, cluster=sample.plan.patient)
-        fits.append((model_name(terms), terms, strata, fit))
-    return regression_table(sample.rows, fits, "odds_ratio")
+def score_test(sample: Sample, timed: bool, *others: str) -> dict[str, Any]:
+    """The score's likelihood-ratio test beside these columns, and its coefficient."""
+    fit = fitted(sample, (sample.plan.score, *others), timed)
+    row = {"n": fit.n, "events": fit.events, "method": fit.method, "note": fit.note}
+    if fit.terms.empty:
+        return row | dict.fromkeys(("coef", "low", "high", "p"), math.nan)
+    own = {name: fit.coefficients[name].iloc[0] for name in ("coef", "low", "high")}
+    return row | own | {"p": fit.terms["p_likelihood_ratio"].iloc[0]}
+
+
+@remembered
+def addition_tests(sample: Sample, timed: bool, *more: str) -> pd.DataFrame:
+    """Does the score add to each comparator? With ``more`` columns in the model, to each primary one."""
+    others = [
+        p for p in sample.predictors if p.kind == "comparator" and p.end != "low" and (p.primary or not more)
+    ]
+    table = pd.DataFrame(
+        {"against": p.name, "family": family(p), "end": p.end} | score_test(sample, timed, p.name, *more)
+        for p in others
+    )
+    return table.assign(p_holm=holm_by_family(table)) if others else table
+
+
+def fits_of(sample: Sample, timed: bool) -> list[tuple[str, Sequence[str], Sequence[str], Regression]]:
+    return [
+        (model_name(terms), terms, sample.strata_beside(terms), fitted(sample, terms, timed))
+        for terms in _term_lists(sample, timed)
+    ]
+
+
+def model_table(sample: Sample, timed: bool) -> pd.DataFrame:
+    """The Cox or the logistic regressions. ``p_holm`` is for adding the score to a comparator."""
+    table = regression_table(sample.rows, fits_of(sample, timed), "hazard_ratio" if timed else "odds_ratio")
+    score, tests = sample.plan.score, addition_tests(sample, timed).itertuples()
+    adjusted = table["model"].map({model_name([score, test.against]): test.p_holm for test in tests})
+    return table.assign(p_holm=adjusted.where(table["term"] == score).astype(float))

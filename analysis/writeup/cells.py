@@ -13,6 +13,7 @@ from analysis.report import Section
 from analysis.sample import Sample
 
 Cell = Callable[[Any], object]
+AS_RECORDED = "This section takes the outcome as recorded and ignores censoring. No claim rests on it."
 
 
 def show(
@@ -84,10 +85,41 @@ def level(value: object) -> str:
     return str(value).replace("very_high", "very high")
 
 
-def within_folds(sample: Sample) -> str:
-    return " within folds" if sample.plan.fold else ""
+def within(sample: Sample) -> str:
+    """`` within centres and folds`` or nothing."""
+    return f" within {text.listing(f'{noun}s' for noun in sample.within)}" if sample.strata else ""
 
 
-def adjustment(sample: Sample) -> str:
+def adjustment(sample: Sample, timed: bool = False) -> str:
     """``, adjusted for centre`` or nothing."""
-    return f", adjusted for {text.listing(sample.strata)}" if sample.strata else ""
+    return (
+        f", {'stratified by' if timed else 'adjusted for'} {text.listing(sample.strata)}"
+        if sample.strata
+        else ""
+    )
+
+
+def model(sample: Sample, timed: bool) -> str:
+    """Such as ``Cox regression, stratified by centre``."""
+    if timed or not sample.sets:
+        return f"{'Cox' if timed else 'logistic'} regression{adjustment(sample, timed)}"
+    others = text.listing(sample.strata_beside([sample.sets]))
+    within_sets = f" within {sample.within[sample.strata.index(sample.sets)]}s"
+    return f"conditional logistic regression{within_sets}" + f", adjusted for {others}" * bool(others)
+
+
+def scale(sample: Sample) -> str:
+    """What a step in the score is measured in, if not in the score's own units."""
+    if sample.raw == sample.plan.score:
+        return ""
+    return " (as a probability)" if sample.plan.probability else " (as a rank from 0 to 1 in its fold)"
+
+
+def by_measure(sample: Sample, table: pd.DataFrame) -> pd.DataFrame:
+    """A table of groups; with times, with the C-index in the AUC's columns."""
+    names = {"auc": "c_index", "auc_n": "c_n", "auc_events": "c_events", "low": "c_low", "high": "c_high"}
+    return (
+        table.assign(note=table["c_note"], **{a: table[c] for a, c in names.items()})
+        if sample.timed
+        else table
+    )

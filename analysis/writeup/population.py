@@ -20,7 +20,7 @@ def _forest_rows(sample: Sample, table: pd.DataFrame) -> list[plots.ForestRow]:
     rows = []
     for variable, part in table.groupby("variable", sort=False):
         rows.append(plots.ForestRow(sample.label(variable)))
-        for row in part.itertuples():
+        for row in cells.by_measure(sample, part).itertuples():
             shown = cells.level(row.level), cells.counted(row.auc_events, row.auc_n), cells.area(row)
             rows.append(plots.ForestRow(*shown, row.auc, row.low, row.high))
     return rows
@@ -29,24 +29,27 @@ def _forest_rows(sample: Sample, table: pd.DataFrame) -> list[plots.ForestRow]:
 def _forest(
     section: Section, comparison: Comparison, rows: list[plots.ForestRow], name: str, what: str
 ) -> None:
-    own = comparison.headline
-    if not rows or math.isnan(own.auc):
+    own = comparison.discrimination
+    if not rows or math.isnan(own.estimate):
         return
-    caption = f"The score's AUC{cells.within_folds(comparison.sample)} in each {what}."
+    caption = f"The score's {own.measure} in each {what}."
     caption += " The tables hold the rows that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
-    overall = plots.ForestRow("All", cells.counts(own), cells.area(own), own.auc, own.low, own.high, True)
-    section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], "AUC", 0.5), name, caption)
+    limits = own.estimate, own.low, own.high
+    overall = plots.ForestRow("All", cells.counts(own), text.interval(*limits), *limits, True)
+    section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], own.measure, 0.5), name, caption)
 
 
 def _centres(section: Section, comparison: Comparison) -> None:
     rows = _forest_rows(comparison.sample, comparison.tables["by_centre"])
-    if not math.isnan((pooled := comparison.tables["random_effects"].iloc[0])["auc"]):
+    pooled, timed = comparison.tables["random_effects"].iloc[0], comparison.sample.timed
+    if not timed and not math.isnan(pooled["auc"]):
         value, low, high = pooled[["auc", "ci_low", "ci_high"]]
         shown = cells.counts(pooled), text.interval(value, low, high)
         rows.append(plots.ForestRow("Random effects", *shown, value, low, high, summary=True))
     _forest(section, comparison, rows, "auc_by_centre", "centre")
     _groups(section, comparison, "by_centre", "By centre, on the rows with a score.")
-    _random_effects(section, comparison)
+    if not timed:
+        _random_effects(section, comparison)
 
 
 def _stages_and_subgroups(section: Section, comparison: Comparison) -> None:
@@ -59,18 +62,19 @@ def _stages_and_subgroups(section: Section, comparison: Comparison) -> None:
 
 
 def _groups(section: Section, comparison: Comparison, name: str, caption: str) -> None:
-    sample, table = comparison.sample, comparison.tables[name]
+    sample = comparison.sample
+    table = cells.by_measure(sample, comparison.tables[name])
     columns: dict[str, cells.Cell] = {
         "Group": lambda row: f"{sample.label(row.variable)}: {cells.level(row.level)}",
         "Events/n": cells.counts,
-        "AUC (95% CI)": cells.area,
+        f"{comparison.discrimination.measure} (95% CI)": cells.area,
     }
-    for other in (p.name for p in sample.primaries if f"{p.name}_auc" in table):
+    for other in (p.name for p in sample.primaries if f"{p.name}_auc" in table and not sample.timed):
         columns[f"AUC of {sample.label(other)}"] = cells.number(table.columns.get_loc(f"{other}_auc"))
     if sample.call and name == "within_stage":
         columns["Events/n if called high"] = lambda row: cells.counted(row.tp, row.tp + row.fp)
         columns["Events/n if called low"] = lambda row: cells.counted(row.fn, row.fn + row.tn)
-    elif sample.call:
+    elif sample.call and not sample.timed:
         columns |= {"Sensitivity": cells.rate("sensitivity"), "Specificity": cells.rate("specificity")}
     cells.show(section, table, columns, caption, name)
 
@@ -104,7 +108,9 @@ def add_groups(section: Section, comparison: Comparison) -> None:
         _groups(section, comparison, "by_fold", "By fold, on the rows with a score.")
     _stages_and_subgroups(section, comparison)
     if "within_stage" in tables:
-        caption = "Within each stage. An AUC above 0.5 means that the score separates rows of the same stage."
+        caption = (
+            "Within each stage. A value above 0.5 means that the score separates rows of the same stage."
+        )
         _groups(section, comparison, "within_stage", caption)
     if "subgroups" in tables:
         _groups(section, comparison, "subgroups", "By subgroup.")
@@ -116,7 +122,9 @@ def add_groups(section: Section, comparison: Comparison) -> None:
             "p": cells.p(),
             "p (Holm)": cells.p("p_holm"),
         }
-        caption = "Unpaired DeLong tests of subgroups."
+        caption = "Unpaired DeLong tests of subgroups" + (
+            ", which ignore censoring." if sample.timed else "."
+        )
         cells.show(section, tables["subgroup_tests"], columns, caption, "subgroup_tests")
 
 
@@ -148,6 +156,7 @@ def _baseline(section: Section, sample: Sample, table: pd.DataFrame) -> None:
         "By outcome: count (share), with Fisher's test; or median (quartiles), with the Mann-Whitney test."
     )
     caption += " These tests take rows to be independent." * bool(sample.plan.patient)
+    caption += " The rows are as sampled, without their weights." * bool(sample.plan.weights)
     cells.show(section, table, columns, caption, "baseline")
 
 
@@ -170,6 +179,7 @@ def _associations(section: Section, comparison: Comparison) -> None:
             "p (Holm)": lambda row: text.p_value(row.p_holm) if row.test == "Dunn" else "",
         }
         caption = "The Kruskal-Wallis test over all levels, then Dunn's test of each pair."
+        caption += " The rows are as sampled, without their weights." * bool(sample.plan.weights)
         inner = section.details("Measurements across stages")
         cells.show(inner, tables["rank_tests"], columns, caption, "rank_tests")
 
@@ -184,10 +194,11 @@ def _unscored(section: Section, comparison: Comparison) -> None:
         "Unscored, without it": lambda row: row.unscored - row.unscored_events,
     }
     cells.show(section, tables["unscored"], columns, "Rows that have an outcome but no score.", "unscored")
-    names = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+    names = {"auc": "AUC", "c_index": "C-index", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+    names |= {"difference": "AUC minus that of ", "c_difference": "C-index minus that of "}
     columns = {
         "Case": lambda row: row.case,
-        "Measure": lambda row: names.get(row.measure) or f"AUC minus that of {sample.label(row.against)}",
+        "Measure": lambda row: names[row.measure] + sample.label(row.against),
         "Events/n": cells.counts,
         "Estimate (95% CI)": cells.estimate,
     }

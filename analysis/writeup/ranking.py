@@ -11,13 +11,15 @@ import pandas as pd
 
 from analysis import plots, text
 from analysis.auc import roc_points
-from analysis.calibration import Calibration
 from analysis.comparison import Comparison
 from analysis.report import Section
+from analysis.rows import Z
 from analysis.style import shorten
+from analysis.tables.calls import risk_column
 from analysis.writeup import cells
 
 _MOST_CURVES = 8
+_OTHER_ENDS = ("high", "determined")
 _RATES = {
     "Sensitivity": "sensitivity",
     "Specificity": "specificity",
@@ -27,39 +29,64 @@ _RATES = {
 }
 
 
+def _coefficient(row: Any, name: str) -> str:
+    value, margin = getattr(row, name), Z * getattr(row, f"{name}_se")
+    return text.interval(value, value - margin, value + margin)
+
+
+CALIBRATION: dict[str, cells.Cell] = {
+    "Events/n": cells.counts,
+    "Intercept (ideal 0)": partial(_coefficient, name="intercept"),
+    "Slope (ideal 1)": partial(_coefficient, name="slope"),
+    "Observed/expected": lambda row: text.number(row.observed_over_expected),
+    "Brier score": lambda row: text.number(row.brier, 3),
+    "Scaled Brier score": lambda row: text.number(row.brier_scaled),
+}
+
+
+def _uncensored(section: Section, comparison: Comparison) -> None:
+    if comparison.sample.timed:
+        section.note(cells.AS_RECORDED)
+
+
 def _roc(section: Section, comparison: Comparison) -> None:
     sample, table = comparison.sample, comparison.tables["auc"]
-    y, fold, curves, point = sample.rows[sample.plan.outcome], sample.rows.get(sample.plan.fold), {}, None
+    y, curves, point = sample.rows[sample.plan.outcome], {}, None
     drawn = table[table["kind"].isin(["score", "comparator"]) & (table["end"] == "")].dropna(subset="auc")
     for row in drawn.head(_MOST_CURVES).itertuples():
         label = f"{shorten(sample.label(row.predictor), 20)}: {cells.area(row)}, n = {row.n:,}"
-        curves[label] = roc_points(y, sample.rows[row.predictor], fold=fold)
+        curves[label] = roc_points(y, sample.rows[row.predictor], **sample.grouping(sample.rows))
     if not curves:
         return
     performance = comparison.tables["performance"]
     for call in performance[performance["predictor"] == sample.call].dropna(subset="auc").itertuples():
         point = ("High-risk call", 1 - call.specificity, call.sensitivity)
     caption = "ROC curves, each with its AUC and 95% interval."
-    if sample.plan.fold:
-        caption += " Each is the weighted average of the folds' curves, so its area is the within-fold AUC."
+    if sample.strata:
+        caption += (
+            f" Each is the weighted average of the curves{cells.within(sample)}, so its area is that AUC."
+        )
         if point:
-            caption += " The call's point counts all folds together, so it need not lie on the curve."
+            caption += " The call's point counts all rows together, so it need not lie on the curve."
     section.figure(plots.roc_plot(curves, point), "roc", caption)
 
 
 def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
     sample, first = comparison.sample, comparison.tables["auc"].iloc[0]
     columns = {"Predictor": cells.labelled(sample), "Events/n": cells.counts}
-    columns["AUC within folds (95% CI)" if sample.plan.fold else "AUC (95% CI)"] = cells.area
-    if sample.plan.fold:
-        columns["AUC pooled over folds"] = partial(cells.area, prefix="pooled_")
+    columns[f"AUC{cells.within(sample)} (95% CI)"] = cells.area
+    if "fold_auc" in table:
+        columns["AUC within folds only"] = partial(cells.area, prefix="fold_")
+    if sample.strata:
+        columns["AUC pooled"] = partial(cells.area, prefix="pooled_")
     else:
         columns["With DeLong's plain limits"] = lambda row: text.interval(row.auc, row.ci_low, row.ci_high)
     if (table["complete_n"] != table["n"]).any() and (table["end"] == "").all():
         columns["AUC on complete cases"] = partial(cells.area, prefix="complete_")
         caption += f" Complete cases have the score and every comparator: {first['complete_n']:,}, with "
         caption += f"{text.count(first['complete_events'], 'event')}."
-        for row in table[table["predictor"].isin(sample.regional)].itertuples():
+        narrower = table["predictor"].isin(sample.regional) & (table["complete_n"] < first["complete_n"])
+        for row in table[narrower].itertuples():
             caption += f" {sample.label(row.predictor)} applies to {row.complete_n:,} of them."
     cells.show(section, table, columns, caption, "auc")
 
@@ -75,7 +102,7 @@ def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, 
         "p": cells.p(),
         "p (Holm)": cells.p("p_holm"),
     }
-    if sample.plan.fold:
+    if sample.strata:
         columns["Pooled difference"] = lambda row: text.number(row.pooled_difference, 3, signed=True)
     cells.show(section, table.sort_values("family", kind="stable"), columns, caption, "delong")
 
@@ -86,6 +113,7 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
         f"The AUC is the chance that a {comparison.sample.plan.unit} with the event ranks above one "
         "without it: 0.5 is a coin toss, and 1 is perfect."
     )
+    _uncensored(section, comparison)
     _roc(section, comparison)
     _aucs(section, comparison, aucs[aucs["end"] == ""], "Each predictor on the rows that have it.")
     if len(tests):
@@ -96,17 +124,17 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
     if (aucs["end"] != "").any():
         section.heading("Stages known only as a range")
         section.paragraph(
-            "The results above leave out a stage that missing findings keep open. Here each such stage is "
-            "set to the lowest and then to the highest that it could be. The summary makes a claim only if "
-            "it holds in all three analyses."
+            "The results above take the lowest stage that missing findings allow, so that every row counts. "
+            "Here each such stage is set to the highest that it could be, and then left out. The summary "
+            "makes a claim only if it holds in all three analyses."
         )
-        ends = tests[tests["end"] != ""]
+        ends = tests[tests["end"].isin(_OTHER_ENDS)]
         if len(own := ends[ends["family"] == "primary"]):
             _differences(section, comparison, own, "The primary tests at the ends of the ranges.")
         inner = section.details("Other results at the ends")
         if len(own := ends[ends["family"] == "secondary"]):
             _differences(inner, comparison, own, "The secondary tests at the ends of the ranges.")
-        _aucs(inner, comparison, aucs[aucs["end"] != ""], "AUCs at the ends of the ranges.")
+        _aucs(inner, comparison, aucs[aucs["end"].isin(_OTHER_ENDS)], "AUCs at the ends of the ranges.")
 
 
 def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
@@ -131,11 +159,14 @@ def add_calls(section: Section, comparison: Comparison) -> None:
         )
     if table.empty:
         return
+    _uncensored(section, comparison)
     caption = "Each call on the rows that have it, with 95% intervals."
     _performance(section, comparison, table[table["end"] == ""], caption)
     if (table["end"] != "").any():
         ends = section.details("Calls at the ends of the stage ranges")
-        _performance(ends, comparison, table[table["end"] != ""], "Calls at the ends of the ranges.")
+        _performance(
+            ends, comparison, table[table["end"].isin(_OTHER_ENDS)], "Calls at the ends of the ranges."
+        )
     if "mcnemar" in tables:
         columns: dict[str, cells.Cell] = {
             "Against": cells.labelled(sample, "against"),
@@ -147,9 +178,7 @@ def add_calls(section: Section, comparison: Comparison) -> None:
             "Only the comparator right": lambda row: row.only_against,
             "p": cells.p(),
         }
-        caption = (
-            "McNemar's exact test of the high-risk call against each cut, not adjusted for their number."
-        )
+        caption = "McNemar's test of the high-risk call against each cut, not adjusted for their number."
         cells.show(section, tables["mcnemar"][tables["mcnemar"]["end"] == ""], columns, caption, "mcnemar")
     if "predictive_values" in tables:
         columns = {
@@ -169,34 +198,30 @@ def add_calls(section: Section, comparison: Comparison) -> None:
 
 def _calibration(section: Section, comparison: Comparison) -> None:
     sample, table = comparison.sample, comparison.tables["calibration"]
-    score, event = sample.scored[sample.plan.score], sample.scored[sample.plan.outcome] == 1
     section.paragraph(
         "This reads the score as a probability. A score can rank well and still be far from one, and a study "
-        "enriched for events says little about calibration in a clinic."
+        "enriched for events says little about calibration in a clinic, unless it has sampling weights."
     )
-    figure = plots.calibration_plot(
-        comparison.tables["calibration_bins"], np.array(score[event]), np.array(score[~event])
-    )
-    caption = (
-        "Calibration in groups of about equal size, with 95% intervals. Below: the spread of the scores."
-    )
-    section.figure(figure, "calibration", caption)
-    fit = Calibration(**table.drop(columns="predictor").iloc[0])
-    columns: dict[str, cells.Cell] = {
-        "Events/n": cells.counts,
-        "Intercept (ideal 0)": lambda _: fit.shown("intercept"),
-        "Slope (ideal 1)": lambda _: fit.shown("slope"),
-        "Observed/expected": lambda _: text.number(fit.observed_over_expected),
-        "Brier score": lambda _: text.number(fit.brier, 3),
-        "Scaled Brier score": lambda _: text.number(fit.brier_scaled),
-    }
-    cells.show(section, table, columns, "Calibration of the score, with 95% intervals.", "calibration")
+    if risk := risk_column(sample):
+        score, event = sample.scored[risk], sample.scored[sample.plan.outcome] == 1
+        figure = plots.calibration_plot(
+            comparison.tables["calibration_bins"], np.array(score[event]), np.array(score[~event])
+        )
+        caption = (
+            "Calibration in groups of about equal size, with 95% intervals. Below: the spread of the scores."
+        )
+        section.figure(figure, "calibration", caption)
+    first: dict[str, cells.Cell] = {} if risk else {"Fold": lambda row: row.fold}
+    caption = "Calibration of the score" if risk else "Calibration of each fold's own model"
+    cells.show(section, table, first | CALIBRATION, f"{caption}, with 95% intervals.", "calibration")
 
 
 def add_usefulness(section: Section, comparison: Comparison) -> None:
+    if {"calibration", "net_benefit"} & set(comparison.tables):
+        _uncensored(section, comparison)
     if "calibration" in comparison.tables:
         _calibration(section, comparison)
-    elif not math.isnan(comparison.headline.auc):
+    elif "time_calibration" not in comparison.tables and not math.isnan(comparison.headline.auc):
         section.note(
             "Calibration is not assessed: it takes a score with three or more values, all from 0 to 1."
         )

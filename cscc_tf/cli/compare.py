@@ -35,6 +35,11 @@ def command(
     prevalence: Annotated[
         list[float] | None, typer.Option(help="For predictive values, such as 0.02. Repeatable.")
     ] = None,
+    horizon: Annotated[
+        list[float] | None,
+        typer.Option(metavar="MONTHS", help="Also judge the score at this time. Repeatable."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet, if the workbook has several.")] = None,
     clinical: Annotated[
         Path | None, typer.Option(help="A second table, whose columns are joined on.")
     ] = None,
@@ -51,6 +56,10 @@ def command(
         _column("Time to the event or to last contact. Default: months_to_metastasis, followup_months."),
     ] = None,
     death: Annotated[str | None, _column("Death, as a competing event. Default: died.")] = None,
+    matched: Annotated[
+        str | None, _column("The set of a case and its controls. Default: matched_set.")
+    ] = None,
+    weights: Annotated[str | None, _column("Sampling weights. Default: sampling_weight.")] = None,
     xlsx: Annotated[bool, typer.Option("--xlsx", help="Also write all tables as one workbook.")] = False,
     png: Annotated[bool, typer.Option("--png", help="Also write each plot as a 300 dpi PNG.")] = False,
     config: Config = None,
@@ -78,6 +87,10 @@ def command(
         tiles=tiles,
         time=time,
         death=death,
+        matched=matched,
+        weights=weights,
+        horizon=horizon or None,
+        sheet=sheet,
         prevalence=prevalence or None,
         clinical=clinical,
         on=on,

@@ -9,10 +9,12 @@ import pandas as pd
 
 from analysis.comparison import compare_table
 from analysis.planning.joining import Table, read_joined
-from analysis.planning.roles import Question, plan_comparison
+from analysis.planning.question import Question
+from analysis.planning.roles import plan_comparison
 from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
+from cohorts.errors import InputError
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 
@@ -37,9 +39,13 @@ def compare(
     tiles: str | None = None,
     time: str | None = None,
     death: str | None = None,
+    matched: str | None = None,
+    weights: str | None = None,
+    horizon: float | Sequence[float] | None = None,
     prevalence: float | Sequence[float] | None = None,
     clinical: Table | None = None,
     on: str | None = None,
+    sheet: str | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
 ) -> Result:
@@ -48,23 +54,31 @@ def compare(
     `against` defaults to the stages that the table holds or that follow from its pathology columns.
     `call`, `patient`, `centre`, `fold`, `tiles`, `time` and `death` default to the columns that `validate`
     writes, where they are there; "none" turns one off. A score above `cutoff` is high risk.
+    `matched` names matched sets and `weights` sampling weights. With a `time`, the score is also judged as a
+    prediction of the event by each `horizon`.
     `clinical` is a second table, joined on the column `on` (default: tumour_id, else patient_id).
     """
     lists = {"adjust": adjust, "covariates": covariates, "subgroups": subgroups, "prevalence": prevalence}
-    settings = (settings or Settings()).updated(
-        {f"statistics.{name}": value for name, value in lists.items() if value is not None}
-    )
+    changes: dict[str, Any] = {
+        f"statistics.{name}": value for name, value in (lists | {"horizons": horizon}).items()
+    }
+    changes |= {"statistics.matched": matched, "statistics.weights": weights, "table.sheet": sheet}
+    settings = (settings or Settings()).updated({key: own for key, own in changes.items() if own is not None})
     if isinstance(against, str):
         against = [name.strip() for name in against.split(",") if name.strip()]
     roles: dict[str, Any] = {"outcome": outcome, "score": score, "against": against, "call": call}
     roles |= {"cutoff": cutoff, "patient": patient, "centre": centre, "fold": fold, "tiles": tiles}
     roles |= {"time": time, "death": death}
-    expect = (outcome, score, *(against or ()))
+    expect, question = (outcome, score, *(against or ())), Question(**roles, **settings.comparison)
     if clinical is None and on is None:
-        frame = read_clinical(table, expect=expect, **settings.layout)
+        frame = read_clinical(table, expect=expect, uses=question.columns, **settings.layout)
     else:
-        frame = read_joined(table, clinical, on, expect, settings.layout)
-    frame, plan = plan_comparison(frame, Question(**roles, **settings.comparison))
+        frame = read_joined(table, clinical, on, expect, settings.layout, question.columns)
+    frame, plan = plan_comparison(frame, question)
+    if horizon is not None and not plan.time:
+        raise InputError(
+            "A horizon needs each row's time to the event or to last contact. Name it with --time."
+        )
     comparison = compare_table(frame, plan)
     inputs = {"table": _identity(table), "clinical": _identity(clinical), "on": on} | roles
     with open_run(Path(out), "compare", settings, inputs, overwrite=overwrite) as run:

@@ -5,7 +5,9 @@ from contextlib import suppress
 import pandas as pd
 
 from analysis.comparison import Comparison
-from analysis.planning.roles import Question, analyse, plan_comparison
+from analysis.planning.covariates import is_later_event
+from analysis.planning.question import Question
+from analysis.planning.roles import analyse, plan_comparison
 from analysis.regression import MAX_LEVELS
 from cohorts.cases import Cohort
 from cohorts.clinical import reread_clinical
@@ -60,12 +62,12 @@ def _against(predictions: pd.DataFrame, settings: Settings) -> list[str] | None:
 
 
 def _with_covariates(predictions: pd.DataFrame, cohort: pd.DataFrame, settings: Settings) -> Settings:
-    """Unless some are named, all of the user's own columns that hold numbers or a few levels."""
+    """Unless some are named, all of the user's own columns that are known at diagnosis and can be typed."""
     if settings.statistics.covariates:
         return settings
     usable = []
     for name in covariates(cohort):
-        if name in predictions and f"{name} (cohort table)" not in predictions:
+        if name in predictions and f"{name} (cohort table)" not in predictions and not is_later_event(name):
             with suppress(InputError):
                 column = parse_covariate(predictions[name])
                 levels = column.nunique()

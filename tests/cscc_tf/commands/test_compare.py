@@ -12,7 +12,8 @@ from analysis.planning.joining import read_joined
 from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.sections import add_comparison
-from analysis.writeup.summary import answers, warnings
+from analysis.writeup.cautions import warnings
+from analysis.writeup.summary import answers
 from benchmarks.support.predictions import predictions
 from cscc_tf import InputError, compare, load_settings
 
@@ -141,14 +142,14 @@ def test_the_published_counts(tmp_path, undrawn):
     [
         ({"metastasis": 0}, "no row has the event"),
         ({"score": 0.5}, "does not vary"),
-        ({"score": lambda d: d.metastasis + d.age / 1000}, "is 1.00"),
+        ({"score": lambda d: d.metastasis + d.age / 1000, "followup_months": None}, "is 1.00"),
         ({"score": lambda d: -d.metastasis + d.age / 50}, "never flipped"),
         ({"score": np.nan, "call": "not_assessable"}, "40 of 40 tumours had no score"),
-        ({"other": lambda d: d.score}, "not shown to rank tumours better or worse than other"),
+        ({"other": lambda d: d.score}, "not shown to differ from other"),
         ({"other": lambda d: -d.score}, "could not be judged against other, in which higher"),
         ({"other": lambda d: d.age - 20 * d.metastasis}, "A comparator is never flipped"),
         ({"other": np.nan}, "could not be tested against other"),
-        ({"fold": lambda d: d.metastasis}, "no fold holds both outcomes"),
+        ({"fold": lambda d: d.metastasis, "followup_months": None}, "no fold holds both outcomes"),
         ({"metastasis": lambda d: (d.age.rank(method="first") <= 3).astype(int)}, "one outcome is too rare"),
     ],
 )
@@ -204,7 +205,7 @@ def test_a_lead_that_rests_on_unknown_stages_is_not_claimed(staged):
 def test_a_cut_is_settled_when_the_whole_range_is_on_one_side(staged):
     ranged = staged.assign(bwh=staged.bwh.replace({"T1": "T1..T2a"}))
     n = analyse(ranged).tables["auc"].set_index("predictor").n
-    assert n["bwh>=T2b"] == n["bwh_low_end"] == len(staged) > n["bwh"]
+    assert n["bwh>=T2b"] == n["bwh_low_end"] == len(staged) == n["bwh"] > n["bwh_determined"]
     assert "bwh>=T2b_low_end" not in n
 
 
@@ -315,6 +316,8 @@ def test_a_join_never_picks_between_values_that_disagree(staged):
         ({}, ["--adjust", "tumour_id"], "different values"),
         ({}, ["--prevalence", "2"], "prevalence"),
         ({}, ["--cutoff", "nan"], "cut-off"),
+        ({}, ["--horizon", "12"], "--time"),
+        ({"score": lambda d: d.score.mask(d.index % 9 == 0, -999)}, [], "code for missing"),
         ({"t": -1}, ["--time", "t"], "negative"),
         ({"centre": lambda d: d.index % 2}, [], "ids_per_centre"),
         ({"fold": lambda d: np.where(d.index > 0, "a", None)}, [], "Row 2"),
@@ -325,3 +328,23 @@ def test_bad_input_is_refused_before_anything_is_written(staged, cscc, tmp_path,
     run = cscc("compare", tmp_path / "t.csv", "--out", tmp_path / "out", *options)
     assert (run.exit_code, said in run.output) == (2, True), run.output
     assert not (tmp_path / "out").exists()
+
+
+def test_sets_weights_and_horizons_from_the_command_line(table, cscc, tmp_path, undrawn):
+    rows = table[[*BARE, "months_to_metastasis", "followup_months"]].assign(
+        s=table.index // 5, w=1 + table.index % 2
+    )
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    options = ["--matched", "s", "--weights", "w", "--horizon", 12, "--horizon", 500]
+    run = cscc("compare", tmp_path / "t.csv", "--out", tmp_path / "out", *options)
+    assert run.exit_code == 0, run.output
+    areas = read(tmp_path / "out", "time_auc")
+    assert list(areas)[:5] == ["predictor", "horizon", "auc", "ci_low", "ci_high"]
+    assert areas.auc[0] > 0.7 and "no row was followed" in areas.note[1]
+    assert set(read(tmp_path / "out", "regression").method) == {"conditional"}
+
+
+def test_repeated_rows_of_one_record_do_not_narrow_the_interval(staged, tmp_path, undrawn):
+    once = staged[["metastasis", "score"]].head(60).assign(record_id=range(60))
+    result = compare(once.loc[once.index.repeat(4)].reset_index(drop=True), out=tmp_path)
+    assert result.tables["auc"].low[0] == pytest.approx(auc(once.metastasis, once.score).low)

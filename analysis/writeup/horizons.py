@@ -1,0 +1,94 @@
+"""The section on the score as a prediction of the event by a fixed time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis import plots, text
+from analysis.comparison import Comparison
+from analysis.report import Section
+from analysis.sample import Sample
+from analysis.tables.calls import risk_column
+from analysis.writeup import cells
+from analysis.writeup.ranking import CALIBRATION
+
+_MOST_PANELS = 3
+
+
+def _horizon(row: Any) -> str:
+    return f"{row.horizon:g}"
+
+
+def _discrimination(section: Section, sample: Sample, tables: dict[str, pd.DataFrame]) -> None:
+    uno = {(row.horizon, row.predictor, row.against): row for row in tables["uno"].itertuples()}
+    columns: dict[str, cells.Cell] = {
+        "By": _horizon,
+        "Predictor": cells.labelled(sample),
+        "Events/n": cells.counts,
+        "AUC (95% CI)": cells.area,
+        "Uno's C (95% CI)": lambda row: cells.estimate(uno[row.horizon, row.predictor, ""]),
+    }
+    if "modelled_auc" in tables["time_auc"]:
+        columns["AUC, censoring modelled"] = lambda row: text.number(row.modelled_auc)
+    cells.show(
+        section, tables["time_auc"], columns, f"Ranking by each time{cells.within(sample)}.", "time_auc"
+    )
+    if (changes := tables.get("time_auc_differences")) is not None:
+        columns = {
+            "By": _horizon,
+            "Against": cells.labelled(sample, "against"),
+            "Events/n": cells.counts,
+            "Difference in AUC (95% CI)": cells.difference,
+            "p": cells.p(),
+            "Difference in Uno's C (95% CI)": lambda row: cells.estimate(
+                uno[row.horizon, row.predictor, row.against]
+            ),
+        }
+        caption = "The score's paired differences, not adjusted for their number."
+        cells.show(section, changes, columns, caption, "time_auc_differences")
+
+
+def _calibration(section: Section, sample: Sample, tables: dict[str, pd.DataFrame]) -> None:
+    columns: dict[str, cells.Cell] = {
+        "By": _horizon,
+        "Observed": lambda row: text.percent(row.observed, 1),
+        "Predicted": lambda row: text.percent(row.expected, 1),
+    }
+    caption = "The score read as the risk by each time. It can be right for one time at most."
+    cells.show(section, tables["time_calibration"], columns | CALIBRATION, caption, "time_calibration")
+    # One plot, at the time for which the score comes nearest to being a risk.
+    lines, bins, rows = tables["time_calibration"], tables["time_calibration_bins"], sample.scored
+    horizon = lines["horizon"][(lines["observed"] - lines["expected"]).abs().idxmin()]
+    case = (rows[sample.plan.outcome] == 1) & (rows[sample.plan.time] <= horizon)
+    risk = rows[risk_column(sample)]
+    figure = plots.calibration_plot(
+        bins[bins["horizon"] == horizon], np.array(risk[case]), np.array(risk[~case])
+    )
+    caption = f"Cumulative incidence by {horizon:g} in groups of about equal size, with 95% intervals."
+    section.figure(figure, "time_calibration", caption)
+
+
+def add_horizons(section: Section, comparison: Comparison) -> None:
+    sample, tables = comparison.sample.population, comparison.tables
+    if "time_auc" not in tables:
+        return
+    section.paragraph(
+        f"The AUC by a time is the chance that a {sample.plan.unit} with the event by then ranks above one "
+        "without it. Uno's C covers all the events up to that time. Both allow for censoring, and for death."
+    )
+    _discrimination(section, sample, tables)
+    if "time_calibration" in tables:
+        _calibration(section, sample, tables)
+    if (benefit := tables.get("time_net_benefit")) is not None:
+        titles = {
+            f"{horizon:g}": f"By {horizon:g}" for horizon in benefit["horizon"].unique()[-_MOST_PANELS:]
+        }
+        benefit = benefit.assign(setting=benefit["horizon"].map("{:g}".format))
+        shown = benefit[benefit["setting"].isin(titles)]
+        caption = (
+            "Decision curves for the event by each time. The highest line is the best rule at that risk."
+        )
+        section.figure(plots.decision_plot(shown, sample.labels, titles), "time_decision", caption)
