@@ -26,6 +26,8 @@ TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.2
 # With fewer, a class cannot be both learned from and scored out of fold.
 FEWEST_PER_CLASS = 2
+# Not every command that takes centres has --split.
+OTHERWISE = "name no centres (in `validate` and `ablate`, use --split kfold)"
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _centres(patients: pd.DataFrame, named: Sequence[str]) -> list[str]:
     if len(unplaced := patients.index[patients["centre"] == ""]):
         raise InputError(
             f"A split by centre needs every patient's centre, but {len(unplaced)} have none: "
-            f"{quoted(unplaced)}. Fill in the centre column, or use --split kfold."
+            f"{quoted(unplaced)}. Fill in the centre column, or {OTHERWISE}."
         )
     known = {centre.casefold(): centre for centre in sorted(patients["centre"].unique())}
     if strange := [name for name in named if name.strip().casefold() not in known]:
@@ -141,7 +143,7 @@ def _by_centre(patients: pd.DataFrame, test: Sequence[str], train: Sequence[str]
     if not testers or any(trainers == [name] for name in testers):
         raise InputError(
             f"A split by centre needs one centre to test on and another to train on, but has only "
-            f"{quoted(trainers)}. Add a centre, or use --split kfold."
+            f"{quoted(trainers)}. Add a centre, or {OTHERWISE}."
         )
     return {
         name: (patients.index[centre.isin(trainers) & (centre != name)], patients.index[centre == name])
@@ -166,7 +168,7 @@ def check_folds(cohort: Cohort, folds: Sequence[Fold]) -> None:
             cause = f"The training patients of fold {fold.name!r} include {found}."
             remedy = (
                 f"Learning needs two outcomes with at least {FEWEST_PER_CLASS} patients each. "
-                "Add patients, test on other centres with --test-centre, or use --split kfold."
+                f"Add patients, test on other centres with --test-centre, or {OTHERWISE}."
             )
             problems.append(Problem(cause, remedy))
         elif not fold.test or not fold.train:

@@ -21,9 +21,7 @@ PLAUSIBLE_MPP = (0.06, 10.0)
 MAX_PIXEL_ASPECT = 1.02
 MAX_SIDE = 1_000_000
 MAX_AREA_MM2 = 20_000
-GIVE_MPP = (
-    "Give its microns per pixel in the table's `mpp` column (or, for `predict` and `pretrain`, with --mpp)."
-)
+GIVE_MPP = "Give its microns per pixel in the table's `mpp` column (or, for `predict`, with --mpp)."
 
 
 class Slide:
