@@ -35,7 +35,11 @@ def differences(earlier: RunJson, now: RunJson) -> list[str]:
         f"{key} was {old}, now {new}" if len(str(old)) < 60 else f"{key} changed"
         for key, (old, new) in named.items()
     ]
-    found += [f"{key} changed" for key in _changes(earlier["inputs"], now["inputs"])]
+    # Version 0.1.0 recorded fewer kinds of input.
+    inputs = {
+        key: value for key, value in now["inputs"].items() if "work" in earlier or key in earlier["inputs"]
+    }
+    found += [f"{key} changed" for key in _changes(earlier["inputs"], inputs)]
     more = len(found) - DIFFERENCES_NAMED
     return found if more <= 0 else [*found[:DIFFERENCES_NAMED], f"{more} more differences"]
 

@@ -55,6 +55,7 @@ class Run:
     shareable: bool = False
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     exclusions: dict[str, str] = field(default_factory=dict)
+    _devices_shown: set[str] = field(default_factory=set)
     _record_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -76,9 +77,11 @@ class Run:
     def add_device(self, name: str) -> None:
         """Name a device on the console and in run.json, the first time that it is used."""
         with self._record_lock:
+            if name not in self._devices_shown:
+                self._devices_shown.add(name)
+                console.print(f"Running on {name}.")
             if name not in self.record["devices"]:
                 self.record["devices"].append(name)
-                console.print(f"Running on {name}.")
                 write_json(self.out / RECORD, self.record)
 
     @contextmanager

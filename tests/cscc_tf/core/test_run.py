@@ -145,3 +145,13 @@ def test_each_device_is_named_once_and_remembered_over_a_resume(tmp_path, capsys
         note_device("CPU (stand-in)")
     assert json.loads((tmp_path / "run.json").read_text())["devices"] == ["GPU (stand-in)", "CPU (stand-in)"]
     assert capsys.readouterr().err.count("Running on GPU (stand-in).") == 1
+
+
+def test_a_run_of_the_first_release_is_repeated_though_it_recorded_fewer_inputs(tmp_path):
+    finish(tmp_path, inputs={"slides": "a"})
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["work"], record["sha256"], record["devices"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"\(slides changed\)"):
+        finish(tmp_path, inputs={"slides": "b", "outlines": "c"})
+    assert finish(tmp_path, inputs={"slides": "a", "outlines": "c"}).excluded_file.exists()
