@@ -3,11 +3,16 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.interruptions import tables
+from benchmarks.support.bags import planted_slide, write_cohort
+from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.run import Run
+from cscc_tf.methods.bags.bag import with_graphs
+from cscc_tf.methods.bags.h5 import read_bag
 from cscc_tf.slides import fingerprint
 from cscc_tf.study import folds
 
@@ -90,3 +95,19 @@ def test_init_keeps_the_edited_files_that_overwrite_replaces(cscc, small_cohort,
     kept = {path.name: path.read_text() for path in tmp_path.glob("kept-*/*")}
     assert kept == {"cohort.csv": "mine", "unmatched.csv": "mine"}
     assert {path.name for path in tmp_path.glob("*.*")} == {"cohort.csv", "study.yaml"}
+
+
+def test_cached_bags_and_graphs_that_are_cut_short_are_made_again(tmp_path):
+    rng = np.random.default_rng(0)
+    features, _, depth = planted_slide(1, 6, rng, width=8)
+    (file,) = write_cohort(tmp_path, [(features, 1, depth)]).parent.rglob("*.h5")
+
+    def read():
+        (bag,) = with_graphs([read_bag("a", file, tmp_path).bag], GradeOptions(), tmp_path)
+        return np.array(bag.features), np.array(bag.edges)
+
+    whole, cached = read(), list(tmp_path.rglob("*.npy"))
+    assert {path.parent.name for path in cached} == {"bags", "graphs"}
+    for path in cached:
+        path.write_bytes(path.read_bytes()[:-1])
+    np.testing.assert_equal(read(), whole)
