@@ -8,10 +8,13 @@ from typing import Self, Unpack
 
 import pandas as pd
 
-from cohorts.clinical import Layout
+from cohorts.clinical import Layout, load
 from cohorts.cohort import cohort_rows
+from cohorts.errors import InputError
+from cohorts.headers import find_sources
 from cohorts.outcome import METASTASIS, NO_LEVEL, Outcome
-from cohorts.problems import refuse
+from cohorts.outcome_columns import take_event, take_levels
+from cohorts.problems import Problem, refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,39 @@ class Cohort:
         uses: Collection[str] | None = None,
         **layout: Unpack[Layout],
     ) -> Self:
-        rows, problems = cohort_rows(path, uses, layout)
+        """`inspect`, refusing a table that has errors."""
+        cohort, problems = cls.inspect(path, outcome, name, uses, **layout)
         refuse(path, problems)
-        return cls(rows, outcome, Path(path), name, tuple(str(problem).strip() for problem in problems))
+        return replace(cohort, notes=tuple(str(problem).strip() for problem in problems))
+
+    @classmethod
+    def inspect(
+        cls,
+        path: Path | str,
+        outcome: Outcome = METASTASIS,
+        name: str | None = None,
+        uses: Collection[str] | None = None,
+        **layout: Unpack[Layout],
+    ) -> tuple[Self, list[Problem]]:
+        """The cohort as far as it can be read, and its problems. Only columns in `uses` give errors."""
+        table, needed = load(path, layout, tuple(uses or ())), uses is None or outcome.name in uses
+        columns: dict[str, pd.Series] = {}
+        faults: list[Problem] = []
+        try:
+            if outcome.task == "grade":
+                columns, faults = take_levels(table, outcome, layout.get("columns"))
+        except InputError as error:
+            faults = [Problem(str(error), "")]
+        rows, problems = cohort_rows(path, uses, layout, table)
+        try:
+            if outcome.task == "risk" and outcome != METASTASIS:
+                headers = find_sources(list(table.columns), layout.get("columns"))[0]
+                columns, faults = take_event(rows, outcome, {key: own.header for key, own in headers.items()})
+        except InputError as error:
+            faults = [Problem(str(error), "")]
+        absent = {column: None for column in outcome.columns if column not in rows}
+        rows = rows.assign(**absent | columns)
+        return cls(rows, outcome, Path(path), name), problems + faults * needed
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -50,14 +50,17 @@ def inspect_cohort(
     If `uses` names the columns and staging systems of an analysis, a fault in any other is only a warning.
     """
     cohort, problems = cohort_rows(path, uses, layout)
-    return cohort, [*problems, *_doubts(cohort)]
+    return cohort, [*problems, *doubts(cohort)]
 
 
 def cohort_rows(
-    path: Path | str, uses: Collection[str] | None, layout: Layout
+    path: Path | str, uses: Collection[str] | None, layout: Layout, table: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, list[Problem]]:
-    """As `inspect_cohort`, with only those warnings that say how the table was read."""
-    table = load(path, layout, tuple(uses or ()))
+    """As `inspect_cohort`, with only those warnings that say how the table was read.
+
+    `table` is the file's cells, if they have been loaded already.
+    """
+    table = load(path, layout, tuple(uses or ())) if table is None else table
     if len(table) > MOST_SLIDES:
         refuse(path, [Problem(f"A cohort has at most {MOST_SLIDES:,} slides.", "Divide the table.")])
     cohort, problems = inspect_clinical(table, layout, uses=uses)
@@ -212,7 +215,7 @@ def _conflicts(cohort: pd.DataFrame, in_use: Collection[str]) -> Iterator[Proble
             )
 
 
-def _doubts(cohort: pd.DataFrame) -> Iterator[Problem]:
+def doubts(cohort: pd.DataFrame) -> Iterator[Problem]:
     timed = cohort["months_to_metastasis"] > 0
     if rows := tuple(cohort.index[timed & cohort["metastasis"].isin([0])]):
         cause = "There is a time to metastasis, but metastasis is no."

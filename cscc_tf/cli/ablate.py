@@ -9,7 +9,9 @@ from cscc_tf.cli.validate import SplitOption, TrainCentre
 
 
 def command(
-    task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
+    task: Annotated[
+        common.Task, typer.Argument(help="risk: a yes/no or timed outcome. grade: levels or classes.")
+    ],
     cohort: common.CohortFile,
     out: common.Out,
     split: SplitOption = None,
@@ -19,6 +21,10 @@ def command(
     only: Annotated[
         list[str] | None, typer.Option("--only", metavar="NAME", help="Run this comparison only. Repeatable.")
     ] = None,
+    outcome: common.OutcomeColumn = None,
+    time: common.TimeColumn = None,
+    levels: common.LevelNames = None,
+    classes: common.ClassNames = None,
     config: common.Config = None,
     overrides: common.Set = None,
     cluster: common.Cluster = None,
@@ -36,7 +42,9 @@ def command(
         train_centres=train_centre or (),
         splits=splits,
         only=only or (),
-        settings=common.settings_from(config, overrides, cluster),
+        settings=common.settings_from(
+            config, overrides, cluster, outcome=outcome, time=time, levels=levels, classes=classes
+        ),
         overwrite=overwrite,
     )
     common.conclude(result)

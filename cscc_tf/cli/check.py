@@ -15,7 +15,16 @@ def command(
     out: Annotated[
         Path | None, typer.Option("--out", help="Folder for the report.", show_default="cscc-check")
     ] = None,
-    task: Annotated[common.Task, typer.Option("--task", help="Whose tiles to cut.")] = common.Task.risk,
+    task: Annotated[
+        common.Task | None,
+        typer.Option(
+            "--task", help="What to check for.", show_default="grade with levels or classes, else risk"
+        ),
+    ] = None,
+    outcome: common.OutcomeColumn = None,
+    time: common.TimeColumn = None,
+    levels: common.LevelNames = None,
+    classes: common.ClassNames = None,
     config: common.Config = None,
     overrides: common.Set = None,
     cluster: common.Cluster = None,
@@ -24,8 +33,10 @@ def command(
     """List every problem in the table, slides and outlines, and forecast the study's time and disk."""
     from cscc_tf.commands.check import check
 
-    settings = common.settings_from(config, overrides, cluster)
-    result = check(cohort, out=out, task=task.value, settings=settings, overwrite=overwrite)
+    settings = common.settings_from(
+        config, overrides, cluster, outcome=outcome, time=time, levels=levels, classes=classes
+    )
+    result = check(cohort, out=out, task=task and task.value, settings=settings, overwrite=overwrite)
     problems = result.tables["problems"]
     for problem in problems.head(MOST_PRINTED).itertuples():
         typer.echo(": ".join(filter(None, [problem.severity, problem.place, problem.problem])))

@@ -31,13 +31,32 @@ TestCentre = Annotated[
 ]
 Splits = Annotated[Path | None, typer.Option("--splits", help="Follow this saved splits.csv.")]
 FoldName = Annotated[str | None, typer.Option("--fold", help="The fold of --splits, if it has several.")]
+OutcomeColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--outcome", metavar="COL", help="The column to predict.", show_default="metastasis or grade"
+    ),
+]
+TimeColumn = Annotated[
+    str | None,
+    typer.Option("--time", metavar="COL", help="For risk: months to the event or the last contact."),
+]
+LevelNames = Annotated[
+    str | None, typer.Option("--levels", metavar="A,B,C", help="For grade: the ordered levels, best first.")
+]
+ClassNames = Annotated[
+    str | None, typer.Option("--classes", metavar="A,B,C", help="For grade: classes that have no order.")
+]
 
 
-def settings_from(config: Path | None, overrides: list[str] | None, cluster: str | None = None) -> "Settings":
+def settings_from(
+    config: Path | None, overrides: list[str] | None, cluster: str | None = None, **options: str | None
+) -> "Settings":
+    """The file's settings, then those of --set, then the options that stand for a setting."""
     from cscc_tf.core.settings import load_settings
 
-    settings = load_settings(config, overrides or ())
-    return settings.updated({"cluster": cluster}) if cluster else settings
+    given = {key: value for key, value in (options | {"cluster": cluster}).items() if value is not None}
+    return load_settings(config, overrides or ()).updated(given)
 
 
 def conclude(result: "Result") -> None:

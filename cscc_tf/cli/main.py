@@ -4,7 +4,7 @@ import atexit
 import errno
 import gc
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -50,8 +50,20 @@ app = typer.Typer(
 )
 
 
+def print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"cscc-tf {version('cscc-tf')}")
+        raise typer.Exit
+
+
 @app.callback()
-def prepare_process() -> None:
+def prepare_process(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=print_version, is_eager=True)
+    ] = False,
+) -> None:
     # Libraries make many lasting objects on import, which Python would scan again and again.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

@@ -36,9 +36,7 @@ class OracleChoice(StrEnum):
 
 
 def command(
-    target: Annotated[
-        Target, typer.Argument(help="roi: the area model. risk: the risk model. grade: RACR-MIL.")
-    ],
+    target: Annotated[Target, typer.Argument(help="roi: the area model. risk or grade: that task's model.")],
     cohort: common.CohortFile,
     out: common.Out,
     trials: Annotated[int, typer.Option("--trials", help="Most trials to run. Raise it to search on.")] = 30,
@@ -51,6 +49,10 @@ def command(
     test_centre: common.TestCentre = None,
     splits: common.Splits = None,
     fold: common.FoldName = None,
+    outcome: common.OutcomeColumn = None,
+    time: common.TimeColumn = None,
+    levels: common.LevelNames = None,
+    classes: common.ClassNames = None,
     config: common.Config = None,
     overrides: common.Set = None,
     cluster: common.Cluster = None,
@@ -60,7 +62,9 @@ def command(
     from cscc_tf.commands.tune import tune
 
     given = {"tune.method": method and method.value, "tune.space": space}
-    settings = common.settings_from(config, overrides, cluster)
+    settings = common.settings_from(
+        config, overrides, cluster, outcome=outcome, time=time, levels=levels, classes=classes
+    )
     with live_trials() as watch:
         result = tune(
             target.value,

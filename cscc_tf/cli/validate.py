@@ -28,7 +28,9 @@ TrainCentre = Annotated[
 
 
 def command(
-    task: Annotated[common.Task, typer.Argument(help="risk: cSCCNet. grade: RACR-MIL.")],
+    task: Annotated[
+        common.Task, typer.Argument(help="risk: a yes/no or timed outcome. grade: levels or classes.")
+    ],
     cohort: common.CohortFile,
     out: common.Out,
     split: SplitOption = None,
@@ -41,6 +43,10 @@ def command(
     model: Annotated[
         Path | None, typer.Option("--model", help="Test this frozen model on the cohort; train nothing.")
     ] = None,
+    outcome: common.OutcomeColumn = None,
+    time: common.TimeColumn = None,
+    levels: common.LevelNames = None,
+    classes: common.ClassNames = None,
     config: common.Config = None,
     overrides: common.Set = None,
     cluster: common.Cluster = None,
@@ -59,7 +65,9 @@ def command(
         splits=splits,
         tune=tune,
         model=model,
-        settings=common.settings_from(config, overrides, cluster),
+        settings=common.settings_from(
+            config, overrides, cluster, outcome=outcome, time=time, levels=levels, classes=classes
+        ),
         overwrite=overwrite,
     )
     common.conclude(result)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.intake.inputs import load_cohort
+from cscc_tf.intake.outcomes import task_outcome, with_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.choose import ablation_report
 from cscc_tf.reports.publish import publish
@@ -23,14 +24,20 @@ def ablate(
     train_centres: Sequence[str] = (),
     splits: Path | str | None = None,
     only: Sequence[str] = (),
+    outcome: str | None = None,
+    time: str | None = None,
+    levels: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
 ) -> Result:
     """Compare variants of `task` ("risk" or "grade") with the method as set, and write them to `out`.
 
     The folds are chosen as in `validate`. `only` names the comparisons to run; the default is all.
+    `outcome`, `time`, `levels` and `classes` give the settings of those names.
     """
-    settings, plan = settings or Settings(), SplitPlan.of(split, test_centres, splits, train_centres)
+    settings = with_outcome(settings, outcome, time, levels, classes)
+    plan = SplitPlan.of(split, test_centres, splits, train_centres)
     table = load_cohort(cohort, settings, task_outcome(task, settings))
     folds, names = (
         plan.folds(table, settings.validation, settings.seed),

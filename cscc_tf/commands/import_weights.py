@@ -96,7 +96,7 @@ def _assemble(
         for name, (encoder, weights, bias) in networks.items()
     }
     # Cut-offs from a search's best.yaml were fitted on that search's patients.
-    cutoffs, seen = given_cutoffs(settings), Seen.from_json(settings.tuned_on)
+    cutoffs, seen = given_cutoffs(settings.updated({"time": None})), Seen.from_json(settings.tuned_on)
     return export.assemble(
         run.out.absolute(), compiled, recipe="imported", spec=spec, cutoffs=cutoffs, seen=seen
     )

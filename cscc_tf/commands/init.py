@@ -10,11 +10,12 @@ from cohorts.cohort import PATHS, inspect_cohort
 from cohorts.drafting import Entry, draft_columns, needed
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
-from cohorts.headers import as_sources, find_sources
+from cohorts.headers import as_sources, find_sources, header_key
 from cohorts.problems import Problem, refuse
 from cscc_tf.core.folder import open_ledger
 from cscc_tf.core.settings import Settings, load_settings
 from cscc_tf.intake import gathering
+from cscc_tf.intake.inputs import inspect_table
 from cscc_tf.intake.study_file import study_text
 
 
@@ -62,6 +63,7 @@ def init(
         entries = [Entry(name, source) for name, source in as_sources(settings.layout["columns"]).items()]
     else:
         entries = draft_columns(typed, settings.layout["columns"])
+        entries = [entry for entry in entries if not _is_own_outcome(entry, settings)]
     gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
     if not own_table:
         if slides or table:
@@ -70,6 +72,9 @@ def init(
         present = set(gathered.rows.columns)
         entries = [e for e in entries if e.name not in PATHS and (not e.source or e.source.header in present)]
         settings = _without(settings, "sheet", "encoding")
+        if typed is None:
+            own = [name for name in (settings.outcome, settings.time) if name and name not in gathered.rows]
+            gathered.rows = gathered.rows.assign(**dict.fromkeys(own, ""))
     unmatched = pd.DataFrame(gathered.unmatched, columns=["kind", "name", "reason"])
     # These files are made to be edited, so an earlier one that differs is moved aside.
     with open_ledger(out) as ledger:
@@ -81,11 +86,24 @@ def init(
             ledger.remove(ledger.present([leftovers.name]))
         write_text(config, study_text(settings, needed(entries)))
         ledger.erase()
-    problems = inspect_cohort(cohort, **load_settings(config).layout)[1] if len(gathered.rows) else []
+    # Without a named outcome the table may be meant for either task, so every known column counts.
+    saved, problems = load_settings(config), []
+    named = settings.outcome or settings.time or settings.levels or settings.classes
+    if len(gathered.rows):
+        problems = (inspect_table(cohort, saved, None) if named else inspect_cohort(cohort, **saved.layout))[
+            1
+        ]
     questions = tuple(
         entry.question + ("" if entry.active else " Not used yet.") for entry in entries if entry.question
     )
     return Draft(config, cohort, unmatched, tuple(gathered.notes), questions, tuple(problems))
+
+
+def _is_own_outcome(entry: Entry, settings: Settings) -> bool:
+    """Whether a drafted entry would give a known meaning to a column that the settings make an outcome."""
+    own = {header_key(name) for name in (settings.outcome, settings.time) if name}
+    own |= {"grade"} if not settings.outcome and (settings.levels or settings.classes) else set()
+    return bool(entry.question and entry.source and header_key(entry.source.header) in own)
 
 
 def _claim(out: Path, files: list[Path], overwrite: bool) -> None:

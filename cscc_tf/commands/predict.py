@@ -36,7 +36,6 @@ def predict(
         for warning in (
             *overridden_scales(cohort.rows, mpp),
             *saved.overruled(settings),
-            *prediction.inputs.notes,
         ):
             report.warning(warning)
         return publish(report, run, [report.answers[0], *report.warnings])

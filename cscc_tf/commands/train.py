@@ -7,7 +7,8 @@ from cohorts.errors import InputError
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.intake.inputs import load_cohort
+from cscc_tf.intake.outcomes import task_outcome, with_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.choose import training_report
 from cscc_tf.reports.publish import publish
@@ -24,14 +25,20 @@ def train(
     test_centres: Sequence[str] = (),
     splits: Path | str | None = None,
     fold: str | None = None,
+    outcome: str | None = None,
+    time: str | None = None,
+    levels: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
 ) -> Result:
-    """Train cSCCNet (`task` "risk") or RACR-MIL ("grade") on a cohort table, into the model folder `out`.
+    """Train a model for `task` ("risk" or "grade") on a cohort table, into the model folder `out`.
 
     Every patient trains, except those of `test_centres` or the test patients of one `fold` of `splits`.
+    `outcome`, `time`, `levels` and `classes` give the settings of those names.
     """
-    settings, plan = settings or Settings(), SplitPlan.of(None, test_centres, splits)
+    settings = with_outcome(settings, outcome, time, levels, classes)
+    plan = SplitPlan.of(None, test_centres, splits)
     table = load_cohort(cohort, settings, task_outcome(task, settings))
     method = choose_method(table, settings)
     if settings.grade.export_bags and method.takes_bags:

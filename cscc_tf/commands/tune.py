@@ -7,7 +7,8 @@ from pathlib import Path
 from cohorts.errors import InputError
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.intake.inputs import load_cohort
+from cscc_tf.intake.outcomes import task_outcome, with_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.publish import publish
 from cscc_tf.reports.tuning import search_report
@@ -28,6 +29,10 @@ def tune(
     test_centres: Sequence[str] = (),
     splits: Path | str | None = None,
     fold: str | None = None,
+    outcome: str | None = None,
+    time: str | None = None,
+    levels: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
     watch: Watcher | None = None,
@@ -37,10 +42,12 @@ def tune(
     Patients of `test_centres`, or the test patients of `fold` in `splits`, take no part. The same call
     resumes a search that was cut short, and one with more `trials` carries it on. `watch` is called with
     the plan and the trials whenever one starts or ends. `Result.tables` has `trials` and `effects`.
+    `outcome`, `time`, `levels` and `classes` give the settings of those names.
     """
     if target not in MEASURES:
         raise InputError(f"There is no target {target!r}. Choose from {', '.join(MEASURES)}.")
-    settings, plan = settings or Settings(), SplitPlan.of(None, test_centres, splits)
+    settings = with_outcome(settings, outcome, time, levels, classes)
+    plan = SplitPlan.of(None, test_centres, splits)
     table = load_cohort(cohort, settings, task_outcome("grade" if target == "grade" else "risk", settings))
     setup = set_up(target, choose_method(table, settings), trials)
     chosen = plan.final_fold(table, fold, settings.validation.validation_share, settings.seed)

@@ -6,6 +6,7 @@ from pathlib import Path
 from cohorts.errors import InputError
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.intake.outcomes import with_outcome
 from cscc_tf.reports.choose import study_report
 from cscc_tf.reports.publish import publish
 from cscc_tf.study.split_plan import SplitPlan
@@ -23,6 +24,10 @@ def validate(
     splits: Path | str | None = None,
     tune: int = 0,
     model: Path | str | None = None,
+    outcome: str | None = None,
+    time: str | None = None,
+    levels: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
 ) -> Result:
@@ -34,6 +39,7 @@ def validate(
     is tested on the whole cohort, or on `test_centres`.
 
     The result's tables include "predictions" and "splits".
+    `outcome`, `time`, `levels` and `classes` give the settings of those names.
     """
     if tune < 0:
         raise InputError(f"--tune {tune}: give the number of trials for each fold, or leave it out.")
@@ -43,7 +49,8 @@ def validate(
             f"--model tests a frozen model and trains nothing, so it cannot go with {option}. "
             "To test part of the cohort, name it with --test-centre or --splits."
         )
-    settings, plan = settings or Settings(), SplitPlan.of(split, test_centres, splits, train_centres)
+    settings = with_outcome(settings, outcome, time, levels, classes)
+    plan = SplitPlan.of(split, test_centres, splits, train_centres)
     study, design, inputs = plan_study(
         task, Path(cohort), plan, settings, tune, Path(model) if model else None
     )

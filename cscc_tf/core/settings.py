@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from pydantic import Field, ValidationError
 
 from cohorts.errors import InputError
-from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.base import Levels, Options
 from cscc_tf.core.options.finetune import FinetuneOptions
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
@@ -32,6 +32,14 @@ PLACEMENT = ("cache", "cluster")
 class Settings(Options):
     """The settings of a study."""
 
+    outcome: str | None = None
+    """The column to predict. Empty: `metastasis` for risk, `grade` for grade."""
+    time: str | None = None
+    """For risk: the column of months to the event or, without one, to the last contact."""
+    levels: Levels | None = None
+    """For grade: the outcome's ordered levels, best first. Empty: normal, well, moderate, poor."""
+    classes: Levels | None = None
+    """For grade: the outcome's classes, if they have no order."""
     recipe: Literal["fast", "paper"] = "fast"
     """cSCCNet: `fast` trains two heads on a frozen backbone; `paper` trains all layers, for a GPU."""
     backbone: str = "hf://timm/resnet50.tv_in1k"

@@ -34,7 +34,7 @@ def check_cohort(
     estimate = estimate_study(
         slides[(slides.status != EXCLUDED) & (slides.format != BAG)], method, matrix_flops()
     )
-    problems += study_problems(cohort, needs_outlines=not method.takes_bags and settings.risk.area_model)
+    problems += study_problems(cohort, method)
     problems += disk_problems(estimate, settings.cache_folder)
     problems += bag_problems(cohort, slides) if method.takes_bags else []
     run.exclusions |= {i.findings.slide: i.findings.unusable for i in inspected if i.findings.unusable}
@@ -50,7 +50,15 @@ def _slides_table(
 ) -> pd.DataFrame:
     table = cohort.rows
     measured = pd.DataFrame([item.measures for item in inspected], table.index, list(Inspection.MEASURES))
-    known = table[["slide", "patient_id", "tumour_id", "centre", "metastasis", "grade"]]
+    known = table[
+        [
+            "slide",
+            "patient_id",
+            "tumour_id",
+            "centre",
+            *dict.fromkeys(["metastasis", "grade", *cohort.outcome.columns]),
+        ]
+    ]
     faulty = table.index.isin([row for problem in problems if not problem.warning for row in problem.rows])
     unusable = np.array([bool(item.findings.unusable) for item in inspected], bool)
     status = np.select([unusable, faulty], [EXCLUDED, ERROR], "usable")

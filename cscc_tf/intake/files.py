@@ -61,7 +61,8 @@ class Findings:
 def rows_of(cohort: Cohort) -> list[Row]:
     """Each row, with its number as `row`, and whether its outcome or grade says that it `holds_tumour`."""
     rows = cohort.rows
-    tumour = rows.metastasis.notna() | (rows.grade.notna() & (rows.grade != GRADES[0]))
+    tumour = rows[cohort.outcome.name if cohort.outcome.task == "risk" else "metastasis"].notna()
+    tumour |= rows.grade.notna() & (rows.grade != GRADES[0])
     return [
         {**row, "row": number} for number, row in rows.assign(holds_tumour=tumour).to_dict("index").items()
     ]
@@ -80,7 +81,11 @@ def inspect_files(row: Row, settings: Settings, takes_bags: bool) -> tuple[Findi
         found.note("features", f"{row['features_path']} does not exist.", "Correct the path.")
     if row["path"] is None:
         if not takes_bags:
-            found.note("slide", "cSCCNet needs the slide itself, not its features.", "Name the slide.")
+            found.note(
+                "slide",
+                "cSCCNet needs the slide itself, not its features.",
+                "Name the slide, or set risk.model to a bag model.",
+            )
     elif not os.path.exists(row["path"]):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         remedy = "Correct the path, which is relative to the table, or delete the row."
         found.missing = f"{row['path']} does not exist."

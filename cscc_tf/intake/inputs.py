@@ -10,27 +10,21 @@ from pathlib import Path
 import pandas as pd
 
 from cohorts.cases import Cohort
-from cohorts.cohort import ALWAYS, PATHS
+from cohorts.cohort import ALWAYS, PATHS, doubts
 from cohorts.errors import InputError
 from cohorts.labelled import FORMATS
-from cohorts.outcome import DEFAULT_OUTCOMES, METASTASIS, Outcome
-from cohorts.problems import quoted
+from cohorts.outcome import METASTASIS, Outcome
+from cohorts.problems import Problem, quoted
 from cohorts.stages import SYSTEMS
 from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.gathering import BAG, find_slides
+from cscc_tf.intake.outcomes import implied_task, task_outcome
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import printable
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", *FORMATS)
-
-
-def task_outcome(task: str, settings: Settings) -> Outcome:
-    """What the task predicts."""
-    if task not in DEFAULT_OUTCOMES:
-        raise InputError(f"There is no task {task!r}. Choose {' or '.join(DEFAULT_OUTCOMES)}.")
-    return DEFAULT_OUTCOMES[task]
 
 
 def columns_used(outcome: Outcome, settings: Settings, compared: bool) -> list[str]:
@@ -47,6 +41,14 @@ def load_cohort(
 ) -> Cohort:
     uses = columns_used(outcome, settings, compared)
     return Cohort.read(path, outcome, settings.table.name, uses, **settings.layout)
+
+
+def inspect_table(path: Path, settings: Settings, task: str | None) -> tuple[Cohort, list[Problem]]:
+    """The cohort as far as it can be read for a study of `task`, and every problem and doubt of its table."""
+    outcome = task_outcome(task or implied_task(settings), settings)
+    uses = columns_used(outcome, settings, compared=True)
+    cohort, problems = Cohort.inspect(path, outcome, settings.table.name, uses, **settings.layout)
+    return cohort, [*problems, *doubts(cohort.rows)]
 
 
 def prediction_inputs(
@@ -72,7 +74,7 @@ def prediction_inputs(
         cohort = Cohort.read(paths[0], outcome, settings.table.name, (), **settings.layout)
     else:
         rows = _rows_of_files([file for path in paths for file in _slides_at(path)])
-        cohort = Cohort(rows, outcome, name=settings.table.name)
+        cohort = Cohort(rows.assign(**dict.fromkeys(outcome.columns)), outcome, name=settings.table.name)
     if mpp is not None:
         cohort = replace(cohort, rows=cohort.rows.assign(mpp=cohort.rows.mpp.fillna(mpp)))
     return fingerprinted(cohort, settings.cache_folder)

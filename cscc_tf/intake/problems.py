@@ -13,6 +13,7 @@ from cohorts.problems import Problem, quoted
 from cohorts.seen import duplicate_slides
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.intake.files import Findings
+from cscc_tf.methods.base import UNUSED_BAGS, Method
 from cscc_tf.slides.outlines import Role
 from cscc_tf.slides.outlines.classes import (
     is_named,
@@ -61,7 +62,7 @@ def _shared_outlines(cohort: pd.DataFrame, found: Sequence[Findings]) -> Iterato
         )
 
 
-def study_problems(cohort: Cohort, needs_outlines: bool) -> Iterator[Problem]:
+def study_problems(cohort: Cohort, method: Method) -> Iterator[Problem]:
     """What would keep a sound table from training or validating. It may still be meant for `predict`."""
     table, outcome, task = cohort.rows, cohort.outcome.name, cohort.outcome.task
     known = table[table[outcome].notna()]
@@ -73,7 +74,9 @@ def study_problems(cohort: Cohort, needs_outlines: bool) -> Iterator[Problem]:
     elif len(uniform := [name for name, rows in known.groupby("centre") if rows[outcome].nunique() < 2]):
         cause = f"Centre {quoted(uniform)} has one value only, so its AUC will be undefined."
         yield Problem(cause, "Add cases, or read the centre's result with care.", (), outcome, warning=True)
-    if needs_outlines and table["annotation_path"].isna().all():
+    if not method.takes_bags and table["features_path"].notna().any():
+        yield Problem(UNUSED_BAGS, "", (), "features", warning=True)
+    if not method.takes_bags and method.settings.risk.area_model and table["annotation_path"].isna().all():
         remedy = "Add outlines, or train on all tissue with --set risk.area_model=false."
         yield Problem(
             "No slide has outlines to train the area model.", remedy, (), "annotation", warning=True

@@ -26,6 +26,10 @@ Tables = dict[str, pd.DataFrame]
 # The settings that tiles and their cached features depend on.
 TILING = {"recipe", "backbone", "pretrained", "seed", "precision", "tile", "tissue", "stain", "outlines"}
 REFERENCE = "reference"
+UNUSED_BAGS = (
+    "The `features` column is not used: this model encodes the slides itself. A bag model that is trained on "
+    "the table, such as risk.model=ridge, uses it."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +51,17 @@ class Inputs:
     def usable(self) -> set[str]:
         """The slides that can be scored."""
         return set(self.cohort.rows.slide)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What every report of these inputs must say."""
+        unused = self.encoder_seen is None and self.cohort.rows.features_path.notna().any()
+        return [UNUSED_BAGS] * bool(unused)
+
+    @property
+    def unplaced(self) -> int:
+        """How many bags lack the coordinates of their tiles."""
+        return 0
 
     def contents(self, cohort: Cohort) -> list[str]:
         """For each slide of `cohort`, a digest of what was read: the slide itself, or its ready-made bag."""
@@ -115,6 +130,7 @@ class Variant:
     name: str
     label: str
     settings: Settings
+    needs_positions: bool = False
     derive: Callable[[Any, Tables], Tables] | None = None
     """From a fold's model and its test tables, gives the `predictions` of variants that need no refit."""
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 class BagModelEntry:
     label: str
     folder: str
-    """Its `network.py` holds the class `network`, and its `space.yaml`, if any, what `tune` adds for it."""
-    network: str
+    """Its `space.yaml`, if it has one, is what `tune` searches for this model alone."""
+    network: str | None = None
+    """The `BagNetwork` in the folder's `network.py`. Without one, its `learner.py` is a `Learner`."""
     links: str | None = None
     """The edges that it reads: `both` (as `grade.graph` sets them, with self-loops), `spatial` or none."""
 
@@ -23,4 +24,5 @@ BAG_MODELS = {
     "transmil": BagModelEntry("TransMIL", "transmil", "TransMil"),
     "mean": BagModelEntry("Mean pooling", "pooling", "Pooling"),
     "max": BagModelEntry("Max pooling", "pooling", "Pooling"),
+    "ridge": BagModelEntry("Ridge", "ridge"),
 }

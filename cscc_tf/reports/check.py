@@ -12,8 +12,6 @@ from shapely.geometry.base import BaseGeometry
 from analysis import text
 from analysis.report import Picture, Report, Section, picture
 from cohorts.cases import Cohort
-from cohorts.cohort import tumour_table
-from cohorts.schema import GRADES
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.checking import ERROR, EXCLUDED, WARNING
@@ -103,7 +101,7 @@ def check_report(
     )
     report.fact("Disk for features", _size(first.disk_bytes), "in the cache folder")
     _add_problems(report.section("Problems"), problems)
-    _add_centres(report, cohort.rows.fillna({"centre": _NO_CENTRE}), slides, views)
+    _add_centres(report, cohort, slides, views)
     if len(tables["classes"]):
         caption = "What was drawn, and how it is read. The setting outlines.classes names the ROI classes."
         report.section("Outline classes").table(tables["classes"].rename(columns=str.capitalize), caption)
@@ -123,11 +121,14 @@ def _add_problems(section: Section, problems: pd.DataFrame) -> None:
 
 
 def _add_centres(
-    report: Report, cohort: pd.DataFrame, slides: pd.DataFrame, views: Mapping[str, SlideView]
+    report: Report, cohort: Cohort, slides: pd.DataFrame, views: Mapping[str, SlideView]
 ) -> None:
-    section = report.section("Centres")
-    cases = [{"Centre": centre, **_cases(rows)} for centre, rows in cohort.groupby("centre")]
-    section.table(pd.DataFrame(cases), "Cases by centre. Outcomes count tumours; grades count slides.")
+    section, centres = report.section("Centres"), cohort.rows.centre.fillna(_NO_CENTRE)
+    cases = [
+        {"Centre": centre, **_cases(cohort.where(centres == centre))} for centre in sorted(centres.unique())
+    ]
+    unit = "tumours" if cohort.outcome.task == "risk" else "slides"
+    section.table(pd.DataFrame(cases), f"Cases by centre. The values of {cohort.outcome.name} count {unit}.")
     opened = slides[slides.mpp.notna()].groupby("centre")
     section.table(
         pd.DataFrame([{"Centre": centre, **_scans(rows)} for centre, rows in opened]),
@@ -142,17 +143,19 @@ def _add_centres(
     section.link("Every slide's measurements: slides.csv", "slides.csv")
 
 
-def _cases(rows: pd.DataFrame) -> dict[str, int]:
-    outcome = tumour_table(rows[["tumour_id", "metastasis"]]).metastasis
-    return {
+def _cases(cohort: Cohort) -> dict[str, int]:
+    rows, outcome = cohort.rows, cohort.outcome
+    codes = cohort.codes.groupby(rows.tumour_id).max() if outcome.task == "risk" else cohort.codes
+    counts = {
         "Patients": rows.patient_id.nunique(),
         "Slides": len(rows),
-        "Outlined": rows.annotation_path.notna().sum(),
-        "Metastasis": (outcome == 1).sum(),
-        "No metastasis": (outcome == 0).sum(),
-        "No outcome": outcome.isna().sum(),
-        **{grade.capitalize(): (rows.grade == grade).sum() for grade in GRADES},
+        "Outlined": rows.annotation_path.count(),
     }
+    return (
+        counts
+        | {label: (codes == code).sum() for code, label in outcome.labels.items()}
+        | {"Not counted": (codes < 0).sum()}
+    )
 
 
 def _scans(rows: pd.DataFrame) -> dict[str, str]:

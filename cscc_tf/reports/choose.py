@@ -19,18 +19,24 @@ if TYPE_CHECKING:
 def training_report(training: Training, folder: Path) -> Report:
     """Also writes the model card."""
     kind = "bags" if training.model.takes_bags else "cscc_net"
-    return import_module(f"cscc_tf.reports.{kind}.training").training_report(training, folder)
+    report = import_module(f"cscc_tf.reports.{kind}.training").training_report(training, folder)
+    return _warned(report, training.inputs.warnings)
 
 
 def prediction_report(prediction: Prediction, options: ReportOptions, out: Path) -> Report:
     """Also writes each slide's heatmaps and QuPath file."""
     kind = "bags" if prediction.model.takes_bags else "cscc_net"
-    return import_module(f"cscc_tf.reports.{kind}.predictions").prediction_report(prediction, options, out)
+    report = import_module(f"cscc_tf.reports.{kind}.predictions").prediction_report(prediction, options, out)
+    return _warned(report, [*prediction.inputs.warnings, *prediction.inputs.notes])
 
 
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     """The report, and the lines of it to print."""
-    return import_module(f"cscc_tf.reports.{evaluation.outcome.task}.study").study_report(evaluation, out)
+    report, lines = import_module(f"cscc_tf.reports.{evaluation.outcome.task}.study").study_report(
+        evaluation, out
+    )
+    warnings = evaluation.inputs.warnings
+    return _warned(report, warnings), [*lines, *warnings]
 
 
 def ablation_report(evaluation: Evaluation) -> Report:
@@ -39,4 +45,10 @@ def ablation_report(evaluation: Evaluation) -> Report:
         report.warning(f"{label} was left out: {reason}")
     if count := len(evaluation.excluded):
         report.warning(f"{text.count(count, 'slide')} could not be used in some variant: see excluded.csv.")
+    return _warned(report, evaluation.inputs.warnings)
+
+
+def _warned(report: Report, warnings: list[str]) -> Report:
+    for warning in warnings:
+        report.warning(warning)
     return report

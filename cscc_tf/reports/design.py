@@ -92,3 +92,11 @@ def add_balance(section: Section, evaluation: Evaluation, unit: str) -> None:
         name="balance",
         data=table,
     )
+
+
+def add_tuned(section: Section, tuned: pd.DataFrame) -> None:
+    section.heading("Settings chosen inside each fold")
+    caption = (
+        "What each fold's search changed, from its training patients alone. Every trial is in trials.csv."
+    )
+    section.table(tuned.rename(columns=str.capitalize), caption, name="tuned", data=tuned)

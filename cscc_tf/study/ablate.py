@@ -50,12 +50,16 @@ class Ablation:
 
     def run(self, design: str, run: Run) -> Evaluation:
         first, results, prepared = self.studies[0][1], [], dict[str, Inputs]()
+        skipped = dict(self.skipped)
         run.table("splits", splits_table(first.folds))
         with open_executor(first.settings) as executor:
             for variant, study in self.studies:
                 with run.timed(variant.name):
                     tiling = study.trainable.tiling
                     prepared[tiling] = inputs = study.prepare(executor, run.work, prepared.get(tiling))
+                    if variant.needs_positions and inputs.unplaced:
+                        skipped[variant.label] = "Spatial links need the `coords` of every bag."
+                        continue
                     task = partial(_test_variant, study=study, inputs=inputs, variant=variant)
                     work = run.work / digest(variant.name, inputs.key)
                     results += run_folds(task, study.folds, work, executor, variant.label)
@@ -63,10 +67,12 @@ class Ablation:
                     run.exclusions.setdefault(
                         slide, reason if study is first else f"In {variant.name}: {reason}"
                     )
-        folds = [*first.folds] * len(self.studies)
+        if not results:
+            raise InputError(f"There is nothing to compare. {' '.join(skipped.values())}")
+        folds = [*first.folds] * (len(results) // len(first.folds))
         found = {name: gather(results, folds, name) for name in ("predictions", "aggregates")}
         evaluation = Evaluation(first, prepared[first.trainable.tiling], design, run.excluded)
-        evaluation.findings["skipped"] = self.skipped
+        evaluation.findings["skipped"] = skipped
         for name, table in TASKS[first.cohort.outcome.task].compare_variants(evaluation, found):
             run.table(name, evaluation.tables.setdefault(name, table))
         return evaluation
@@ -76,7 +82,7 @@ def _test_variant(fold: Fold, work: Path, *, study: Study, inputs: Inputs, varia
     model, cohort = study.method.fit(inputs, fold, work), study.cohort.of(fold.test)
     tested = tested_tables(model, inputs, cohort)
     calls = tested["predictions"].assign(
-        comparison=variant.comparison, variant=variant.name, label=variant.label
+        comparison=variant.comparison, variant=variant.name, variant_label=variant.label
     )
     if variant.derive is None:
         return {"predictions": calls}

@@ -9,6 +9,7 @@ from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import Inputs, SavedModel
+from cscc_tf.methods.calls import at_prevalence
 from cscc_tf.study.export import export_bags
 
 # Only a study, which knows the truth, has a use for these.
@@ -37,6 +38,8 @@ def predict_cohort(model: SavedModel, cohort: Cohort, settings: Settings, run: R
     # A row is known by its slide's fingerprint, or by its bag's.
     seen = {row for known in (cohort, inputs.cohort) for row in known.rows[key][model.seen.marks(known)]}
     calls = tables["predictions"].drop(columns=STUDY_COLUMNS, errors="ignore")
+    if "prevalence" in calls and settings.risk.prevalence:
+        calls = at_prevalence(calls, settings.risk.prevalence)
     calls = in_table_order(calls, cohort, key).rename(columns={"predicted": model.outcome.name})
     run.table(name, calls.assign(seen_in_training=calls[key].isin(seen)))
     run.table("tiles", tables["tiles"])

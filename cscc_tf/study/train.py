@@ -12,6 +12,7 @@ from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import FittedModel, Inputs, SavedModel
 from cscc_tf.methods.cscc_net.training import FittedCsccNet
+from cscc_tf.methods.ranking import ranking
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.study.evaluation import grade_metrics
 from cscc_tf.study.study import Study
@@ -56,7 +57,7 @@ def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:
     if outcome.task == "grade":
         # AUCs would pool the scales of several networks.
         return {k: value for k, value in grade_metrics.summarise(held_out, outcome).items() if "auc" not in k}
-    figures = {"tumours": auc(held_out[outcome.name], held_out.score).auc}
-    if isinstance(fitted, FittedCsccNet) and fitted.area:
+    figures = {"tumours": ranking(outcome, held_out, held_out.score, fold=held_out.fold)[outcome.metric]}
+    if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
         figures["area"] = auc(fitted.out_of_fold.label, fitted.out_of_fold.roi_score).auc
     return figures

@@ -14,7 +14,8 @@ from cscc_tf.core.models import read_record
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
-from cscc_tf.intake.inputs import load_cohort, task_outcome
+from cscc_tf.intake.inputs import load_cohort
+from cscc_tf.intake.outcomes import frozen_outcome, task_outcome
 from cscc_tf.methods.base import Inputs, Method, Model, Tables
 from cscc_tf.methods.registry import choose_method, load_model
 from cscc_tf.study.evaluation import grade, risk
@@ -32,17 +33,17 @@ def plan_study(
     task: str, table: Path, plan: SplitPlan, settings: Settings, trials: int, model: Path | None
 ) -> tuple[Study, str, dict[str, Any]]:
     """The checked study, its design in words, and what its resume depends on. A `model` is tested frozen."""
-    cohort = load_cohort(table, settings, task_outcome(task, settings), compared=True)
     method: Method | Frozen
     if model:
         read_record(model, task)
-        method, folds = Frozen(load_model(model), model, settings), [plan.frozen_fold(cohort)]
+        method = Frozen(load_model(model), model, settings)
+        cohort = load_cohort(table, settings, frozen_outcome(method.model.outcome, settings), compared=True)
+        folds = [plan.frozen_fold(cohort)]
         design = f"applying the frozen model “{method.name}”"
     else:
-        method, folds = (
-            choose_method(cohort, settings),
-            plan.folds(cohort, settings.validation, settings.seed),
-        )
+        cohort = load_cohort(table, settings, task_outcome(task, settings), compared=True)
+        method = choose_method(cohort, settings)
+        folds = plan.folds(cohort, settings.validation, settings.seed)
         design = plan.describe(settings.validation)
     if task == "risk":
         check_comparison(cohort, settings)

@@ -31,3 +31,9 @@ def evaluation_of(tumours, settings=None, outcome=METASTASIS):
     cohort, settings = Cohort(tumours, outcome), settings or Settings()
     inputs = TileInputs(cohort=cohort, excluded={}, slides=[], spec=tile_spec(settings))
     return Evaluation(Study(cohort, [], CsccNet(outcome, settings)), inputs, "holding out A", pd.DataFrame())
+
+
+def cohort_of(outcome=METASTASIS, **columns):
+    """A cohort with one slide for each tumour, from lists of cells."""
+    rows = pd.DataFrame(columns)
+    return Cohort(rows.assign(slide=rows.tumour_id, patient_id=rows.tumour_id), outcome)

@@ -1,6 +1,20 @@
 """What every section of the settings has in common."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+
+def _as_texts(given: Any) -> Any:
+    """`a,b` is a list, and a level called 1 is text."""
+    names = given.split(",") if isinstance(given, str) else given
+    return [str(name).strip() for name in names] if isinstance(names, list | tuple) else [str(names)]
+
+
+Levels = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+# Checked against the catalogue of models when a study chooses its method.
+ModelName = Annotated[str, StringConstraints(to_lower=True)]
 
 
 class Options(BaseModel):

@@ -1,17 +1,17 @@
-"""Settings of the slide graph, RACR-MIL, its baselines and their training."""
+"""Settings of the bag models, their slide graph and their training."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.base import ModelName, Options
 
 
 class GraphOptions(Options):
     """How the tiles of a slide are linked."""
 
-    links: Literal["both", "spatial"] = "both"
-    """`both` joins tiles that lie close and tiles that look alike; `spatial` only the first."""
+    links: Literal["both", "spatial", "semantic"] = "both"
+    """Join tiles that lie close (`spatial`), look alike (`semantic`) or both. No coordinates: `semantic`."""
     spatial_neighbours: int = Field(default=8, ge=1, le=64)
     """Nearest tiles on the slide that each tile is linked to."""
     semantic_neighbours: int = Field(default=4, ge=1, le=64)
@@ -25,14 +25,14 @@ class GraphOptions(Options):
 
 
 class GradeOptions(Options):
-    """The grading model and its training."""
+    """The bag models and their training. All but `model` also apply to a bag model of risk."""
 
-    model: str = "racr"
-    """RACR-MIL, or one of its eight baselines."""
+    model: ModelName = "racr"
+    """The bag model: `racr`, `ridge` or another from the list of bag models."""
     edges: Literal["learnt", "fixed", "none"] = "learnt"
     """RACR-MIL's graph layers: attention over the links, their fixed weights, or no graph."""
     ranking: bool = True
-    """Train RACR-MIL's attention with the two ranking losses."""
+    """Train RACR-MIL's attention with the two ranking losses, if the levels are ordered."""
     depth: bool = False
     """Also teach RACR-MIL to predict `thickness_mm`."""
     graph: GraphOptions = GraphOptions()
@@ -58,6 +58,8 @@ class GradeOptions(Options):
     """Adam's step size."""
     weight_decay: float = Field(default=0.0, ge=0, le=1)
     """L2 penalty on the kernels, added to their gradients."""
+    l2: float | None = Field(default=None, gt=0)
+    """The ridge model's penalty. Empty: chosen out of fold among the training patients."""
     batch_size: int = Field(default=16, ge=1)
     """Slides per step."""
     balance: float = Field(default=0.999, ge=0, lt=1)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cscc_tf.core.options.base import Options
+from cscc_tf.core.options.base import ModelName, Options
 
 Aggregate = Literal["median", "mean", "p75", "p90", "max", "share_high"]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -24,7 +24,12 @@ class AreaOptions(Options):
 
 
 class RiskOptions(Options):
-    """The risk model, which scores the selected tiles, and the call."""
+    """Which model predicts risk, cSCCNet's risk model, and the call."""
+
+    model: ModelName | None = None
+    """`csccnet`, or any of `grade.model`. Empty: `csccnet` for slides with outlines, else `ridge`."""
+    prevalence: float | None = Field(default=None, gt=0, lt=1)
+    """The prevalence at which `predict` states its probabilities. Empty: that of the training tumours."""
 
     l2: float = Field(default=0.1, gt=0)
     """Ridge penalty of the `fast` recipe's risk head, on standardised features."""
@@ -47,7 +52,7 @@ class RiskOptions(Options):
     cutoff: Probability | None = None
     """A tumour is high risk above this score. Empty: fitted, or 0.2 with `risk.cutoffs: published`."""
     sensitivity: float | None = Field(default=None, gt=0, le=1)
-    """Fit the cut-off to reach this sensitivity. Empty: maximise Youden's index."""
+    """Fit the cut-off to reach this sensitivity. Empty: Youden's index or, with `time`, the median."""
     screen: bool = True
     """Let `predict` skip tissue with a low-resolution screen, if the model's own check of it passed."""
 

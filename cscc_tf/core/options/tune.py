@@ -15,8 +15,8 @@ class TuneOptions(Options):
     """KerasTuner's oracle. `auto`: Hyperband when all layers are trained, Bayesian otherwise."""
     space: Path | None = None
     """A YAML file of the settings to search. Empty: the built-in space for the target and recipe."""
-    objective: Literal["auto", "auc", "log_loss", "f1"] = "auto"
-    """What a trial is scored by. `auto`: the AUC for roi and risk, macro F1 for grade."""
+    objective: Literal["auto", "auc", "c_index", "log_loss", "f1"] = "auto"
+    """What scores a trial. `auto`: the AUC for roi and risk, the C-index with `time`, macro F1 for grade."""
     split: Literal["patient", "centre"] = "patient"
     """Inner folds: groups of patients, or one centre at a time."""
     folds: int | None = Field(default=None, ge=1, le=50)

@@ -9,9 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cohorts.errors import InputError
 from cohorts.outcome import NO_LEVEL
-from cohorts.problems import quoted
 from cscc_tf.core.cache import cached_array, mapped_array
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
@@ -63,6 +61,7 @@ class Bag:
     key: str
     patient: str = ""
     label: int = NO_LEVEL
+    weight: float = 1.0
     depth: float = np.nan
     stain: np.ndarray | None = None
     zoom: float = 1.0
@@ -107,9 +106,9 @@ def median_depth(bags: Sequence[Bag]) -> float | None:
 def graph_of(options: GradeOptions) -> GraphOptions | None:
     """The graph that a model reads, if any."""
     links = BAG_MODELS[options.model].links
-    if links == "spatial":
+    if links == "spatial" and options.graph.links != "semantic":
         return GraphOptions(links="spatial", spatial_neighbours=options.graph.spatial_neighbours)
-    return options.graph if links and options.edges != "none" else None
+    return options.graph if links == "spatial" or (links and options.edges != "none") else None
 
 
 def with_graphs(
@@ -119,8 +118,6 @@ def with_graphs(
     graph = graph_of(options)
     if graph is None:
         return [replace(bag, edges=None) for bag in bags]
-    if unplaced := [bag.slide for bag in bags if bag.xy is None]:
-        raise InputError(f"The bags of {quoted(unplaced)} have no `coords`, which the slide graph needs.")
     self_loops = BAG_MODELS[options.model].links == "both"
     recipe = GRAPH_FORMAT, graph.model_dump(), self_loops
     paths = [cache / "graphs" / f"{digest(bag.key, recipe)}.npy" for bag in bags]
@@ -136,6 +133,7 @@ def open_stored(path: Path) -> Stored:
 
 def _store_graph(options: GraphOptions, self_loops: bool, item: tuple[Bag, Path]) -> None:
     bag, path = item
-    assert bag.xy is not None, "bags without positions are refused when they are read"
-    adjacency = slide_graph(np.asarray(bag.features), bag.xy / bag.extent, options)
+    adjacency = slide_graph(
+        np.asarray(bag.features), None if bag.xy is None else bag.xy / bag.extent, options
+    )
     save_array(path, edge_list(adjacency, self_loops=self_loops))

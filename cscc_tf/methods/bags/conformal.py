@@ -17,6 +17,7 @@ def plausible_from(true_probability: np.ndarray, patients: Sequence[str], covera
     return float(true_probability[order][reached.argmax()]) if reached.any() else 0.0
 
 
-def grade_sets(probabilities: np.ndarray, threshold: float) -> np.ndarray:
-    """Which grades are plausible for each slide. The predicted grade always is."""
-    return (probabilities >= threshold) | (probabilities == probabilities.max(axis=1, keepdims=True))
+def grade_sets(probabilities: np.ndarray, threshold: float, learnt: np.ndarray) -> np.ndarray:
+    """Which of the `learnt` levels (a mask) are plausible for each slide. The likeliest of them always is."""
+    possible = np.where(learnt, probabilities, -1)
+    return (possible >= threshold) | (possible == possible.max(axis=1, keepdims=True))

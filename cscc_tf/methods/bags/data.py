@@ -59,6 +59,10 @@ class BagInputs(Inputs):
         own = sorted((bag for bag in self.bags if bag.slide in wanted), key=lambda bag: (bag.key, bag.slide))
         return with_graphs(own, options, self.cache)
 
+    @property
+    def unplaced(self) -> int:
+        return sum(bag.xy is None for bag in self.bags)
+
     def contents(self, cohort: Cohort) -> list[str]:
         keys = {bag.slide: bag.key for bag in self.bags}
         return (

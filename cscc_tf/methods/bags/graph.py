@@ -17,12 +17,19 @@ LIGHTEST_EDGE = 1e-30
 EDGE = np.dtype([("source", "<i4"), ("target", "<i4"), ("weight", "<f4")])
 
 
-def slide_graph(features: np.ndarray, cells: np.ndarray, options: GraphOptions) -> sparse.csr_array:
-    """The symmetric adjacency, without self-loops. `cells` are the tiles' positions in tile widths."""
-    if len(cells) == 1:
+def slide_graph(features: np.ndarray, cells: np.ndarray | None, options: GraphOptions) -> sparse.csr_array:
+    """The symmetric adjacency, without self-loops. `cells` are the tiles' positions in tile widths.
+
+    Without them, the graph has its semantic links alone.
+    """
+    if len(features) == 1:
         return sparse.csr_array((1, 1))
-    spatial = spatial_links(cells, options.spatial_neighbours)
-    if options.links == "spatial":
+    spatial = (
+        None
+        if cells is None or options.links == "semantic"
+        else spatial_links(cells, options.spatial_neighbours)
+    )
+    if spatial is not None and options.links == "spatial":
         return spatial
     diffused = diffuse(
         semantic_links(features, options.semantic_neighbours),
@@ -30,7 +37,7 @@ def slide_graph(features: np.ndarray, cells: np.ndarray, options: GraphOptions) 
         keep=options.diffused_neighbours,
         tolerance=options.tolerance,
     )
-    return (_symmetric(diffused) + spatial) / 2
+    return _symmetric(diffused) if spatial is None else (_symmetric(diffused) + spatial) / 2
 
 
 def spatial_links(cells: np.ndarray, neighbours: int) -> sparse.csr_array:

@@ -10,7 +10,8 @@ import pandas as pd
 from pydantic import BaseModel
 
 from cohorts.cases import Cohort
-from cohorts.files import atomic, write_json
+from cohorts.errors import InputError
+from cohorts.files import write_json
 from cohorts.outcome import GRADE, Outcome
 from cohorts.seen import Seen
 from cscc_tf.core.executor import Executor
@@ -22,31 +23,44 @@ from cscc_tf.methods.bags import tables
 from cscc_tf.methods.bags.bag import Bag, labels_of, median_depth, with_graphs
 from cscc_tf.methods.bags.conformal import plausible_from
 from cscc_tf.methods.bags.data import BagInputs, FeatureSource, prepare, prepare_cases
+from cscc_tf.methods.bags.learner import Ensemble, learner_of
 from cscc_tf.methods.base import Inputs, Tables
+from cscc_tf.methods.calls import RiskScale, choose_cutoff, cutoff_aim, fit_scale, with_probability
+from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.methods.overruled import overruled_settings
 from cscc_tf.networks.encoder import FILES, Encoder
 from cscc_tf.networks.familiarity import Familiarity
 from cscc_tf.slides.tiles import TileSpec
 
-FORMAT = 1
+FORMAT = 2
+# The score of a slide that is as like those with the outcome as those without.
+EVEN_SCORE = 0.5
 ENCODER, FAMILIARITY = "encoder", "familiarity.npz"
 
 
 class BagModelFile(BaseModel, frozen=True):
-    """The content of model.json."""
+    """The content of model.json. Format 1 has only grade models, and lacks `method` and `outcome`."""
 
     format: int = FORMAT
-    kind: Literal["grade"] = "grade"
+    kind: str
+    """The outcome's task."""
+    method: Literal["bags"] = "bags"
+    outcome: Outcome = GRADE
     tiles: TileSpec | None
     """None for a model of ready-made bags, which has no encoder."""
     encoder: str
     features: int
     options: GradeOptions
     members: int
-    plausible_from: float
+    median_depth: float | None
     calibration_patients: int
     learnt_grades: tuple[str, ...]
-    median_depth: float | None
+    plausible_from: float = 0.0
+    """For levels, the probability from which one is in a slide's set."""
+    cutoff: float = EVEN_SCORE
+    """For risk, a tumour is called high above this score."""
+    cutoff_method: str = "Halfway, since no training tumours of both outcomes were held out."
+    scale: RiskScale | None = None
     seen: dict[str, Any] | None = None
     encoder_seen: dict[str, Any] | None = None
     """The part of `seen` that the encoder learnt from, which exported bags pass on."""
@@ -56,10 +70,9 @@ class BagModelFile(BaseModel, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class BagModel:
-    """The mean of its `members`, each a list of weights for the network that `record.options` describes."""
+    """`members` are the weights of the networks, or of the ridge model, that `record.options` describes."""
 
     takes_bags: ClassVar = True
-    outcome: Outcome
     record: BagModelFile
     members: list[list[np.ndarray]]
     source: FeatureSource
@@ -70,37 +83,44 @@ class BagModel:
     @classmethod
     def calibrated(
         cls,
-        outcome: Outcome,
-        options: GradeOptions,
-        source: FeatureSource,
+        trained: Ensemble,
         bags: Sequence[Bag],
-        members: list[list[np.ndarray]],
-        history: pd.DataFrame,
-        held_out: pd.DataFrame,
+        learners: Cohort,
+        source: FeatureSource,
+        options: GradeOptions,
+        settings: Settings,
     ) -> Self:
-        """The model of members that were trained on `bags`, calibrated on their `held_out` slides."""
-        held_out, names = (
-            held_out.drop_duplicates("slide", ignore_index=True),
-            np.array(outcome.levels, object),
-        )
-        probabilities = held_out[outcome.probability_columns].to_numpy()
-        true = probabilities[np.arange(len(held_out)), held_out.label]
+        """The model of an ensemble that was trained on `bags`, calibrated on its held-out slides."""
+        outcome, known = learners.outcome, learners.rows[["slide", "patient_id", *learners.outcome.columns]]
+        slides = trained.held_out.drop_duplicates("slide").merge(known, on="slide")
+        learnt = tuple(outcome.levels[label] for label in np.unique(labels_of(bags)))
+        if outcome.task == "risk":
+            slides["n_tiles"] = slides.slide.map({bag.slide: bag.tiles for bag in bags})
+            held_out, rule = _risk_rule(slides, learners, settings)
+        else:
+            probabilities = slides[outcome.probability_columns].to_numpy()
+            true = probabilities[np.arange(len(slides)), outcome.codes(slides[outcome.name])]
+            rule = {"plausible_from": plausible_from(true, slides.patient_id.tolist(), options.coverage)}
+            held_out = tables.with_levels(slides, outcome, learnt, 0).drop(columns=["grade_set", "set_size"])
         record = BagModelFile(
+            kind=outcome.task,
+            outcome=outcome,
             tiles=source.spec,
             encoder=source.name,
             features=source.width,
             options=options,
-            members=len(members),
-            plausible_from=plausible_from(true, held_out.patient_id.tolist(), options.coverage),
-            calibration_patients=held_out.patient_id.nunique(),
-            learnt_grades=tuple(names[np.unique(labels_of(bags))]),
+            members=len(trained.members),
             median_depth=median_depth(bags),
+            calibration_patients=slides.patient_id.nunique(),
+            learnt_grades=learnt,
             encoder_seen=source.seen.to_json(),
+            **rule,
         )
-        held_out = held_out.assign(
-            **{outcome.name: names[held_out.label]}, predicted=names[probabilities.argmax(1)]
-        )
-        return cls(outcome, record, members, source, tables.learn_familiarity(bags), history, held_out)
+        return cls(record, trained.members, source, tables.learn_familiarity(bags), trained.history, held_out)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.record.outcome
 
     @property
     def options(self) -> GradeOptions:
@@ -112,53 +132,49 @@ class BagModel:
 
     @property
     def learnt(self) -> Tables:
-        row = {name: getattr(self.record, name) for name in ("calibration_patients", "plausible_from")}
-        calibration = pd.DataFrame([row | {"learnt_grades": "|".join(self.record.learnt_grades)}])
-        return {"calibration": calibration} | ({} if self.history is None else {"history": self.history})
+        record, history = self.record, {} if self.history is None else {"history": self.history}
+        if self.outcome.task == "risk":
+            return {
+                "cutoffs": pd.DataFrame([{"risk_cutoff": record.cutoff, "method": record.cutoff_method}])
+            } | history
+        row = {"calibration_patients": record.calibration_patients, "plausible_from": record.plausible_from}
+        return {
+            "calibration": pd.DataFrame([row | {"learnt_grades": "|".join(record.learnt_grades)}])
+        } | history
 
     def overruled(self, settings: Settings) -> list[str]:
-        made_with = flatten({"grade": self.options.model_dump(exclude={"export_bags"})})
+        made_with = flatten({"grade": self.options.model_dump(exclude={"export_bags", "model"})})
+        made_with[f"{self.outcome.task}.model"] = self.options.model
+        made_with |= {"risk.cutoff": self.record.cutoff} if self.outcome.task == "risk" else {}
         return overruled_settings(settings, self.source.spec, made_with)
 
     def prepare(
         self, cohort: Cohort, settings: Settings, executor: Executor, work: Path, test: bool
     ) -> Inputs:
-        inputs = (prepare_cases if test else prepare)(cohort, settings, executor, self.source)
+        scored = cohort.where(cohort.eligible) if self.outcome.task == "risk" else cohort
+        inputs = (prepare_cases if test else prepare)(scored, settings, executor, self.source)
         with_graphs(inputs.bags, self.options, inputs.cache, executor)
         return inputs
 
     def predict(self, inputs: BagInputs, cohort: Cohort) -> Tables:
-        bags = inputs.of(cohort, self.options)
-        outputs = self._outputs(bags)
-        slides = tables.slide_table(bags, outputs, self.outcome, self.record.plausible_from)
+        bags, outcome, record = inputs.of(cohort, self.options), self.outcome, self.record
+        outputs = learner_of(self.options).outputs(self.members, bags, len(outcome.levels), self.options)
+        slides = tables.slide_table(bags, np.array([found["probabilities"] for found in outputs]), outcome)
         if self.options.depth:
             slides["predicted_thickness_mm"] = [max(0.0, float(found["depth"])) for found in outputs]
         slides["thickness_mm"] = [bag.depth for bag in bags]
         if self.options.depth:
-            slides["training_median_mm"] = self.record.median_depth
+            slides["training_median_mm"] = record.median_depth
         slides["unfamiliar"] = pd.Series(tables.unfamiliar(self.familiarity, bags), dtype=object)
-        return {"predictions": slides, "tiles": tables.tile_table(bags, outputs, self.outcome)}
-
-    def _outputs(self, bags: Sequence[Bag]) -> list[tables.Outputs]:
-        from cscc_tf.methods.mil.runner import runner_for
-
-        means: list[tables.Outputs] = [{} for _ in bags]
-        for weights in self.members if bags else ():
-            runner = runner_for(self.source.width, len(self.outcome.levels), self.options)
-            runner.network.set_weights(weights)
-            for mean, found in zip(means, runner.outputs(bags, tiles=True), strict=True):
-                mean |= {name: mean.get(name, 0) + value / len(self.members) for name, value in found.items()}
-        return means
+        if outcome.task == "risk":
+            predictions = with_probability(tables.tumour_table(slides, cohort, record.cutoff), record.scale)
+        else:
+            predictions = tables.with_levels(slides, outcome, record.learnt_grades, record.plausible_from)
+        return {"predictions": predictions, "tiles": tables.tile_table(bags, outputs, outcome)}
 
     def save(self, folder: Path, inputs: BagInputs, seen: Seen, executor: Executor, work: Path) -> Self:
-        from cscc_tf.methods.mil.runner import build_network
-
-        names = _member_files(len(self.members))
-        network = build_network(self.source.width, len(self.outcome.levels), self.options)
-        for name, weights in zip(names, self.members, strict=True):
-            network.set_weights(weights)
-            with atomic(folder / name) as partial:
-                network.save(partial)
+        sizes = self.source.width, len(self.outcome.levels)
+        names = learner_of(self.options).save(self.members, *sizes, self.options, folder)
         if self.source.encoder:
             self.source.encoder.copy_to(folder / ENCODER)
             names += [f"{ENCODER}/{name}" for name in FILES]
@@ -171,24 +187,40 @@ class BagModel:
         return replace(self, record=record)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, kind: str) -> Self:
         folder = Path(folder).absolute()
-        record = verified_record(folder, BagModelFile, "grade", FORMAT)
-        from cscc_tf.methods.mil.runner import build_network
-
-        # Only weights are read: the architecture comes from model.json, and never from the archive.
-        network, members = build_network(record.features, len(GRADE.levels), record.options), []
-        for name in _member_files(record.members):
-            network.load_weights(folder / name)
-            members.append(network.get_weights())
+        record = verified_record(folder, BagModelFile, kind, FORMAT)
+        if record.options.model not in BAG_MODELS:
+            raise InputError(
+                f"{folder} holds a {record.options.model} model, which this cscc-tf lacks. Upgrade it."
+            )
+        sizes = record.members, record.features, len(record.outcome.levels)
+        members = learner_of(record.options).load(*sizes, record.options, folder)
         encoder, seen = (
             Encoder(folder / ENCODER) if record.tiles else None,
             Seen.from_json(record.encoder_seen),
         )
         source = FeatureSource(record.encoder, record.features, record.tiles, encoder, seen)
         familiarity = Familiarity.load(folder / FAMILIARITY) if FAMILIARITY in record.files else None
-        return cls(GRADE, record, members, source, familiarity)
+        return cls(record, members, source, familiarity)
 
 
-def _member_files(count: int) -> list[str]:
-    return [f"grader-{number}.keras" for number in range(1, count + 1)]
+def _risk_rule(
+    slides: pd.DataFrame, learners: Cohort, settings: Settings
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The tumours of the held-out `slides`, and the record's cut-off and scale, fitted on them."""
+    outcome, options = learners.outcome, settings.risk
+    owners = slides.groupby(slides.slide.map(learners.rows.set_index("slide").tumour_id))[
+        ["patient_id", "fold"]
+    ].first()
+    tumours = tables.tumour_scores(slides, learners).join(owners).join(learners.outcomes).reset_index()
+    rule: dict[str, Any] = {"scale": fit_scale(tumours, learners, settings.statistics.horizons)}
+    if options.cutoff is not None:
+        rule |= {"cutoff": options.cutoff, "cutoff_method": "Set in the settings."}
+    elif tumours[outcome.name].nunique() > 1:
+        aim = cutoff_aim(outcome, options.sensitivity)
+        rule["cutoff"] = choose_cutoff(
+            tumours.score.to_numpy(), tumours[outcome.name].to_numpy(), outcome, options.sensitivity
+        )
+        rule["cutoff_method"] = f"Chosen for {aim}, on held-out scores of {len(tumours):,} training tumours."
+    return tumours, rule

@@ -1,6 +1,7 @@
 """The models of the RACR-MIL paper's three comparison tables."""
 
 from cscc_tf.core.options.grade import GradeOptions
+from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.catalogue import BAG_MODELS
 
 
@@ -21,7 +22,8 @@ VARIANTS = {name: (BAG_MODELS[name].label, {"model": name, "depth": False}) for 
     "fixed_spatial": _racr("Fixed + rank (spatial links only)", "fixed", links="spatial"),
     "learnt_spatial": _racr("Learnt + rank (spatial links only)", "learnt", links="spatial"),
 }
-PUBLISHED = "learnt_rank"
+# What the others are set against: the first of these that ran. The second is for unordered classes.
+PUBLISHED = ("learnt_rank", "learnt")
 TABLES = {
     "baselines": ("RACR-MIL against its baselines", [*BASELINES, "fixed_rank", "learnt_rank"]),
     "components": (
@@ -41,9 +43,12 @@ TABLES = {
 
 def describe(options: GradeOptions) -> str:
     """The model in words, for a report."""
+    graph, label = graph_of(options), BAG_MODELS[options.model].label
+    if options.model == "ridge":
+        return "a ridge model on mean tile features"
     if options.model != "racr":
-        return BAG_MODELS[options.model].label
-    spatial = " on spatial links" if options.graph.links == "spatial" else ""
+        return f"{label} on semantic links" if graph and graph.links == "semantic" else label
+    spatial = f" on {graph.links} links" if graph and graph.links != "both" else ""
     parts = ["no graph" if options.edges == "none" else f"{options.edges} edge weights{spatial}"]
     parts += ["ranking losses"] * options.ranking + ["depth task"] * options.depth
     return f"RACR-MIL ({', '.join(parts)})"

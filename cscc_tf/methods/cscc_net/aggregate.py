@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cscc_tf.core.options.risk import Aggregate
+from cscc_tf.methods.calls import NOT_ELIGIBLE
 
 QUANTILES = {"median": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
 HIGH_TILE = 0.5
@@ -117,8 +118,9 @@ def call_tumours(
 
 def call_cohort(tiles: pd.DataFrame, cutoffs: Cutoffs, cohort: Cohort) -> pd.DataFrame:
     """One row for each tumour of `cohort`, marked if its call was made without some of its slides."""
-    rows = cohort.rows
-    tumours = call_tumours(tiles, cutoffs, rows.tumour_id)
+    rows = cohort.rows[cohort.eligible]
+    tumours = call_tumours(tiles[tiles.slide.isin(rows.slide)], cutoffs, cohort.rows.tumour_id)
+    tumours.loc[~tumours.tumour_id.isin(rows.tumour_id), "note"] = NOT_ELIGIBLE
     counts = rows.tumour_id[~rows.slide.isin(tiles.slide.unique())].value_counts()
     lost = tumours.tumour_id.map(counts).fillna(0).astype(int)
     warning = lost.map(lambda slides: f" {slides} of its slides could not be used." if slides else "")

@@ -5,12 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cohorts.cases import Cohort
 from cohorts.errors import InputError
+from cohorts.outcome import Outcome
 from cscc_tf.core.settings import Settings
+from cscc_tf.methods.calls import choose_cutoff, cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, selected_scores, tumour_score
 
 ROI_GRID = np.arange(1, 20) / 20
 BANDS = (None, (0.4, 0.6), Cutoffs().band)  # among equals, the first is kept
+UNFITTED_WITH_TIME = Cutoffs(
+    band=None,
+    risk=0.5,
+    method="Set in the settings, or else a score of 0.5: the training patients' mean hazard.",
+)
 
 
 def is_fitted(settings: Settings) -> bool:
@@ -22,7 +30,7 @@ def is_fitted(settings: Settings) -> bool:
 
 def given_cutoffs(settings: Settings, roi: float | None = None) -> Cutoffs:
     """The published rule, with `roi` and whatever the settings fix in its place."""
-    options, published = settings.risk, Cutoffs()
+    options, published = settings.risk, UNFITTED_WITH_TIME if settings.time else Cutoffs()
     roi = next(cutoff for cutoff in (roi, settings.area.cutoff, published.roi) if cutoff is not None)
     rule = Cutoffs(
         roi=roi if options.area_model else 0.0,
@@ -30,6 +38,8 @@ def given_cutoffs(settings: Settings, roi: float | None = None) -> Cutoffs:
         risk=published.risk if options.cutoff is None else options.cutoff,
         aggregate=options.aggregate,
     )
+    if settings.time:
+        return replace(rule, method=published.method)
     return rule if rule == published else replace(rule, method="Set in the settings, or else as published.")
 
 
@@ -42,27 +52,15 @@ def fit_roi_cutoff(tiles: pd.DataFrame, settings: Settings) -> float:
     return float(max(ROI_GRID, key=lambda cut: (((scores >= cut) == inside).sum(), -abs(cut - 0.5))))
 
 
-def fit_risk_cutoff(scores: np.ndarray, outcomes: np.ndarray, sensitivity: float | None = None) -> float:
-    """Midway between two scores: the best Youden index, or the highest that reaches `sensitivity`."""
-    distinct = np.unique(scores)
-    cuts = (np.r_[0.0, distinct[:-1]] + distinct) / 2
-    found = 1 - np.searchsorted(np.sort(scores[outcomes == 1]), cuts, "right") / (outcomes == 1).sum()
-    cleared = np.searchsorted(np.sort(scores[outcomes == 0]), cuts, "right") / (outcomes == 0).sum()
-    if sensitivity is not None:
-        return float(cuts[found >= sensitivity - 1e-12].max(initial=0.0))
-    best = np.flatnonzero(np.isclose(found + cleared, (found + cleared).max()))
-    return float(cuts[best[(len(best) - 1) // 2]])
+def fit_cutoffs(tiles: pd.DataFrame, cohort: Cohort, roi: float, settings: Settings) -> Cutoffs:
+    """Fit whatever the settings leave open, on these tiles of the cohort's eligible tumours."""
+    from cscc_tf.methods.ranking import ranking
 
-
-def fit_cutoffs(tiles: pd.DataFrame, outcomes: pd.Series, roi: float, settings: Settings) -> Cutoffs:
-    """Fit whatever the settings leave open. `outcomes` is 0 or 1 by tumour id, for eligible tumours."""
-    from analysis.auc import auc
-
-    options = settings.risk
+    options, outcome, outcomes = settings.risk, cohort.outcome, cohort.outcomes
     rule = given_cutoffs(settings, roi)
     selected = selected_scores(tiles, rule.roi)
-    known = outcomes[outcomes.index.isin(selected)].dropna()
-    truth = known.to_numpy(int)
+    known = outcomes[outcomes.index.isin(selected)]
+    truth = known[outcome.name].to_numpy(int)
     if len(set(truth)) < 2:
         raise InputError(
             "The cut-offs cannot be fitted: out of fold, the area model selected tiles in tumours of one "
@@ -73,18 +71,22 @@ def fit_cutoffs(tiles: pd.DataFrame, outcomes: pd.Series, roi: float, settings: 
         band: np.array([tumour_score(selected[tumour], replace(rule, band=band)) for tumour in known.index])
         for band in bands
     }
-    band = max(bands, key=lambda band: round(auc(truth, scores[band]).auc, 12))
-    risk = fit_risk_cutoff(scores[band], truth, options.sensitivity) if options.cutoff is None else rule.risk
-    return replace(rule, band=band, risk=risk, method=_describe(settings, len(truth)))
+    band = max(bands, key=lambda band: round(ranking(outcome, known, scores[band])[outcome.metric], 12))
+    risk = (
+        choose_cutoff(scores[band], truth, outcome, options.sensitivity)
+        if options.cutoff is None
+        else rule.risk
+    )
+    return replace(rule, band=band, risk=risk, method=_describe(settings, outcome, len(truth)))
 
 
-def _describe(settings: Settings, tumours: int) -> str:
+def _describe(settings: Settings, outcome: Outcome, tumours: int) -> str:
     options, given = settings.risk, "as set"
-    aim = "Youden's index" if options.sensitivity is None else f"a sensitivity of {options.sensitivity:g}"
     area = "by tile accuracy" if settings.area.cutoff is None else given
+    band = f"by tumour {'C-index' if outcome.time else 'AUC'}" if options.band == "auto" else given
+    risk = f"for {cutoff_aim(outcome, options.sensitivity)}" if options.cutoff is None else given
     return (
         f"Chosen on out-of-fold scores of {tumours} training tumours, grouped by patient: "
         + (f"the area cut-off {area}, " if options.area_model else "")
-        + f"the borderline band {'by tumour AUC' if options.band == 'auto' else given} and "
-        + f"the risk cut-off {f'for {aim}' if options.cutoff is None else given}."
+        + f"the borderline band {band} and the risk cut-off {risk}."
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohorts.cases import Cohort
 from cscc_tf.methods.cscc_net.data import LabelledSlide
 
 
@@ -18,6 +19,14 @@ class Examples:
     slide: LabelledSlide
     indices: np.ndarray
     labels: np.ndarray
+    weight: float = 1.0
+    """Of each of these tiles in the loss. Only a timed outcome gives tumours different weights."""
+
+    def resampled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The indices and labels, evenly thinned or repeated so that their number carries the weight."""
+        count = max(1, round(len(self.indices) * self.weight))
+        chosen = np.arange(count) * len(self.indices) // count
+        return self.indices[chosen], self.labels[chosen]
 
 
 def draw(count: int, cap: int | None, seed: int, slide: LabelledSlide) -> np.ndarray:
@@ -39,12 +48,15 @@ def area_examples(slides: Sequence[LabelledSlide], cap: int | None, seed: int) -
 
 
 def risk_examples(
-    regions: Mapping[LabelledSlide, np.ndarray], outcomes: pd.Series, cap: int, seed: int
+    regions: Mapping[LabelledSlide, np.ndarray], cohort: Cohort, cap: int, seed: int
 ) -> list[Examples]:
     """At most `cap` tiles per tumour from its eligible slides' `regions` (masks), with its outcome."""
+    no, yes = cohort.outcome.loss_weights(cohort.outcomes).T
+    targets = pd.DataFrame({"yes": yes, "both": no + yes}, cohort.outcomes.index).query("both > 0")
+    labels, weights = targets.yes / targets.both, targets.both / targets.both.mean()
     tumours: dict[str, list[LabelledSlide]] = defaultdict(list)
     for slide in regions:
-        if slide.eligible and slide.tumour_id in outcomes.index:
+        if slide.eligible and slide.tumour_id in targets.index:
             tumours[slide.tumour_id].append(slide)
     examples = []
     for tumour, slides in tumours.items():
@@ -53,11 +65,18 @@ def risk_examples(
         chosen = draw(len(tiles), cap, seed, slides[0])
         for number, slide in enumerate(slides):
             if len(indices := tiles[chosen][owner[chosen] == number]):
-                examples.append(Examples(slide, indices, np.full(len(indices), float(outcomes[tumour]))))
+                examples.append(
+                    Examples(slide, indices, np.full(len(indices), labels[tumour]), weights[tumour])
+                )
     return examples
 
 
 def has_both_labels(examples: Sequence[Examples]) -> bool:
-    return any(item.labels.max() == 1 for item in examples) and any(
-        item.labels.min() == 0 for item in examples
+    return bool(examples) and 0 < positive_share(examples) < 1
+
+
+def positive_share(examples: Sequence[Examples]) -> float:
+    """The weighted mean label of the tiles."""
+    return sum(item.weight * item.labels.sum() for item in examples) / sum(
+        item.weight * len(item.labels) for item in examples
     )

@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from cscc_tf.core.executor import available_threads
-from cscc_tf.methods.cscc_net.heads import Head, sigmoid
+from cscc_tf.methods.calls import sigmoid
+from cscc_tf.methods.cscc_net.heads import Head
 
 CHUNK = 256  # rows that stay in the CPU's cache between the forward and the backward product
 CHUNKS_PER_TASK = 4
@@ -33,7 +34,7 @@ class Shifts:
 def fit_heads(
     features: np.ndarray, labels: np.ndarray, used: np.ndarray, l2: float, shifts: Shifts | None = None
 ) -> tuple[list[Head], Curve]:
-    """Ridge logistic regressions on standardised features, one for each column of the row mask `used`.
+    """Ridge logistic regressions on standardised features, one for each column of row weights in `used`.
 
     They are solved together, since one pass over the features then serves every fold. `features`
     (float32) is standardised in place. Also returns, for each step, the first column's loss on its own
@@ -91,7 +92,7 @@ class _Problem:
         return loss, gradient.ravel().astype(float)
 
     def record(self, _: np.ndarray) -> None:
-        own, others = (self.losses * self.share)[:, 0].sum(), self.losses[:, 1:][~self.used[:, 1:]]
+        own, others = (self.losses * self.share)[:, 0].sum(), self.losses[:, 1:][self.used[:, 1:] == 0]
         self.curve.append((float(own), float(others.mean()) if others.size else np.nan))
 
     def _slope(self, weights: np.ndarray, biases: np.ndarray, start: int) -> np.ndarray:

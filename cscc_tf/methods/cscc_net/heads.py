@@ -9,11 +9,6 @@ from cscc_tf.networks.half import widened
 CHUNK = 64  # rows that stay in the CPU's cache while they are widened
 
 
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logits))
-
-
 @dataclass(frozen=True, eq=False)
 class Head:
     """A linear map from features to a logit."""

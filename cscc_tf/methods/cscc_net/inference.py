@@ -11,12 +11,13 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
-from cohorts.outcome import METASTASIS, Outcome
+from cohorts.outcome import Outcome
 from cohorts.seen import Seen
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings, flatten
 from cscc_tf.methods.base import Inputs, Tables
+from cscc_tf.methods.calls import with_probability
 from cscc_tf.methods.cscc_net.aggregate import NONE_SELECTED, call_cohort
 from cscc_tf.methods.cscc_net.data import outline_labels
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
@@ -58,7 +59,10 @@ class SavedCsccNet:
 
     takes_bags: ClassVar = False
     networks: CompiledNetworks
-    outcome: Outcome = METASTASIS
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.networks.record.outcome
 
     @property
     def seen(self) -> Seen:
@@ -112,7 +116,7 @@ class SavedCsccNet:
         if inputs.selected_by == "outline":
             tumours["note"] = tumours.note.str.replace(NONE_SELECTED, NONE_OUTLINED)
         tumours = account_for_unseen(tumours, tiles, inputs.slides, self.networks.cutoffs, cohort, inputs)
-        return {"predictions": tumours, "tiles": tiles}
+        return {"predictions": with_probability(tumours, self.networks.record.scale), "tiles": tiles}
 
 
 def _with_labels(scored: ScoredInputs, settings: Settings) -> ScoredInputs:
@@ -131,7 +135,7 @@ def _with_labels(scored: ScoredInputs, settings: Settings) -> ScoredInputs:
 def _score_cohort(
     model: CompiledNetworks, cohort: Cohort, settings: Settings, executor: Executor, work: Path
 ) -> ScoredInputs:
-    rows = cohort.rows
+    rows = cohort.rows[cohort.eligible]  # any other slide is in no tumour's score
     jobs = {
         name: SlideJob(source, outline, work / "scores" / f"{digest(TILING_VERSION, name)}.npz")
         for name, source, outline in zip(rows.slide, slide_sources(rows), rows.annotation_path, strict=True)

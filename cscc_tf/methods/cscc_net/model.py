@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from cohorts.outcome import METASTASIS, Outcome
 from cscc_tf.core.models import verified_record
+from cscc_tf.methods.calls import RiskScale
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs
 from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.networks.encoder import Encoder
@@ -15,7 +17,7 @@ from cscc_tf.networks.familiarity import Familiarity
 from cscc_tf.networks.hardware import Precision
 from cscc_tf.slides.tiles import TileSpec
 
-FORMAT = 1
+FORMAT = 2
 ARRAYS, FAMILIARITY = "arrays.npz", "familiarity.npz"
 
 
@@ -54,13 +56,15 @@ class Screen(BaseModel, frozen=True):
 
 
 class CsccNetFile(BaseModel, frozen=True):
-    """The content of model.json."""
+    """The content of model.json. Format 1 lacks `outcome` and `scale`."""
 
     format: int = FORMAT
     kind: Literal["risk"] = "risk"
     recipe: Literal["fast", "paper", "imported"]
     tiles: TileSpec
     cutoffs: Cutoffs
+    outcome: Outcome = METASTASIS
+    scale: RiskScale | None = None
     encoders: dict[Literal["area", "risk"], Literal["encoder", "area_encoder", "risk_encoder"]]
     """Each network's encoder folder. Without `area`, all tissue is selected."""
     precisions: dict[Precision, Reduced] = {}

@@ -10,10 +10,11 @@ import pandas as pd
 
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
 from cscc_tf.core.settings import Settings
+from cscc_tf.methods.calls import logit, sigmoid
 from cscc_tf.methods.cscc_net.data import LabelledSlide
-from cscc_tf.methods.cscc_net.examples import Examples
+from cscc_tf.methods.cscc_net.examples import Examples, positive_share
 from cscc_tf.methods.cscc_net.head_fitting import Shifts, fit_heads
-from cscc_tf.methods.cscc_net.heads import Head, sigmoid
+from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.half import widened
@@ -41,6 +42,25 @@ class Classifiers:
     """One for each held-out group of patients, trained without them."""
     history: pd.DataFrame
 
+    def on_one_scale(
+        self, examples: Sequence[Examples], held_out: Sequence[Collection[str]]
+    ) -> "Classifiers":
+        """With the bias of each of `without` moved to the odds of all `examples`.
+
+        Leaving out a group with many events lowers a classifier's scores just where they should be high.
+        """
+        moved = []
+        for classifier, group in zip(self.without, held_out, strict=True):
+            own = [item for item in examples if item.slide.patient_id not in group]
+            everyone, learnt = logit(np.array([positive_share(examples), positive_share(own)]))
+            moved.append(
+                Classifier(
+                    classifier.store,
+                    Head(classifier.head.weights, classifier.head.bias + float(everyone - learnt)),
+                )
+            )
+        return Classifiers(self.final, moved, self.history)
+
 
 def train_heads(
     store: FeatureStore,
@@ -64,7 +84,8 @@ def train_heads(
         moved = [store.shifts(item.slide.survey) for item in examples]
         own = np.repeat(owners, list(map(len, moved)), axis=0)
         shifts = Shifts(np.concatenate(moved), own, options.steadiness)
-    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used, options.l2, shifts)
+    weights = np.repeat([item.weight for item in examples], list(map(len, labels)))[:, None]
+    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used * weights, options.l2, shifts)
     history = pd.DataFrame(curve, columns=["loss", "validation_loss"]).assign(step=range(1, len(curve) + 1))
     final, *without = (Classifier(store, head) for head in heads)
     return Classifiers(final, without, history)
@@ -96,9 +117,7 @@ def train_all_layers(
         parts: dict[bool, list[SlideTiles]] = {False: [], True: []}
         for item in examples:
             if item.slide.patient_id not in group:
-                tiles = SlideTiles(
-                    item.slide.survey.source, item.slide.survey.grid, item.indices, item.labels
-                )
+                tiles = SlideTiles(item.slide.survey.source, item.slide.survey.grid, *item.resampled())
                 parts[item.slide.patient_id in choosers].append(tiles)
         folder = work / f"{role}-{number}"
         result = finetune(

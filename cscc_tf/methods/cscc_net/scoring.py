@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.certainty import Bounds, is_settled, most_doubtful, survives_screen
-from cscc_tf.methods.cscc_net.heads import sigmoid
 from cscc_tf.methods.cscc_net.model import CompiledNetworks, LogitError, Screen
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.networks.engine import Engine

@@ -16,6 +16,7 @@ from cohorts.splits import Fold, inner_folds
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import Tables
+from cscc_tf.methods.calls import RiskScale, fit_scale, with_probability
 from cscc_tf.methods.cscc_net import export
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_cohort, call_tumours
 from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, fit_roi_cutoff, given_cutoffs, is_fitted
@@ -36,8 +37,15 @@ TileScores = dict[LabelledSlide, np.ndarray]
 
 
 def check_trainable(cohort: Cohort, settings: Settings) -> None:
+    if cohort.rows.path.isna().all():
+        raise InputError(
+            "cSCCNet needs the slides themselves. For bags, leave out risk.model or name a bag model."
+        )
     if settings.risk.area_model and cohort.rows.annotation_path.isna().all():
-        raise InputError(f"No training slide has an outline. The area model needs {NEEDS['area']}.")
+        raise InputError(
+            f"No training slide has an outline. The area model needs {NEEDS['area']}. A bag model, such as "
+            "risk.model=abmil, needs none."
+        )
     with_, without = (cohort.rows.patient_id[cohort.codes == value].nunique() for value in (1, 0))
     least, name = 2 if is_fitted(settings) else 1, cohort.outcome.name
     if min(with_, without) < least:
@@ -66,9 +74,14 @@ class FittedCsccNet:
 
     @cached_property
     def held_out(self) -> pd.DataFrame:
-        cohort, fold_of = self.trainer.cohort, self.trainer.group_of
+        """Out of fold; or, for `paper` without inner folds, the patients who only chose the epoch."""
+        trainer, tiles = self.trainer, self.out_of_fold
+        cohort, fold_of = trainer.cohort, trainer.group_of
+        if not fold_of and trainer.inputs.store is None:
+            fold_of = dict.fromkeys(trainer.validation or (), 0)
+            tiles = self.tiles(trainer.inputs.of(cohort.of(fold_of).cases))
         outcomes = cohort.of(fold_of).outcomes
-        calls = call_tumours(self.out_of_fold, self.cutoffs, outcomes.index, intervals=False)
+        calls = call_tumours(tiles, self.cutoffs, outcomes.index, intervals=False)
         patients = calls.tumour_id.map(cohort.rows.groupby("tumour_id").patient_id.first())
         return calls.assign(patient_id=patients, fold=patients.map(fold_of)).join(outcomes, on="tumour_id")
 
@@ -77,11 +90,15 @@ class FittedCsccNet:
         roi = {slide: _area_scores(self.area, slide) for slide in slides}
         return _tile_table(roi, {s: _risk_scores(self.risk, s, roi[s] >= self.cutoffs.roi) for s in slides})
 
+    @cached_property
+    def scale(self) -> RiskScale | None:
+        return fit_scale(self.held_out, self.trainer.cohort, self.trainer.settings.statistics.horizons)
+
     def predict(self, inputs: TileInputs, cohort: Cohort) -> Tables:
         tiles = self.tiles(inputs.of(cohort))
         tumours, slides = call_cohort(tiles, self.cutoffs, cohort), inputs.scored_slides(tiles)
         tumours = account_for_unseen(tumours, tiles, slides, self.cutoffs, cohort, inputs)
-        return {"predictions": tumours, "tiles": tiles}
+        return {"predictions": with_probability(tumours, self.scale), "tiles": tiles}
 
     def save(
         self, folder: Path, inputs: TileInputs, seen: Seen, executor: Executor, work: Path
@@ -98,6 +115,7 @@ class FittedCsccNet:
             cutoffs=self.cutoffs,
             seen=seen,
         )
+        model = export.with_record(model, outcome=inputs.cohort.outcome, scale=self.scale)
         tiles = self.tiles(slides)
         model = export.learn_familiarity(model, self.area or self.risk, slides, tiles)
         return SavedCsccNet(
@@ -145,18 +163,17 @@ class Trainer:
         return self._train("area", area_examples(self.slides, cap, self.settings.seed))
 
     def fit(self) -> FittedCsccNet:
-        settings, outcomes = self.settings, self.cohort.outcomes[self.cohort.outcome.name]
+        settings = self.settings
         area, roi, roi_cutoff = self._selection() if self.validation is not None else self._trial_selection()
         # The risk model learns from outlined tiles; where a slide has no outline, from selected ones.
         regions = {s: s.labels == 1 if self._is_outlined(s) else roi[s] >= roi_cutoff for s in self.slides}
-        risk = self._train(
-            "risk", risk_examples(regions, outcomes, settings.risk.tiles_per_tumour, settings.seed)
-        )
+        examples = risk_examples(regions, self.cohort, settings.risk.tiles_per_tumour, settings.seed)
+        risk = self._train("risk", examples).on_one_scale(examples, self.groups)
         left_out = {slide: roi[slide] for slide in self.slides if slide.patient_id in self.group_of}
         scores = {s: _risk_scores(self.unseen(risk, s), s, roi[s] >= roi_cutoff) for s in left_out}
         tiles, cutoffs = _tile_table(left_out, scores), given_cutoffs(settings, roi_cutoff)
         if is_fitted(settings):
-            cutoffs = fit_cutoffs(tiles, outcomes, roi_cutoff, settings)
+            cutoffs = fit_cutoffs(tiles, self.cohort, roi_cutoff, settings)
         curves = [net.history.assign(network=name) for name, net in (("area", area), ("risk", risk)) if net]
         history = pd.concat(curves, ignore_index=True).set_index(["network", "step"]).reset_index()
         return FittedCsccNet(area.final if area else None, risk.final, cutoffs, history, tiles, self)
@@ -199,7 +216,8 @@ def _area_scores(area: Classifier | None, slide: LabelledSlide) -> np.ndarray:
 
 
 def _risk_scores(risk: Classifier, slide: LabelledSlide, selected: np.ndarray) -> np.ndarray:
-    scores = np.full(len(slide.labels), np.nan)
+    """NaN but for the selected tiles of an eligible slide."""
+    scores, selected = np.full(len(slide.labels), np.nan), selected & slide.eligible
     scores[selected] = risk.scores(slide, np.flatnonzero(selected))
     return scores
 

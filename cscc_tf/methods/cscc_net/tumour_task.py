@@ -14,7 +14,7 @@ from cscc_tf.core.cache import cached_arrays
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.progress import progress
 from cscc_tf.core.settings import Settings
-from cscc_tf.methods.cscc_net.heads import sigmoid
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import choose_precision
 from cscc_tf.methods.cscc_net.scoring import SlideScores, settle

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.auc import auc
 from cohorts.errors import InputError
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import REFERENCE, Tables, Variant, choose_names
@@ -14,6 +13,7 @@ from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
 from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, given_cutoffs
 from cscc_tf.methods.cscc_net.data import tile_spec
 from cscc_tf.methods.cscc_net.training import FittedCsccNet
+from cscc_tf.methods.ranking import ranking
 
 COMPARISONS = ("one_model", "aggregate", "stain", "tile_size", "backbone", "pretraining")
 AGGREGATES = {
@@ -42,7 +42,7 @@ def variants(settings: Settings, only: Sequence[str]) -> list[Variant]:
             "validation.backbones or validation.tile_sizes."
         )
     derive = _other_aggregates if "aggregate" in comparisons else None
-    return [Variant(REFERENCE, REFERENCE, "The method as set", settings, derive), *others]
+    return [Variant(REFERENCE, REFERENCE, "The method as set", settings, derive=derive), *others]
 
 
 def _changes(settings: Settings) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
@@ -82,20 +82,33 @@ def _other_aggregates(model: FittedCsccNet, tested: Tables) -> Tables:
     """
     settings, learners = model.trainer.settings, model.trainer.cohort
     tiles = model.out_of_fold if len(model.out_of_fold) else model.tiles(model.trainer.slides)
-    outcomes, band = learners.outcomes[learners.outcome.name], borderline_band(settings)
+    outcome, cases, band = learners.outcome, learners.outcomes, borderline_band(settings)
     calls, rows = [], []
     for aggregate, words in AGGREGATES.items():
         for suffix, kept, setting in (("all", "all tiles", "none"), ("clear", "no borderline tiles", band)):
             names = {"variant": f"{aggregate}_{suffix}", "label": f"{words.capitalize()}, {kept}"}
             changed = settings.updated({"risk.aggregate": aggregate, "risk.band": setting} | REFITTED)
-            rule = fit_cutoffs(tiles, outcomes, model.cutoffs.roi, changed)
+            rule = fit_cutoffs(tiles, learners, model.cutoffs.roi, changed)
             own = call_tumours(tested["tiles"], rule, tested["predictions"].tumour_id, intervals=False)
-            calls.append(own.assign(comparison="aggregate", cutoff=rule.risk, **names))
-            scores = call_tumours(tiles, rule, outcomes.index, intervals=False).score.to_numpy(float)
-            scores, truth = scores[~np.isnan(scores)], outcomes.to_numpy(int)[~np.isnan(scores)]
-            rows.append((*names.values(), auc(truth, scores).auc, *most_accurate(scores, truth)))
-    columns = ["variant", "label", "auc", "threshold", "accuracy"]
-    return {"predictions": pd.concat(calls), "aggregates": pd.DataFrame(rows, columns=columns)}
+            calls.append(
+                own.assign(
+                    comparison="aggregate",
+                    cutoff=rule.risk,
+                    variant=names["variant"],
+                    variant_label=names["label"],
+                )
+            )
+            scores = call_tumours(tiles, rule, cases.index, intervals=False).score.to_numpy(float)
+            row, known = (
+                names | {outcome.metric: ranking(outcome, cases, scores)[outcome.metric]},
+                ~np.isnan(scores),
+            )
+            if outcome.time is None:
+                row["threshold"], row["accuracy"] = most_accurate(
+                    scores[known], cases[outcome.name].to_numpy()[known]
+                )
+            rows.append(row)
+    return {"predictions": pd.concat(calls), "aggregates": pd.DataFrame(rows)}
 
 
 def most_accurate(scores: np.ndarray, outcomes: np.ndarray) -> tuple[float, float]:

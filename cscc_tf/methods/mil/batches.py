@@ -15,15 +15,9 @@ PART_TILES = 4096
 RESIDENT_TILES = 128
 
 
-def sampling_weights(labels: np.ndarray, beta: float) -> np.ndarray:
-    """Each slide's chance of being drawn: the inverse effective number of its class (Cui et al. 2019)."""
-    weights = (1 - beta) / (1 - beta ** np.bincount(labels)[labels])
-    return weights / weights.sum()
-
-
-def draw_epoch(labels: np.ndarray, beta: float, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """The batches of one epoch: as many draws, with replacement, as there are slides."""
-    drawn = rng.choice(len(labels), len(labels), p=sampling_weights(labels, beta))
+def draw_epoch(shares: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """The batches of one epoch: as many draws, with replacement, as there are examples."""
+    drawn = rng.choice(len(shares), len(shares), p=shares)
     return np.split(drawn, range(size, len(drawn), size))
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from cohorts.errors import InputError
 from cohorts.files import atomic
 from cscc_tf.core.options.grade import GradeOptions
-from cscc_tf.methods.bags.bag import Bag, feature_scaling, labels_of, median_depth
-from cscc_tf.methods.mil import selection
+from cscc_tf.methods.bags.bag import Bag, feature_scaling, median_depth
+from cscc_tf.methods.bags.examples import example_shares
 from cscc_tf.methods.mil.batches import draw_epoch
+from cscc_tf.methods.mil.selection import Judge
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Member:
 def train_member(
     train: Sequence[Bag],
     validation: Sequence[Bag],
+    judge: Judge,
     classes: int,
     options: GradeOptions,
     epochs: int,
@@ -48,10 +50,10 @@ def train_member(
 
     runner = runner_for(len(train[0].mean), classes, options)
     runner.restart(rng, *feature_scaling(train, bool(options.standardise)), median_depth(train) or 0.0)
-    labels, truth = labels_of(train), labels_of(validation)
+    shares = example_shares(train, options.balance)
     losses, scores = [], np.empty((epochs, len(validation), classes), np.float32)
     for epoch in range(epochs):
-        batches = draw_epoch(labels, options.balance, options.batch_size, rng)
+        batches = draw_epoch(shares, options.batch_size, rng)
         ranking = epoch >= options.ranking_start
         steps = [
             runner.step(
@@ -69,10 +71,10 @@ def train_member(
         if not np.isfinite(losses[-1]) or not np.isfinite(scores[epoch]).all():
             raise InputError(f"Training diverged in epoch {epoch + 1}. Lower grade.learning_rate.")
         so_far = scores[: epoch + 1]
-        if selection.best_epoch(so_far, truth) == epoch:
+        if judge.best_epoch(so_far) == epoch:
             weights = runner.network.get_weights()
         advance(1)
-        if options.patience and selection.epochs_without_gain(so_far, truth) >= options.patience:
+        if options.patience and judge.epochs_without_gain(so_far) >= options.patience:
             break
     advance(epochs - len(losses))
     return Member(weights, np.array(losses), so_far)

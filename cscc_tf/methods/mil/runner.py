@@ -29,6 +29,7 @@ PER_SLIDE, PER_TILE = ("probabilities", "depth"), ("attention", "tile_probabilit
 
 def build_network(features: int, classes: int, options: GradeOptions) -> BagNetwork:
     entry = BAG_MODELS[options.model]
+    assert entry.network, "only a model with a network has a runner"
     module = import_module(f"cscc_tf.methods.{entry.folder}.network")
     return getattr(module, entry.network)(features, classes, options)
 

@@ -1,40 +1,53 @@
 """Choosing the epoch to keep, from the validation slides' probabilities as (epoch, slide, level)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cscc_tf.methods.confusion import confusion_counts, macro_f1
 
 
-def epoch_scores(probabilities: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each epoch's macro F1 and cross-entropy."""
-    true = probabilities[:, np.arange(len(labels)), labels]
-    loss = -np.log(np.maximum(true, np.finfo(np.float32).tiny)).mean(axis=1)
-    return macro_f1(confusion_counts(labels, probabilities.argmax(axis=-1), probabilities.shape[-1])), loss
+@dataclass(frozen=True)
+class Judge:
+    """The validation examples. With `shares` of the loss, as for risk, the loss alone decides."""
 
+    labels: np.ndarray
+    shares: np.ndarray | None = None
 
-def best_epoch(probabilities: np.ndarray, labels: np.ndarray) -> int:
-    """The highest macro F1, then the lowest loss. Without validation slides, the last epoch."""
-    if not len(labels):
-        return len(probabilities) - 1
-    f1, loss = epoch_scores(probabilities, labels)
-    return int(np.lexsort((loss, -f1.round(12)))[0])
+    def scores(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each epoch's macro F1 and cross-entropy."""
+        true = probabilities[:, np.arange(len(self.labels)), self.labels]
+        loss = np.average(-np.log(np.maximum(true, np.finfo(np.float32).tiny)), axis=1, weights=self.shares)
+        return macro_f1(
+            confusion_counts(self.labels, probabilities.argmax(axis=-1), probabilities.shape[-1])
+        ), loss
 
+    def _merits(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        f1, loss = self.scores(probabilities)
+        return f1 if self.shares is None else -loss, loss
 
-def epochs_without_gain(probabilities: np.ndarray, labels: np.ndarray) -> int:
-    """Epochs since either the macro F1 or the loss was at its best."""
-    if not len(labels):
-        return 0
-    f1, loss = epoch_scores(probabilities, labels)
-    return len(probabilities) - 1 - int(max(f1.argmax(), loss.argmin()))
+    def best_epoch(self, probabilities: np.ndarray) -> int:
+        """The highest macro F1, then the lowest loss. Without validation slides, the last epoch."""
+        if not len(self.labels):
+            return len(probabilities) - 1
+        merit, loss = self._merits(probabilities)
+        return int(np.lexsort((loss, -merit.round(12)))[0])
 
+    def epochs_without_gain(self, probabilities: np.ndarray) -> int:
+        """Epochs since either the macro F1 or the loss was at its best."""
+        if not len(self.labels):
+            return 0
+        merit, loss = self._merits(probabilities)
+        return len(probabilities) - 1 - int(max(merit.argmax(), loss.argmin()))
 
-def held_out_probabilities(probabilities: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """Each patient's probabilities at the epoch that the other patients would choose.
+    def held_out(self, probabilities: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        """Each patient's probabilities at the epoch that the other patients would choose.
 
-    The kept epoch flatters the slides that chose it, so calibrating on it would make the sets too small.
-    """
-    chosen = np.empty(probabilities.shape[1:])
-    for patient in np.unique(patients):
-        own = patients == patient
-        chosen[own] = probabilities[best_epoch(probabilities[:, ~own], labels[~own]), own]
-    return chosen
+        The kept epoch flatters the slides that chose it, so calibrating on it would make the sets too small.
+        """
+        chosen = np.empty(probabilities.shape[1:])
+        for patient in np.unique(patients):
+            own = patients == patient
+            others = Judge(self.labels[~own], None if self.shares is None else self.shares[~own])
+            chosen[own] = probabilities[others.best_epoch(probabilities[:, ~own]), own]
+        return chosen

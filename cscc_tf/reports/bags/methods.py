@@ -2,14 +2,19 @@
 
 import pandas as pd
 
+from analysis import text
 from analysis.report import Section
+from cohorts.outcome import Outcome
 from cscc_tf.core.options.grade import GradeOptions
+from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.data import BagInputs
 from cscc_tf.methods.bags.method import BagMethod
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import describe
 from cscc_tf.methods.base import Inputs
+from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.reports.grade import plots
+from cscc_tf.reports.risk.words import span
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
 
@@ -19,7 +24,26 @@ def model_options(evaluation: Evaluation) -> GradeOptions:
     method = evaluation.study.method
     owner = method.model if isinstance(method, Frozen) else method
     assert isinstance(owner, BagModel | BagMethod)
-    return owner.options
+    return owner.options_for(evaluation.inputs) if isinstance(owner, BagMethod) else owner.options
+
+
+def describe_model(evaluation: Evaluation) -> str:
+    return "a model tuned inside each fold" if evaluation.trials else describe(model_options(evaluation))
+
+
+def graph_warnings(evaluation: Evaluation, any_model: bool = False) -> list[str]:
+    """With `any_model`, or after a search, some model may have read a graph even if the one set does not."""
+    reads_graph = any_model or evaluation.trials or graph_of(model_options(evaluation))
+    return unplaced_warnings(evaluation.inputs) if reads_graph else []
+
+
+def unplaced_warnings(inputs: Inputs) -> list[str]:
+    if not inputs.unplaced:
+        return []
+    return [
+        f"{inputs.unplaced:,} of {text.count(len(inputs.cohort), 'bag')} have no tile coordinates, so the "
+        "graph has its semantic links alone: it joins tiles that look alike, and not those that lie close."
+    ]
 
 
 def describe_features(inputs: Inputs) -> str:
@@ -35,7 +59,18 @@ def describe_features(inputs: Inputs) -> str:
     )
 
 
-def describe_training(options: GradeOptions) -> str:
+def describe_training(options: GradeOptions, outcome: Outcome) -> str:
+    balanced = "with class balancing" if options.balance else "evenly"
+    if options.model == "ridge":
+        penalty = (
+            f"was {options.l2:g}"
+            if options.l2
+            else "had the lowest loss in 5 inner folds of the training patients"
+        )
+        return (
+            "A logistic regression was fitted to the mean of each slide's tile features, weighted "
+            f"{balanced}. Its ridge penalty {penalty}."
+        )
     members = options.members or 1
     networks = (
         "One network was trained"
@@ -45,11 +80,42 @@ def describe_training(options: GradeOptions) -> str:
     return (
         f"{describe(options)}. {networks} with Adam at rate {options.learning_rate:g} on "
         f"{options.batch_size} slides per step, drawn "
-        f"{'with class balancing' if options.balance else 'evenly'}, and kept from the epoch with the best "
-        "macro F1 on its validation patients."
+        f"{balanced}, and kept from the epoch with the "
+        f"{'best macro F1' if outcome.task == 'grade' else 'lowest loss'} on its validation patients."
     )
 
 
+def describe_fitting(evaluation: Evaluation) -> str:
+    if evaluation.trials:
+        return "Each fold searched for its settings without its test patients; trials.csv has every trial."
+    return describe_training(model_options(evaluation), evaluation.outcome)
+
+
+def describe_risk_methods(evaluation: Evaluation) -> list[str]:
+    """The paragraphs on features, the model, calls and validation."""
+    cutoffs, sensitivity = evaluation.tables["cutoffs"], evaluation.settings.risk.sensitivity
+    frozen, fixed = isinstance(evaluation.study.method, Frozen), evaluation.settings.risk.cutoff is not None
+    chosen = (
+        f"chosen for {cutoff_aim(evaluation.outcome, sensitivity)} on held-out scores of the training "
+        "patients"
+    )
+    return [
+        f"{describe_features(evaluation.inputs)} {describe_fitting(evaluation)}",
+        "A tumour's score was the mean of its slides' logits, weighted by their tiles, on a scale from 0 "
+        f"to 1. It was called high risk above {span(cutoffs.risk_cutoff, 3)}, a cut-off "
+        f"{'fixed beforehand' if frozen or fixed else chosen}.",
+        f"The model was tested by {evaluation.design}. All slides of a patient stayed on one side of every "
+        "split.",
+    ]
+
+
 def add_history(section: Section, history: pd.DataFrame) -> None:
-    caption = "One line per network, with a dot at the epoch kept. Any ranking losses start a few epochs in."
-    section.figure(plots.history_plot(history), "history", caption)
+    """After a search, some folds may have networks and others the ridge model."""
+    if "epoch" in history:
+        caption = (
+            "One line per network, with a dot at the epoch kept. Any ranking losses start a few epochs in."
+        )
+        section.figure(plots.history_plot(history.dropna(subset="epoch")), "history", caption)
+    if "l2" in history:
+        caption = "The loss on training patients left out of the fit, with a dot at the penalty kept."
+        section.figure(plots.penalty_plot(history.dropna(subset="l2")), "penalty", caption)

@@ -1,4 +1,4 @@
-"""The report of `cscc predict` with a grade model, with each slide's maps and its QuPath file."""
+"""The report of `cscc predict` with a bag model, with each slide's maps and its QuPath file."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,27 +15,38 @@ from cohorts.outcome import Outcome
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.names import file_stems
 from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import describe
-from cscc_tf.reports.bags.maps import COLOURS, MAP_NOTE, slide_maps, tile_grades
+from cscc_tf.reports.bags.maps import MAP_NOTE, level_colours, slide_maps, tile_grades, tile_values
+from cscc_tf.reports.bags.methods import unplaced_warnings
+from cscc_tf.reports.grade.words import noun, nouns
 from cscc_tf.reports.maps import qupath
+from cscc_tf.reports.risk.words import CALLS, describe_probability, risk_title
 from cscc_tf.slides.reader import open_slide
-from cscc_tf.study.evaluation.localisation import Placed, drawable, heat
+from cscc_tf.study.evaluation.localisation import Placed, drawable
 from cscc_tf.study.predict import Prediction
+
+MOST_FACTS = 6
+HEADERS = {"n_tiles": "Tiles", "predicted_thickness_mm": "Thickness (mm)"}
 
 
 def model_cautions(model: BagModel) -> list[str]:
     """What a model cannot do, for want of training data."""
-    cautions, record = [], model.record
+    cautions: list[str]
+    cautions, record, outcome = [], model.record, model.outcome
+    if outcome.task == "risk":
+        return []
     if unlearnt := [level for level in model.outcome.levels if level not in record.learnt_grades]:
         cautions.append(
-            f"No training slide was graded {text.listing(unlearnt, 'or')}, so the model gives such slides "
-            "another grade."
+            f"No training slide was {text.listing(unlearnt, 'or')}, so the model gives such slides "
+            f"another {noun(outcome)}."
         )
     if record.plausible_from == 0:
         cautions.append(
             f"{text.count(record.calibration_patients, 'held-out patient')} could not calibrate "
-            f"{text.percent(record.options.coverage)} grade sets, so every set holds all four grades."
+            f"{text.percent(record.options.coverage)} sets, so each holds all the {nouns(outcome)} that "
+            "were learnt."
         )
     return cautions
 
@@ -44,28 +55,26 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     """Also writes heatmaps/ and qupath/ under `out`."""
     model = prediction.model
     assert isinstance(model, BagModel)
-    slides, excluded, outcome = prediction.calls, prediction.excluded, model.outcome
-    report, calls = Report("Predicted grades", describe(model.options)), slides[outcome.name].value_counts()
-    listed = ", ".join(f"{calls.get(grade, 0):,} {grade}" for grade in outcome.levels)
-    report.answer(f"{text.count(len(slides), 'slide')} graded: {listed}.")
-    for grade in outcome.levels:
-        report.fact(grade.capitalize(), f"{calls.get(grade, 0):,}")
-    for caution in (*_slide_cautions(slides, len(excluded)), *model_cautions(model)):
-        report.warning(caution)
-    stems, inline = file_stems(slides.slide), set(slides.slide.head(options.inline_tumours))
-    links, pictures = {}, []
+    calls, excluded, outcome = prediction.calls, prediction.excluded, model.outcome
+    title = risk_title(outcome) if outcome.task == "risk" else f"Predicted {outcome.name}"
+    report, rows = Report(title, f"By {describe(model.options)}"), prediction.inputs.cohort.rows
+    stems, inline = file_stems(rows.slide), set(rows.slide.head(options.inline_tumours))
+    links = {}
+    pictures: list[Picture] = []
     with ThreadPoolExecutor(available_threads()) as pool:
-        placed = drawable(prediction.inputs.cohort.rows, prediction.tiles)
-        for name, maps in pool.map(partial(_write_maps, stems, outcome, options, out), placed):
-            if maps:
-                links[name] = Link(name, f"heatmaps/{stems[name]}-attention.{maps[0].kind}")
-            pictures += maps if name in inline else []
-    section = report.section("Slides")
-    section.table(_shown(slides, outcome, links), "All are in slides.csv.", max_rows=2000)
-    section.note(
-        f"The plausible grades hold the true one for about {text.percent(model.options.coverage)} of "
-        "slides like the training slides. A slide with more than one deserves a second look."
-    )
+        for name, maps in pool.map(
+            partial(_write_maps, stems, outcome, options, out), drawable(rows, prediction.tiles)
+        ):
+            for kind, picture in list(maps.items())[:1]:
+                links[name] = Link(name, f"heatmaps/{stems[name]}-{kind}.{picture.kind}")
+            pictures += maps.values() if name in inline else []
+    if outcome.task == "risk":
+        _add_tumours(report, calls, model)
+    else:
+        _add_slides(report, calls, model, links)
+    unplaced = unplaced_warnings(prediction.inputs) if graph_of(model.options) else []
+    for caution in (*_cautions(calls, len(excluded)), *model_cautions(model), *unplaced):
+        report.warning(caution)
     if pictures:
         section = report.section("Where the model looked")
         section.gallery(pictures, "Every slide's maps are in heatmaps/, and its tiles in qupath/.", width=340)
@@ -75,19 +84,82 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     return report
 
 
-def _slide_cautions(slides: pd.DataFrame, excluded: int) -> list[str]:
-    unfamiliar, seen = int((slides.unfamiliar != "").sum()), int(slides.seen_in_training.sum())
-    counts = {
-        "could not be used": excluded,
-        "looked unlike the training slides, which makes the grade less reliable": unfamiliar,
-        "came from training patients, and cannot show how good the model is": seen,
+def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Mapping[str, Link]) -> None:
+    outcome = model.outcome
+    counts = slides[outcome.name].value_counts().reindex(outcome.levels, fill_value=0)
+    report.answer(
+        f"{text.count(len(slides), 'slide')}: {', '.join(f'{n:,} {level}' for level, n in counts.items())}."
+    )
+    for level, count in counts.head(MOST_FACTS).items():
+        report.fact(str(level), f"{count:,}")
+    shown = [
+        pd.Series([links.get(name, name) for name in slides.slide], name="Slide", dtype=object),
+        slides[outcome.name],
+    ]
+    shown += [slides.grade_set.map(lambda names: names.replace("|", ", ")).rename("Plausible")]
+    shown += [slides[f"p_{level}"].map(text.percent).rename(level) for level in outcome.levels]
+    shown += [slides.filter(["n_tiles", "predicted_thickness_mm"]).rename(columns=HEADERS), _flags(slides)]
+    section = report.section("Slides")
+    section.table(pd.concat(shown, axis=1), "All are in slides.csv.", max_rows=2000)
+    section.note(
+        f"The plausible {nouns(outcome)} hold the true one for about {text.percent(model.options.coverage)} "
+        "of slides like the training slides. A slide with more than one deserves a second look."
+    )
+
+
+def _add_tumours(report: Report, tumours: pd.DataFrame, model: BagModel) -> None:
+    counts = tumours.call.value_counts().reindex(CALLS, fill_value=0)
+    listed = ", ".join(f"{count:,} {CALLS[call].lower()}" for call, count in counts.items())
+    report.answer(f"{text.count(len(tumours), 'tumour')}: {listed}.")
+    prevalence = tumours.prevalence.iloc[0] if "prevalence" in tumours else None
+    report.answer(describe_probability(model.record.scale, model.outcome, prevalence))
+    for call, count in counts.items():
+        report.fact(CALLS[call], f"{count:,}")
+    ranked = tumours.sort_values("score", ascending=False, kind="stable")
+    shown = {
+        "Tumour": ranked.tumour_id,
+        "Call": ranked.call.map(CALLS),
+        "Score": ranked.score.map("{:.3f}".format, na_action="ignore"),
     }
-    return [f"{text.count(count, 'slide')} {words}." for words, count in counts.items() if count]
+    if "probability" in ranked:
+        shown["Probability"] = ranked.probability.map(partial(text.percent, digits=1), na_action="ignore")
+    shown |= {"Tiles": ranked.n_tissue, "Caution": _flags(ranked), "Note": ranked.note}
+    caption = (
+        f"High risk is a score above {model.record.cutoff:.3f}. {model.record.cutoff_method} All are in "
+        "tumours.csv."
+    )
+    report.section("Calls").table(pd.DataFrame(shown), caption, max_rows=2000)
+
+
+def _flags(calls: pd.DataFrame) -> pd.Series:
+    pairs = zip(calls.unfamiliar, calls.seen_in_training, strict=True)
+    return pd.Series(
+        [f"{reason} {'Seen in training.' * seen}".strip() for reason, seen in pairs],
+        calls.index,
+        object,
+        "Caution",
+    )
+
+
+def _cautions(calls: pd.DataFrame, excluded: int) -> list[str]:
+    unit = "slide" if "slide" in calls else "tumour"
+    counts = {
+        "could not be used": (excluded, "slide"),
+        "looked unlike the training slides, which makes the result less reliable": (
+            (calls.unfamiliar != "").sum(),
+            unit,
+        ),
+        "came from training patients, and cannot show how good the model is": (
+            calls.seen_in_training.sum(),
+            unit,
+        ),
+    }
+    return [f"{text.count(int(count), noun)} {words}." for words, (count, noun) in counts.items() if count]
 
 
 def _write_maps(
     stems: Mapping[str, str], outcome: Outcome, options: ReportOptions, out: Path, placed: Placed
-) -> tuple[str, list[Picture]]:
+) -> tuple[str, dict[str, Picture]]:
     row, source, tiles = placed
     name, stem = row["slide"], stems[row["slide"]]
     try:
@@ -95,11 +167,11 @@ def _write_maps(
             pictures = slide_maps(slide, placed, outcome, name, options)
             offset = (0, 0) if options.qupath_origin == "full" else slide.offset
     except InputError:  # a ready-made bag is graded even if its slide cannot be read
-        return name, []
+        return name, {}
     for kind, picture in pictures.items():
         with atomic(out / "heatmaps" / f"{stem}-{kind}.{picture.kind}") as temporary:
             temporary.write_bytes(picture.content)
-    grades, measures = tile_grades(tiles, outcome), {"attention": heat(tiles.attention.to_numpy())}
+    grades, measures = tile_grades(tiles, outcome), tile_values(tiles)
     qupath.write_tiles(
         out / qupath.FOLDER / f"{stem}.geojson",
         tiles[["x", "y"]].to_numpy(int),
@@ -108,26 +180,6 @@ def _write_maps(
         measures
         | {column: tiles[column].to_numpy() for column in outcome.probability_columns if column in tiles},
         ["tissue"] * len(tiles) if grades is None else grades.tolist(),
-        COLOURS | {"tissue": "#7b8794"},
+        level_colours(outcome) | {"tissue": "#7b8794"},
     )
-    return name, list(pictures.values())
-
-
-def _shown(slides: pd.DataFrame, outcome: Outcome, links: Mapping[str, Link]) -> pd.DataFrame:
-    names = [links.get(name, name) for name in slides.slide]
-    table = pd.DataFrame(
-        {
-            "Slide": names,
-            "Grade": slides[outcome.name],
-            "Plausible": [s.replace("|", ", ") for s in slides.grade_set],
-        }
-    )
-    for grade, column in zip(outcome.levels, outcome.probability_columns, strict=True):
-        table[grade.capitalize()] = slides[column].map(text.percent)
-    table["Tiles"] = slides.n_tiles
-    if "predicted_thickness_mm" in slides:
-        table["Thickness (mm)"] = slides.predicted_thickness_mm
-    cautions = zip(slides.unfamiliar, slides.seen_in_training, strict=True)
-    return table.assign(
-        Caution=[f"{reason} {'Seen in training.' * seen}".strip() for reason, seen in cautions]
-    )
+    return name, pictures

@@ -1,4 +1,4 @@
-"""The report and the model card of `cscc train grade`. They are passed on with the model, so name nobody."""
+"""The report and the model card of `cscc train` for a bag model. They travel with it, so they name nobody."""
 
 from pathlib import Path
 
@@ -6,72 +6,108 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report
+from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import describe
-from cscc_tf.reports.bags.methods import add_history, describe_features, describe_training
+from cscc_tf.reports.bags.methods import add_history, describe_features, describe_training, unplaced_warnings
 from cscc_tf.reports.bags.predictions import model_cautions
 from cscc_tf.reports.grade import plots
-from cscc_tf.reports.grade.performance import LABELS
+from cscc_tf.reports.grade.words import metric_labels, noun
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.risk.words import describe_probability, measure, risk_title
 from cscc_tf.study.train import Training
 
 NOT_A_TEST = (
-    "These are single networks' results on validation patients of the training centres. For a figure to "
-    "publish, use `cscc validate grade`."
+    "These are results on held-out patients of the training centres, who also shaped the model's settings. "
+    "For a figure to publish, use `cscc validate`."
 )
 
 
 def training_report(training: Training, folder: Path) -> Report:
-    model, scores, settings, data = training.model, training.figures, training.settings, training.inputs
+    model, inputs, scores = training.model, training.inputs, training.figures
     assert isinstance(model, BagModel)
-    _write_card(model, training, folder)
-    options = model.options
-    report = Report("Grade model", describe(options), png=settings.statistics.png)
-    patients = text.count(data.cohort.rows.patient_id.nunique(), "patient")
-    trained = f"Trained on {text.count(len(data.cohort), 'slide')} of {patients}"
-    report.answer(f"{trained}; validation macro F1 {text.number(scores['f1'])}." if scores else f"{trained}.")
-    for name in ("f1", "kappa", "accuracy") if scores else ():
-        report.fact(
-            LABELS[name],
-            text.number(scores[name]),
-            f"{text.count(len(training.held_out), 'validation slide')}",
-        )
-    for caution in _cautions(model):
+    outcome, cautions = model.outcome, _cautions(model, training)
+    labels = metric_labels(outcome) | {"tumours": f"Tumour {measure(outcome)} within inner folds"}
+    title = risk_title(outcome) if outcome.task == "risk" else f"Model of {outcome.name}"
+    _write_card(
+        model, training, folder, title, {labels[name]: value for name, value in scores.items()}, cautions
+    )
+    report = Report(title, f"By {describe(model.options)}", png=training.settings.statistics.png)
+    patients = text.count(inputs.cohort.rows.patient_id.nunique(), "patient")
+    main = [name for name in ("tumours", "f1", "kappa", "accuracy") if name in scores]
+    figure = "".join(f" {labels[name]}, held out: {text.number(scores[name])}." for name in main[:1])
+    report.answer(
+        f"Trained {describe(model.options)} on {text.count(len(inputs.cohort), 'slide')} of "
+        f"{patients}.{figure}"
+    )
+    for name in main:
+        report.fact(labels[name], text.number(scores[name]), f"{len(training.held_out):,} held out")
+    for caution in cautions:
         report.warning(caution)
     section = report.section("Training")
-    section.paragraph(f"{describe_features(data)} {describe_training(options)}")
+    section.paragraph(f"{describe_features(inputs)} {describe_training(model.options, outcome)}")
     section.table(
-        pd.DataFrame(describe_cohort(data.cohort).items(), columns=["Item", "Value"]), "Training data."
+        pd.DataFrame(describe_cohort(inputs.cohort).items(), columns=["Item", "Value"]), "Training data."
     )
+    section.table(pd.DataFrame(_rule(model).items(), columns=["Item", "Value"]), "How a call is made.")
     add_history(section, training.history)
     if scores:
         section = report.section("Validation patients")
         section.paragraph(NOT_A_TEST)
-        section.figure(plots.confusion_plot(training.confusion), "confusion", "Percentages are of each row.")
+        if training.confusion is not None:
+            section.figure(
+                plots.confusion_plot(training.confusion), "confusion", "Percentages are of each row."
+            )
     return report
 
 
-def _write_card(model: BagModel, training: Training, folder: Path) -> None:
-    record, scores, settings, data = model.record, training.figures, training.settings, training.inputs
+def _write_card(
+    model: BagModel,
+    training: Training,
+    folder: Path,
+    title: str,
+    scores: dict[str, float],
+    cautions: list[str],
+) -> None:
+    outcome = model.outcome
     used = {"recipe", "epochs", "seed"} | ({"backbone", "pretrained"} if model.source.encoder else set())
+    purpose = f"Predicts a slide's {outcome.name}: {text.listing(outcome.levels, 'or')}."
+    if outcome.task == "risk":
+        purpose = f"Scores tumours for the risk of “{outcome.name}”."
     write_model_card(
         folder,
-        title=f"Grade model: {describe(record.options)}",
-        purpose=f"Grades a slide as {text.listing(model.outcome.levels, 'or')}. {describe_features(data)}",
-        data=describe_cohort(data.cohort),
-        settings=settings.model_dump(mode="json", include=used)
-        | {"grade": record.options.model_dump(mode="json")},
-        cutoffs={
-            "Predicted grade": "the most probable",
-            "A grade is plausible from probability": record.plausible_from,
-            "Coverage aimed at": text.percent(record.options.coverage),
-            "Held-out patients in the calibration": record.calibration_patients,
-        },
-        validation={LABELS[name]: value for name, value in scores.items()},
-        limits=[*_cautions(model), *([NOT_A_TEST] if scores else [])],
+        title=f"{title}: {describe(model.options)}",
+        purpose=f"{purpose} {describe_features(training.inputs)}",
+        data=describe_cohort(training.inputs.cohort),
+        settings=training.settings.model_dump(
+            mode="json", include=used | ({"time"} if outcome.time else set())
+        )
+        | {"grade": model.options.model_dump(mode="json")},
+        cutoffs=_rule(model),
+        validation=scores,
+        limits=[*cautions, *([NOT_A_TEST] if scores else [])],
     )
 
 
-def _cautions(model: BagModel) -> list[str]:
-    few = ["Too few patients trained it to tell which slides are unfamiliar."]
-    return model_cautions(model) + ([] if model.familiarity else few)
+def _rule(model: BagModel) -> dict[str, object]:
+    record, outcome = model.record, model.outcome
+    if outcome.task == "risk":
+        meaning = describe_probability(record.scale, outcome)
+        return {
+            "High risk above": record.cutoff,
+            "How it was chosen": record.cutoff_method,
+            "Probability": meaning,
+        }
+    return {
+        f"Predicted {noun(outcome)}": "the most probable",
+        "Plausible from probability": record.plausible_from,
+        "Coverage aimed at": text.percent(record.options.coverage),
+        "Held-out patients in the calibration": record.calibration_patients,
+    }
+
+
+def _cautions(model: BagModel, training: Training) -> list[str]:
+    few = [] if model.familiarity else ["Too few patients trained it to tell which slides are unfamiliar."]
+    return (
+        model_cautions(model) + few + (unplaced_warnings(training.inputs) if graph_of(model.options) else [])
+    )

@@ -3,14 +3,16 @@
 import pandas as pd
 
 from analysis import text
+from cohorts.outcome import Outcome
 from cscc_tf.core.settings import Settings
+from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.methods.cscc_net.cutoffs import is_fitted
 from cscc_tf.methods.cscc_net.data import TileInputs
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
 from cscc_tf.methods.cscc_net.variants import AGGREGATES
-from cscc_tf.reports.risk.words import cutoff_aim, span
+from cscc_tf.reports.risk.words import measure, span
 from cscc_tf.slides.stain import DEFAULT_REFERENCES
 from cscc_tf.slides.tiles import TileSpec
 from cscc_tf.study.evaluation.base import Evaluation
@@ -105,12 +107,12 @@ def _per_head(settings: Settings, name: str) -> str:
 def _examples(settings: Settings) -> str:
     cap = f"at most {settings.risk.tiles_per_tumour} random"
     if not settings.risk.area_model:
-        return f"It learnt from {cap} tiles per tumour, each labelled with its tumour's outcome, unweighted."
+        return f"It learnt from {cap} tiles per tumour, each labelled with its tumour's outcome."
     per_slide = f" (at most {settings.area.tiles_per_slide} per slide)" if settings.recipe == "fast" else ""
     return (
         f"The area model learnt tiles inside the outlines against those outside{per_slide}. The risk model "
         f"learnt from {cap} outlined tiles per tumour (selected tiles, on a slide without outlines), each "
-        "labelled with its tumour's outcome. Classes were not weighted."
+        "labelled with its tumour's outcome. Classes were not balanced."
     )
 
 
@@ -167,17 +169,17 @@ def _validation(evaluation: Evaluation) -> str:
         f"The method was tested by {evaluation.design}.",
         "All slides of a patient stayed on one side of every split, and the models of a fold saw only its "
         "training patients.",
-        _cutoffs(evaluation.settings),
+        _cutoffs(evaluation.settings, evaluation.outcome),
         search if evaluation.trials else "",
     )
 
 
-def _cutoffs(settings: Settings) -> str:
+def _cutoffs(settings: Settings, outcome: Outcome) -> str:
     options = settings.risk
     parts = {
         "the area cut-off (by tile accuracy)": options.area_model and settings.area.cutoff is None,
-        "the borderline band (by tumour AUC)": options.band == "auto",
-        f"the risk cut-off (for {cutoff_aim(settings)})": options.cutoff is None,
+        f"the borderline band (by tumour {measure(outcome)})": options.band == "auto",
+        f"the risk cut-off (for {cutoff_aim(outcome, options.sensitivity)})": options.cutoff is None,
     }
     fitted = [name for name, is_open in parts.items() if is_open and is_fitted(settings)]
     if not fitted:

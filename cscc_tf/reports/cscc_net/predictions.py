@@ -19,6 +19,7 @@ from cscc_tf.methods.cscc_net.scored import TOP_TILE_COLUMNS, ScoredSlide, Selec
 from cscc_tf.methods.unseen import OVERTURN
 from cscc_tf.reports.cscc_net.tumour import CALLS, TumourView, add_tumour, is_set, selector_of, view_tumour
 from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.reports.risk.words import describe_probability, risk_title
 from cscc_tf.study.predict import Prediction
 
 FOLDER = "tumours"
@@ -47,9 +48,23 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     tumours, tiles, cutoffs = prediction.calls, prediction.tiles, prediction.model.networks.cutoffs
     slides, notes = prediction.inputs.slides, [_describe_work(prediction.work)]
     write_geojson(tiles, slides, cutoffs, options=options, out=out)
-    return tumours_report(
-        tumours, tiles, slides, cutoffs, excluded=prediction.excluded, notes=notes, options=options, out=out
+    title = risk_title(prediction.model.outcome)
+    report = tumours_report(
+        tumours,
+        tiles,
+        slides,
+        cutoffs,
+        excluded=prediction.excluded,
+        notes=notes,
+        options=options,
+        out=out,
+        title=title,
     )
+    prevalence = tumours.prevalence.iloc[0] if "prevalence" in tumours else None
+    report.answer(
+        describe_probability(prediction.model.networks.record.scale, prediction.model.outcome, prevalence)
+    )
+    return report
 
 
 def _describe_work(counts: dict[str, int]) -> str:
@@ -71,6 +86,7 @@ def tumours_report(
     notes: Sequence[str] = (),
     options: ReportOptions,
     out: Path,
+    title: str = "Risk",
 ) -> Report:
     """Write each tumour's page and top tiles under `out/tumours`, and return the main report, unwritten.
 
@@ -79,9 +95,7 @@ def tumours_report(
     ranked = tumours.sort_values("score", ascending=False, kind="stable", ignore_index=True)
     stems = file_stems(ranked.tumour_id)
     inline, top_tiles = _write_pages(ranked, tiles, slides, cutoffs, options, Path(out), stems)
-    report = Report(
-        "Metastatic risk", f"{text.count(len(ranked), 'tumour')}, {text.count(len(slides), 'slide')}"
-    )
+    report = Report(title, f"{text.count(len(ranked), 'tumour')}, {text.count(len(slides), 'slide')}")
     _summarise(report, ranked, cutoffs, len(excluded))
     calls = report.section("Calls")
     calls.table(_calls_table(ranked, stems), "Every tumour, highest score first.", max_rows=len(ranked))
@@ -115,7 +129,7 @@ def _write_pages(
         name, folder = tumour.tumour_id, f"{FOLDER}/{stems[tumour.tumour_id]}"
         own = tiles.iloc[rows.get(name, [])]
         view = view_tumour(tumour, own, own_slides[name], cutoffs, options, out / folder)
-        page = Report(f"Tumour {name}", "Metastatic risk")
+        page = Report(f"Tumour {name}", "Risk by cSCCNet")
         add_tumour(page.summary, view, ".")
         _explain(page, cutoffs, selector_of(tumour), ())
         page.write(out / folder)
@@ -146,7 +160,6 @@ def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_exclud
             f"{text.count(unseen, 'tumour')} cannot be called low risk, because too much tissue was not "
             "scored. The `note` in tumours.csv says what to rescan."
         )
-    report.answer("A score ranks tumours. It is not the probability that one will metastasise.")
     if selector_of(tumours.iloc[0]) == "outline":
         report.warning("The outlines selected the tiles, in place of the area model.")
     report.fact(CALLS["high"], f"{high:,}", f"score above {cutoffs.risk:.3f}")
@@ -166,6 +179,7 @@ def _calls_table(tumours: pd.DataFrame, stems: dict[str, str]) -> pd.DataFrame:
             "Tumour": Link(row["tumour_id"], f"{FOLDER}/{stems[row['tumour_id']]}/report.html"),
             "Call": CALLS[row["call"]],
             "Score (95% interval)": _score(row["score"], row["score_low"], row["score_high"]),
+            **({"Probability": text.percent(row["probability"], 1)} if "probability" in row else {}),
             "Tissue tiles": row["n_tissue"],
             "Rejected": row.get("n_rejected", 0),
             "Selected": row["n_roi"],

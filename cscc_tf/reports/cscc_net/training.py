@@ -12,6 +12,7 @@ from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.reports.cscc_net.curves import training_curves
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.risk.words import describe_probability, happened, measure, risk_title
 from cscc_tf.study.train import Training
 
 NOT_A_TEST = (
@@ -25,13 +26,13 @@ def training_report(training: Training, folder: Path) -> Report:
     model, cohort = training.model.networks, training.inputs.cohort
     _write_card(model, training, folder)
     report, outcomes = (
-        Report("Metastatic-risk model", "cscc train risk"),
+        Report(f"{risk_title(cohort.outcome)}: a cSCCNet model", "cscc train risk"),
         cohort.outcomes[cohort.outcome.name],
     )
     report.answer(
         f"cSCCNet was trained on {text.count(len(cohort), 'slide')} of "
         f"{text.count(cohort.rows.patient_id.nunique(), 'patient')}; {outcomes.sum()} of the {len(outcomes)} "
-        "eligible tumours with an outcome metastasised."
+        f"eligible tumours with an outcome {happened(cohort.outcome)}."
     )
     report.answer(
         "Use it with `cscc predict`. How it does on other patients is for `cscc validate risk` to say."
@@ -52,18 +53,19 @@ def training_report(training: Training, folder: Path) -> Report:
 
 
 def _write_card(model: CompiledNetworks, training: Training, folder: Path) -> None:
-    used = {"recipe", "backbone", "pretrained", "epochs", "seed", "area", "risk"}
+    outcome = training.model.outcome
+    used = {"outcome", "time", "recipe", "backbone", "pretrained", "epochs", "seed", "area", "risk"}
     used |= {"finetune"} if training.settings.recipe == "paper" else set()
     write_model_card(
         folder,
-        title="cSCCNet: metastatic risk",
-        purpose="Scores primary cutaneous squamous cell carcinomas for metastatic risk, from H&E slides.",
+        title=f"{risk_title(outcome)}: cSCCNet",
+        purpose=f"Scores tumours for the risk of “{outcome.name}”, from H&E slides.",
         data=describe_cohort(training.inputs.cohort),
         settings=training.settings.model_dump(mode="json", include=used)
         | {"tiles": model.spec.model_dump(mode="json", include={"size", "mpp", "stain"})},
         cutoffs=describe_cutoffs(model.cutoffs),
         validation=internal_figures(training) | describe_shortcuts(model),
-        limits=["The score ranks tumours. It is not a probability of metastasis."],
+        limits=[describe_probability(model.record.scale, outcome)],
     )
 
 
@@ -80,7 +82,10 @@ def describe_cutoffs(cutoffs: Cutoffs) -> dict[str, str]:
 def internal_figures(training: Training) -> dict[str, str]:
     if not training.figures:
         return {"Validation": "None was made. Run `cscc validate risk`."}
-    calls, labels = training.held_out, {"area": "Area tile AUC", "tumours": "Tumour AUC"}
+    calls, labels = (
+        training.held_out,
+        {"area": "Area tile AUC", "tumours": f"Tumour {measure(training.model.outcome)} within inner folds"},
+    )
     return {
         f"{labels[name]}, out of fold": text.number(value, 3) for name, value in training.figures.items()
     } | {

@@ -19,10 +19,10 @@ from cscc_tf.methods.cscc_net.aggregate import Cutoffs, is_selected
 from cscc_tf.methods.cscc_net.scored import ScoredSlide, Selector, extreme_tiles, statuses
 from cscc_tf.reports.cscc_net.histogram import score_histogram
 from cscc_tf.reports.maps.heatmaps import Mark, backdrop, heatmap, rejected_marks
+from cscc_tf.reports.risk.words import CALLS
 from cscc_tf.slides.reader import Slide, SlideError, open_slide
 from cscc_tf.slides.tiles import REASONS
 
-CALLS = {"high": "High risk", "low": "Low risk", "not_assessable": "Not assessable"}
 _SELECTED = {
     "model": "the area model selected",
     "outline": "the outlines selected",

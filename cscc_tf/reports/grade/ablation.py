@@ -5,26 +5,35 @@ import pandas as pd
 from analysis import text
 from analysis.report import Report
 from cscc_tf.methods.bags.variants import TABLES
+from cscc_tf.reports.bags.methods import graph_warnings
 from cscc_tf.reports.design import new_study_report
 from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.performance import FEWEST_ERRORS, INTERVAL_NOTE, rounded
+from cscc_tf.reports.grade.words import noun
 from cscc_tf.study.evaluation.base import Evaluation
 
-OVERALL = {"precision": "Precision", "recall": "Recall", "auc": "AUC", "mcc": "MCC", "kappa": "Kappa"}
+OVERALL = {"precision": "Precision", "recall": "Recall", "auc": "AUC", "macro_auc": "Macro AUC"}
+OVERALL |= {"mcc": "MCC", "kappa": "Kappa"}
 NOTES = (
     "Fixed and Learnt are RACR-MIL with the graph's own edge weights, or with attention over its links. "
     "Rank adds the two ranking losses, and depth adds the task of predicting thickness.",
-    "F1, precision and recall are macro means over the grades. The AUC is for moderate or poor against the "
-    "rest, MCC is Matthews correlation, and kappa has quadratic weights. SD is over folds.",
-    f"{INTERVAL_NOTE} Differences are paired by patient, and are not adjusted for the number of models.",
-    "Every model has the same sampler, optimiser settings and choice of epoch; none was tuned for itself.",
+    "F1, precision and recall are macro means. For the four grades, the AUC is for moderate or poor "
+    "against the rest. MCC is Matthews correlation, and kappa has quadratic weights. Folds count by their "
+    "slides; SD is over folds.",
+    f"{INTERVAL_NOTE} Differences are paired by patient. The tables show each interval alone. The first "
+    "screen uses intervals that hold for all models at once (max-t; adjusted_low and adjusted_high in "
+    "ablation.csv).",
+    "Every network has the same sampler, optimiser settings and choice of epoch; none was tuned for itself.",
     "Picking the best row and quoting its figure is selection on the test patients. To choose a model and "
     "test it honestly, use `cscc validate grade --tune N`.",
 )
 
 
 def ablation_report(evaluation: Evaluation) -> Report:
-    report, tables = new_study_report("Comparison of grading models", evaluation), evaluation.tables
+    report, tables = (
+        new_study_report(f"Comparison of models of {evaluation.outcome.name}", evaluation),
+        evaluation.tables,
+    )
     summary, folds, labels = tables["ablation"], tables["folds"], evaluation.findings["labels"]
     reference, tested = summary.against[0], tables["predictions"]
     _add_answers(
@@ -49,6 +58,8 @@ def ablation_report(evaluation: Evaluation) -> Report:
         f"{labels[reference]}.",
     )
     _add_tables(report, evaluation, labels[reference])
+    for warning in graph_warnings(evaluation, any_model=True):
+        report.warning(warning)
     report.section("How to read this").bullets(NOTES)
     return report
 
@@ -61,12 +72,12 @@ def _add_answers(report: Report, summary: pd.DataFrame, reference: str, tested: 
         f"{text.count(tested.patient_id.nunique(), 'patient')}."
     )
     sides = {
-        "better": others.index[others.difference_low > 0],
-        "worse": others.index[others.difference_high < 0],
+        "better": others.index[others.adjusted_low > 0],
+        "worse": others.index[others.adjusted_high < 0],
     }
     for side, names in sides.items():
         if len(names):
-            report.answer(f"{text.listing(names)} did {side}, by the paired 95% interval.")
+            report.answer(f"{text.listing(names)} did {side}, after allowing for the number of models.")
     if alike := len(others) - sum(map(len, sides.values())):
         report.answer(
             f"{alike} of {text.count(len(others), 'other model')} could not be told apart from {reference}."
@@ -74,7 +85,7 @@ def _add_answers(report: Report, summary: pd.DataFrame, reference: str, tested: 
 
 
 def _add_tables(report: Report, evaluation: Evaluation, reference: str) -> None:
-    shown: set[str] = set()
+    shown, outcome = set[str](), evaluation.outcome
     for name, (title, _) in TABLES.items():
         table = evaluation.tables.get(name)
         if table is None or (
@@ -84,16 +95,28 @@ def _add_tables(report: Report, evaluation: Evaluation, reference: str) -> None:
         shown.update(table.variant)
         section, models = report.section(title), table.variant.map(evaluation.findings["labels"])
         section.table(
-            pd.concat([models.rename("Model"), _f1_columns(table), rounded(table, OVERALL)], axis=1),
+            pd.concat(
+                [
+                    models.rename("Model"),
+                    _f1_columns(table),
+                    rounded(table, {k: v for k, v in OVERALL.items() if k in table}),
+                ],
+                axis=1,
+            ),
             f"Means over folds. Differences in F1 are from {reference}.",
             name=name,
             data=table,
         )
         by_grade = pd.concat(
-            [models.rename("Model"), rounded(table, {level: level for level in evaluation.outcome.levels})],
+            [
+                models.rename("Model"),
+                rounded(table, dict(zip(outcome.recall_columns, outcome.levels, strict=True))),
+            ],
             axis=1,
         )
-        section.details("Recall of each grade").table(by_grade, "Means over the folds that have the grade.")
+        section.details(f"Recall of each {noun(outcome)}").table(
+            by_grade, "Means over the folds that have it."
+        )
 
 
 def _f1_columns(table: pd.DataFrame) -> pd.DataFrame:

@@ -7,34 +7,13 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
-from cohorts.schema import GRADES
+from cohorts.outcome import GRADE, Outcome
 from cscc_tf.reports.grade import plots
+from cscc_tf.reports.grade.words import metric_labels, noun, nouns
 from cscc_tf.study.evaluation.base import Evaluation
 
-LABELS = {
-    "f1": "Macro F1",
-    "precision": "Macro precision",
-    "recall": "Macro recall",
-    **{grade: f"Recall, {grade}" for grade in GRADES},
-    "accuracy": "Accuracy",
-    "auc": "AUC, moderate or poor against the rest",
-    "auc_tumours": "AUC, among tumour slides",
-    "mcc": "Matthews correlation",
-    "kappa": "Weighted kappa (quadratic)",
-    "coverage": "Grade sets that hold the true grade",
-    "set_size": "Grades per set",
-    "depth_mae": "Depth error (mean absolute, mm)",
-    "depth_mae_of_median": "The same, for the training median",
-}
-SHORT = {
-    "n": "Slides",
-    "f1": "Macro F1",
-    "accuracy": "Accuracy",
-    "auc": "AUC",
-    "mcc": "MCC",
-    "kappa": "Kappa",
-}
-SHORT |= {"coverage": "Set coverage", "set_size": "Set size"}
+SHORT = {"n": "Slides", "f1": "Macro F1", "accuracy": "Accuracy", "auc": "AUC", "macro_auc": "Macro AUC"}
+SHORT |= {"mcc": "MCC", "kappa": "Kappa", "coverage": "Set coverage", "set_size": "Set size"}
 FEWEST_ERRORS = 5
 INTERVAL_NOTE = (
     "The 95% interval comes from resampling the test patients within each fold. It leaves out the variation "
@@ -54,37 +33,42 @@ def add_performance(report: Report, evaluation: Evaluation) -> None:
     tables, outcome = evaluation.tables, evaluation.outcome
     folds, summary = tables["folds"], tables["metrics"].set_index("metric")
     _add_headline(report, evaluation, summary["mean"])
-    section = report.section("Grading performance")
+    section = report.section("Performance")
     section.figure(
         plots.confusion_plot(tables["confusion"]),
         "confusion",
         "All test slides. Percentages are of each row.",
     )
-    _add_metrics(section, summary, several_folds=len(folds) > 1)
+    _add_metrics(section, summary, outcome, several_folds=len(folds) > 1)
     _by_group(section, folds, "fold", "folds")
     if "centres" in tables:
         _by_group(section, tables["centres"], "centre", "centres")
-    lacking = folds[list(outcome.levels)].dropna(axis=1, how="all").isna()
+    lacking = folds[outcome.recall_columns].set_axis(outcome.levels, axis=1).dropna(axis=1, how="all").isna()
     if lacking.any(axis=None):
         report.warning(
-            f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide graded "
-            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer grades: "
+            f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide whose {outcome.name} is "
+            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer: "
             f"compare the pooled macro F1, {text.number(summary.pooled.f1)}."
         )
 
 
 def _add_headline(report: Report, evaluation: Evaluation, mean: pd.Series) -> None:
-    folds = len(evaluation.tables["folds"])
+    folds, outcome = len(evaluation.tables["folds"]), evaluation.outcome
     over = f"mean of {folds} folds" if folds > 1 else "on the test slides"
     interval, right = text.limits(*evaluation.findings["f1"]), evaluation.findings["right"]
     report.answer(
         f"Macro F1 was {text.number(mean.f1)} ({interval}; {over}), "
         f"and {right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right "
-        "grade."
+        f"{noun(outcome)}."
     )
     report.fact("Macro F1", text.number(mean.f1), interval)
-    report.fact("Weighted kappa", text.number(mean.kappa), over)
-    report.fact("AUC, moderate or poor", text.number(mean.auc), over)
+    labels = metric_labels(outcome) | {"kappa": "Weighted kappa", "macro_auc": "Macro AUC"}
+    for name in mean.index.intersection(["kappa", "macro_auc"] + ["auc"] * (outcome != GRADE)):
+        report.fact(labels[name], text.number(mean[name]), over)
+    area = "macro_auc" if "macro_auc" in mean else "auc"
+    report.answer(
+        f"The {labels[area].replace('Macro', 'macro')} was {text.number(mean[area])}, where 0.5 is chance."
+    )
     if (errors := right.n - right.x) < FEWEST_ERRORS:
         report.warning(
             f"With {text.count(errors, 'error')} to resample, the interval of macro F1 is too narrow. Go by "
@@ -92,20 +76,21 @@ def _add_headline(report: Report, evaluation: Evaluation, mean: pd.Series) -> No
         )
 
 
-def _add_metrics(section: Section, summary: pd.DataFrame, several_folds: bool) -> None:
+def _add_metrics(section: Section, summary: pd.DataFrame, outcome: Outcome, several_folds: bool) -> None:
     headers = (
         {"mean": "Mean over folds", "sd": "SD", "pooled": "Pooled"} if several_folds else {"mean": "Value"}
     )
     shown = rounded(summary, headers).assign(**({"Folds": summary.folds} if several_folds else {}))
     section.table(
-        shown.rename(index=LABELS).reset_index(names="Metric"),
+        shown.rename(index=metric_labels(outcome)).reset_index(names="Metric"),
         "Metrics on the test slides.",
         name="metrics",
         data=summary.reset_index(names="metric"),
     )
     section.note(
-        "Macro means are over the grades that occur among a fold's test slides. AUCs are not pooled, since "
-        f"each fold has its own model. {INTERVAL_NOTE}"
+        f"Macro means are over the {nouns(outcome)} that occur among a fold's test slides. In the mean over "
+        "folds, each counts by its slides. AUCs are not pooled, since each fold has its own model. "
+        f"{INTERVAL_NOTE}"
     )
 
 
@@ -121,19 +106,21 @@ def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> 
 
 def add_certainty(report: Report, evaluation: Evaluation, coverage: float) -> None:
     covered, size = evaluation.tables["grade_sets"].iloc[0][["coverage", "set_size"]]
+    one, many = noun(evaluation.outcome), nouns(evaluation.outcome)
     report.answer(
-        f"The {text.percent(coverage)} sets of plausible grades held the true one for "
-        f"{text.percent(covered)} of slides, with {size:.2f} grades on average."
+        f"The {text.percent(coverage)} sets of plausible {many} held the true one for "
+        f"{text.percent(covered)} of slides, with {size:.2f} {many} on average."
     )
     report.fact(
-        "Grade sets' coverage",
+        "Coverage of the sets",
         text.percent(covered),
         f"aim {text.percent(coverage)}; mean size {size:.2f}",
     )
     section = report.section("Certainty")
     section.paragraph(
-        "Each slide has a set of plausible grades, calibrated on patients held out of training. The stated "
-        "rate holds on average, for patients like those. It need not hold for each grade, or at a new centre."
+        f"Each slide has a set of plausible {many}, calibrated on patients held out of training. The stated "
+        f"rate holds on average, for patients like those. It need not hold for each {one}, or at a new "
+        "centre."
     )
     _add_sets_by_grade(report, section, evaluation.tables["grade_sets"], coverage)
     _add_referral(section, evaluation)
@@ -147,14 +134,14 @@ def _add_sets_by_grade(report: Report, section: Section, sets: pd.DataFrame, cov
         if row.ci_high < coverage
     ]:
         report.warning(
-            f"The grade sets held the true grade clearly less often than {text.percent(coverage)} of the "
+            f"The sets held the truth clearly less often than {text.percent(coverage)} of the "
             f"time for {text.listing(short)}."
         )
     held = [text.percent_interval(row.coverage, row.ci_low, row.ci_high) for row in rows.itertuples()]
     shown = pd.DataFrame(
-        {"True grade": rows.index, "Slides": rows.n, "Coverage (95% CI)": held, "Mean size": rows.set_size}
+        {"In the table": rows.index, "Slides": rows.n, "Coverage (95% CI)": held, "Mean size": rows.set_size}
     )
-    section.table(shown, "Coverage and size of the grade sets.", name="grade_sets", data=sets)
+    section.table(shown, "Coverage and size of the sets.", name="grade_sets", data=sets)
 
 
 def _add_referral(section: Section, evaluation: Evaluation) -> None:
@@ -190,13 +177,17 @@ def add_depth(report: Report, evaluation: Evaluation) -> None:
             "Predicted against stated thickness.",
         )
     (groups, p), pairs = evaluation.findings["depth_by_level"], evaluation.tables["depth_by_grade"]
-    caption = f"Stated thickness by the worst stated grade of each tumour. Kruskal-Wallis {text.p_phrase(p)}."
+    name = evaluation.outcome.name
+    caption = (
+        f"Stated thickness by each tumour's {name} (the last listed, if several). Kruskal-Wallis "
+        f"{text.p_phrase(p)}."
+    )
     section.figure(plots.depth_by_grade_plot(groups), "depth_by_grade", caption)
     shown = pairs.assign(p=pairs.p.map(text.p_value), p_holm=pairs.p_holm.map(text.p_value))
-    headers = {"first": "Grade", "second": "Against", "p_holm": "p, Holm-adjusted"}
+    headers = {"first": name, "second": "Against", "p_holm": "p, Holm-adjusted"}
     section.table(
         shown.rename(columns=headers),
-        "Dunn's tests of thickness between grades.",
+        "Dunn's tests of thickness.",
         name="depth_by_grade",
         data=pairs,
     )

@@ -6,13 +6,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from analysis import text
-from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, styled
+from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, shorten, styled
 
 
 @styled
 def confusion_plot(table: pd.DataFrame) -> Figure:
     levels, counts = table.iloc[:, 0], table.iloc[:, 1:].to_numpy()
-    figure, axes = new_figure(4.0, 3.5)
+    side = max(3.5, 1.5 + 0.42 * len(levels))
+    figure, axes = new_figure(side + 0.5, side)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
     for (row, column), count in np.ndenumerate(counts):
@@ -20,9 +21,11 @@ def confusion_plot(table: pd.DataFrame) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else INK
         axes.text(column + 0.5, row + 0.5, words, ha="center", va="center", color=colour)
     middles = np.arange(len(levels)) + 0.5
-    axes.set_xticks(middles, levels)
-    axes.set_yticks(middles, levels)
-    axes.set(xlabel="Predicted grade", ylabel="Grade in the table", aspect="equal", ylim=(len(levels), 0))
+    names = [shorten(level, 20) for level in levels]
+    slanted = {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 40 else {}
+    axes.set_xticks(middles, names, **slanted)
+    axes.set_yticks(middles, names)
+    axes.set(xlabel=f"Predicted {levels.name}", ylabel="In the table", aspect="equal", ylim=(len(levels), 0))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return figure
@@ -43,12 +46,13 @@ def set_aside_plot(table: pd.DataFrame) -> Figure:
 
 @styled
 def history_plot(history: pd.DataFrame) -> Figure:
-    figure, panels = new_figure(7.2, 2.4, ncols=3)
     titles = {
         "loss": "Training loss",
         "validation_loss": "Validation loss",
         "validation_f1": "Validation macro F1",
     }
+    titles = {column: title for column, title in titles.items() if column in history}
+    figure, panels = new_figure(2.4 * len(titles), 2.4, ncols=len(titles))
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         for _, rows in history.groupby([name for name in ("fold", "member") if name in history]):
             axes.plot(rows.epoch, rows[column], color=BLUE, alpha=0.4, linewidth=0.8)
@@ -57,6 +61,20 @@ def history_plot(history: pd.DataFrame) -> Figure:
         )
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return figure
+
+
+@styled
+def penalty_plot(history: pd.DataFrame) -> Figure:
+    figure, axes = new_figure(4.2, 2.5)
+    for _, rows in history.groupby(history.get("fold", np.zeros(len(history)))):
+        axes.plot(rows.l2, rows.validation_loss, color=BLUE, alpha=0.5, linewidth=0.9)
+    axes.plot(
+        history.l2[history.kept], history.validation_loss[history.kept], "o", color=VERMILION, markersize=3
+    )
+    axes.set(xlabel="Ridge penalty", ylabel="Loss out of fold", xscale="log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     return figure
 
 

@@ -15,38 +15,43 @@ from cscc_tf.methods.cscc_net.cutoffs import is_fitted
 from cscc_tf.methods.cscc_net.data import tile_spec
 from cscc_tf.methods.cscc_net.variants import AGGREGATES, borderline_band
 from cscc_tf.reports.design import new_study_report
-from cscc_tf.reports.risk.words import rate_columns, span
+from cscc_tf.reports.risk.words import measure, rate_columns, span
 from cscc_tf.study.evaluation.base import Evaluation
 
 
 def ablation_report(evaluation: Evaluation) -> Report:
     report = new_study_report("What each part of the risk method contributes", evaluation)
     table, settings = evaluation.tables["ablation"], evaluation.settings
-    _add_summary(report, table)
+    index, metric = measure(evaluation.outcome), evaluation.outcome.metric
+    limits = table[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()
+    ranked = [text.interval(value, low, high, 3) for value, low, high in limits]
+    _add_summary(report, table, f"The {index} of the method as set was {ranked[0]}", index)
     section = report.section("One change at a time")
     section.paragraph(
-        f"{_describe(settings)} Each variant changes one of these things and is tested on the same folds, "
-        "with its models and cut-offs learnt from the training patients alone. AUCs are taken within folds. "
-        "A difference compares the tumours that both could score, by DeLong's paired test, and Holm's "
-        "correction allows for the number of variants: among the ways to merge tile scores, and among the "
-        "others."
+        ("" if evaluation.study.method.takes_bags else f"{_describe(settings)} ")
+        + "Each variant is tested on the same folds, with its models and cut-offs learnt from the training "
+        f"patients alone. The {index} is taken within folds. A difference compares the tumours that both "
+        "could score, by a paired test, and Holm's correction allows for the number of variants: among the "
+        "ways to merge tile scores, and among the others."
     )
     section.warning(
-        "Choosing the best row here and quoting its AUC would overstate it, since the test patients made the "
-        "choice. To choose settings honestly, use cscc validate risk --tune N."
+        "Choosing the best row here and quoting its figure would overstate it, since the test patients "
+        "made the choice. To choose settings honestly, use cscc validate risk --tune N."
     )
     section.figure(
-        _forest(table[table.variant != REFERENCE]),
+        _forest(table[table.variant != REFERENCE], index),
         "ablation",
-        "Each variant's AUC minus that of the method as set, with its 95% interval before correction.",
+        f"Each variant's {index} minus that of the method as set, with its 95% interval before correction.",
     )
-    section.table(_differences(table), "The variants on the test tumours.", name="ablation", data=table)
+    section.table(
+        _differences(table, ranked, index), "The variants on the test tumours.", name="ablation", data=table
+    )
     section.details("The calls of each variant").table(
         pd.DataFrame({"Variant": table.label, "Not assessable": table.not_assessable} | rate_columns(table)),
         "Each variant with its own cut-off. Every call is in predictions.csv.",
     )
     if (training := evaluation.tables.get("aggregates")) is not None:
-        _add_aggregates(report.section("Merging tile scores, on the training patients"), training, settings)
+        _add_aggregates(report.section("Merging tile scores, on the training patients"), training, evaluation)
     return report
 
 
@@ -63,7 +68,7 @@ def _describe(settings: Settings) -> str:
     )
 
 
-def _add_summary(report: Report, table: pd.DataFrame) -> None:
+def _add_summary(report: Report, table: pd.DataFrame, as_set: str, index: str) -> None:
     reference, others = table.iloc[0], table.iloc[1:]
     clear = others[others.p_holm < ALPHA]
     sides = {"better": clear[clear.difference > 0], "worse": clear[clear.difference < 0]}
@@ -72,29 +77,28 @@ def _add_summary(report: Report, table: pd.DataFrame) -> None:
         f"method as set and {len(sides['worse'])} clearly worse, after allowing for the number of "
         "comparisons."
     )
-    area = text.interval(reference.auc, reference.auc_low, reference.auc_high, 3)
-    report.answer(f"The method as set had an AUC of {area} on {text.count(reference.n, 'test tumour')}.")
+    report.answer(f"{as_set} on {text.count(reference.n, 'test tumour')}.")
     for side, rows in sides.items():
         for row in rows.itertuples():
-            report.answer(f"{row.label}: {side}, with a change in AUC of {_change(row)}.")
+            report.answer(f"{row.label}: {side}, with a change in {index} of {_change(row)}.")
     if len(clear) < len(others):
         report.answer(
             "No clear difference is not proof of none: the intervals below show what remains possible."
         )
 
 
-def _differences(table: pd.DataFrame) -> pd.DataFrame:
+def _differences(table: pd.DataFrame, ranked: list[str], index: str) -> pd.DataFrame:
     rows = [
-        (row.label, row.n, text.interval(row.auc, row.auc_low, row.auc_high, 3))
+        (row.label, row.n, own)
         + ((None, None) if row.variant == REFERENCE else (_change(row), text.p_value(row.p_holm)))
-        for row in table.itertuples()
+        for row, own in zip(table.itertuples(), ranked, strict=True)
     ]
     return pd.DataFrame(
-        rows, columns=["Variant", "Tumours", "AUC (95% CI)", "Difference (95% CI)", "p (Holm)"]
+        rows, columns=["Variant", "Tumours", f"{index} (95% CI)", "Difference (95% CI)", "p (Holm)"]
     )
 
 
-def _forest(table: pd.DataFrame) -> Figure:
+def _forest(table: pd.DataFrame, index: str) -> Figure:
     rows = [
         ForestRow(
             row.label,
@@ -106,14 +110,15 @@ def _forest(table: pd.DataFrame) -> Figure:
         )
         for row in table.itertuples()
     ]
-    return forest_plot(rows, "Change in AUC", 0, axis="Change in AUC (to the right is better)")
+    return forest_plot(rows, f"Change in {index}", 0, axis=f"Change in {index} (to the right is better)")
 
 
 def _change(row: Any) -> str:
     return text.interval(row.difference, row.ci_low, row.ci_high, 3, signed=True)
 
 
-def _add_aggregates(section: Section, training: pd.DataFrame, settings: Settings) -> None:
+def _add_aggregates(section: Section, training: pd.DataFrame, evaluation: Evaluation) -> None:
+    settings, outcome = evaluation.settings, evaluation.outcome
     low, high = borderline_band(settings)
     scored = (
         "out of fold" if is_fitted(settings) else "by the model that was trained on them, which flatters them"
@@ -121,16 +126,18 @@ def _add_aggregates(section: Section, training: pd.DataFrame, settings: Settings
     section.paragraph(
         "The cSCCNet paper chose how to merge tile scores on its training cohort. This is the same "
         f"comparison, with each fold's training patients scored {scored}. Borderline tiles score from "
-        f"{low:g} to {high:g}. The thresholds were fitted to these same tumours, so their accuracy is no "
-        "test result."
+        f"{low:g} to {high:g}. These are no test results."
     )
-    rows = [
-        (label, text.number(own.auc.mean(), 3), span(own.threshold), text.percent(own.accuracy.mean()))
-        for label, own in training.groupby("label", sort=False)
-    ]
+    groups = training.groupby("label", sort=False)
+    shown = {measure(outcome): groups[outcome.metric].mean().map("{:.3f}".format)}
+    if "threshold" in training:
+        shown |= {
+            "Most accurate threshold": groups.threshold.agg(span),
+            "Its accuracy": groups.accuracy.mean().map(text.percent),
+        }
     section.table(
-        pd.DataFrame(rows, columns=["Tumour score", "AUC", "Most accurate threshold", "Its accuracy"]),
-        "Means over the folds' training sets, and the range of their thresholds.",
+        pd.DataFrame(shown).reset_index(names="Tumour score"),
+        "Means over the folds' training sets, and the range of any thresholds.",
         name="aggregates",
         data=training,
     )

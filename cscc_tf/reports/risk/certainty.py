@@ -4,9 +4,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis import text
-from analysis.report import Report
+from analysis.report import Report, Section
 from analysis.style import BLUE, new_figure, styled
-from cscc_tf.reports.risk.words import cutoff_aim, rate_columns, rate_text, span
+from cohorts.outcome import Outcome
+from cscc_tf.methods.calls import cutoff_aim
+from cscc_tf.reports.risk.words import happened, rate_columns, rate_text, span
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.evaluation.calls import SET_ASIDE
 
@@ -14,8 +16,7 @@ TITLE = "How certain is each call?"
 LOCAL_TITLE = "A cut-off fitted to this cohort"
 
 
-def add_certainty(report: Report, evaluation: Evaluation) -> None:
-    section, scored = report.section(TITLE), evaluation.findings["calls"]
+def _add_intervals(section: Section, scored: pd.DataFrame) -> None:
     spans, right = scored.spans_cutoff.astype(bool), scored.right
     section.paragraph(
         "Each score has a 95% interval, from resampling the tumour's tiles (score_low and score_high in "
@@ -24,17 +25,24 @@ def add_certainty(report: Report, evaluation: Evaluation) -> None:
         f"{text.count(len(scored), 'tumour')}. {right[spans].sum()} of those {spans.sum()} calls were right, "
         f"against {right[~spans].sum()} of the other {(~spans).sum()}."
     )
-    table = evaluation.tables["set_aside"]
-    section.figure(
-        _set_aside_figure(table),
-        "set_aside",
-        "Accuracy of the remaining calls, with its 95% interval, as the least certain are set aside: first "
-        "those whose interval reaches furthest over the cut-off, then those whose interval comes nearest to "
-        "it.",
+
+
+def add_certainty(report: Report, evaluation: Evaluation) -> None:
+    section, table = report.section(TITLE), evaluation.tables["set_aside"]
+    order = "those whose score is nearest the cut-off"
+    if "spans_cutoff" in (scored := evaluation.findings["calls"]):
+        _add_intervals(section, scored)
+        order = (
+            "first those whose interval reaches furthest over the cut-off, then those that come nearest to it"
+        )
+    caption = (
+        "Accuracy of the remaining calls, with its 95% interval, as the least certain are set aside: "
+        f"{order}."
     )
+    section.figure(_set_aside_figure(table), "set_aside", caption)
     shown = {
         "Set aside": [f"{row.set_aside} ({text.percent(row.share_set_aside)})" for row in table.itertuples()],
-        "Of which metastasised": table.events_set_aside.tolist(),
+        f"Of which {happened(evaluation.outcome)}": table.events_set_aside.tolist(),
         "Tumours left": table.n.tolist(),
     }
     section.table(
@@ -68,7 +76,10 @@ def add_local_cutoff(report: Report, evaluation: Evaluation) -> None:
         return
     calls, table = evaluation.tables["local_calls"], evaluation.tables["local_cutoff"]
     rows, (frozen, overall) = table.to_dict("records"), table.cutoff
-    folds, aim = evaluation.findings["local_folds"], cutoff_aim(evaluation.settings)
+    folds, aim = (
+        evaluation.findings["local_folds"],
+        cutoff_aim(evaluation.outcome, evaluation.settings.risk.sensitivity),
+    )
     section.paragraph(
         f"The patients were split into {folds} folds, and each fold was called with a cut-off fitted "
         f"for {aim} on the others ({span(calls.local_cutoff)}). Accuracy was "
@@ -83,3 +94,54 @@ def add_local_cutoff(report: Report, evaluation: Evaluation) -> None:
         name="local_cutoff",
         data=table,
     )
+
+
+def add_wrong_calls(section: Section, evaluation: Evaluation) -> None:
+    data, outcome = evaluation.tables["misclassified"], evaluation.outcome
+    missed, alarms = (int((data[outcome.name] == value).sum()) for value in (1, 0))
+    section.paragraph(
+        f"{text.count(missed, 'tumour')} that {happened(outcome)} {'was' if missed == 1 else 'were'} called "
+        f"low risk, and {alarms} that did not {'was' if alarms == 1 else 'were'} called high risk. On the "
+        "slide, a pathologist can often see why: the model looked at the wrong area, or the worst part of "
+        "the tumour is small."
+    )
+    shown = {"Tumour": data.tumour_id, "Fold": data.fold, "Outcome": data[outcome.name].map(outcome.labels)}
+    shown |= {
+        "Call": data.call,
+        "Score": data.score.map("{:.3f}".format),
+        "Cut-off": data.cutoff.map("{:.3f}".format),
+    }
+    if "coverage" in data:
+        shown |= {
+            "Selected tiles": data.n_roi,
+            "Outline covered": data.coverage.map(text.percent, na_action="ignore"),
+        }
+    caption = "Wrong calls: missed events first, and the most confident errors first among them."
+    section.table(pd.DataFrame(shown), caption, name="misclassified", data=data, max_rows=30)
+
+
+def tumours_to_show(evaluation: Evaluation) -> dict[str, pd.DataFrame]:
+    """By heading, the test tumours whose heatmaps a report draws."""
+    calls, name, options = (
+        evaluation.findings["calls"],
+        evaluation.outcome.name,
+        evaluation.settings.validation,
+    )
+    if evaluation.outcome.time:
+        ordered = calls.sort_values("probability" if "probability" in calls else "score", ascending=False)
+        return {
+            "The highest risks": ordered.head(options.examples),
+            "The lowest risks": ordered.tail(options.examples),
+        }
+    wrong = calls[~calls.right]
+    # Each kind of error takes its turn, so that a short list still shows both.
+    turns = wrong.groupby(name).cumcount().sort_values(kind="stable").index
+    return {
+        "Wrong calls": wrong[wrong.index.isin(turns[: options.misclassified])],
+        "The most certain right calls": calls[calls.right].groupby(name).head(options.examples),
+    }
+
+
+def tumour_title(tumour: pd.Series, outcome: Outcome) -> str:
+    when = f" at {tumour[outcome.time]:g} months" if outcome.time else ""
+    return f"{tumour.tumour_id}: {outcome.labels[tumour[outcome.name]]}{when}, called {tumour.call} risk"

@@ -5,7 +5,7 @@ import pandas as pd
 from analysis import text
 from analysis.report import Report, Section
 from analysis.rows import ALPHA
-from cscc_tf.reports.risk.words import auc_text
+from cscc_tf.reports.risk.words import happened, measure, ranking_text
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.evaluation.confounding import FOLDS
 
@@ -13,21 +13,24 @@ TITLE = "Could something else explain the result?"
 
 
 def add_checks(report: Report, evaluation: Evaluation) -> None:
-    section = report.section(TITLE)
+    section, outcome, index = report.section(TITLE), evaluation.outcome, measure(evaluation.outcome)
     section.paragraph(
-        "A model can look good for the wrong reason. Tumours that metastasise tend to be larger, so a score "
+        "A model can look good for the wrong reason. Tumours that do badly tend to be larger, so a score "
         "might only measure size. Hospitals differ in staining and in the cases they send, so it might only "
         "recognise the hospital. These checks show how far each shortcut gets alone."
     )
     data = evaluation.tables["confounding"]
     shown = pd.DataFrame(
-        [(row.predictor, row.n, row.events, auc_text(row)) for row in data.itertuples()],
-        columns=["Predictor of metastasis", "Tumours", "Metastasised", "AUC (95% CI)"],
+        [
+            (row["predictor"], row["n"], row["events"], ranking_text(row, outcome))
+            for row in data.to_dict("records")
+        ],
+        columns=[f"Predictor of {outcome.name}", "Tumours", "Events", f"{index} (95% CI)"],
     )
     section.table(
         shown,
-        "The score beside the shortcuts. An AUC of 0.5 is chance; for a tile count, below 0.5 means that "
-        "fewer tiles go with metastasis.",
+        "The score beside the shortcuts. Chance is 0.5; for a tile count, less means that fewer tiles go "
+        "with the event.",
         name="confounding",
         data=data,
     )
@@ -39,20 +42,21 @@ def add_checks(report: Report, evaluation: Evaluation) -> None:
 
 
 def _size(report: Report, section: Section, evaluation: Evaluation) -> None:
-    alone, gain = evaluation.findings["size"]
-    if pd.isna(gain.ci_low):
-        section.paragraph(f"The score could not be compared with the number of tiles. {gain.note}")
+    (alone, gain), outcome = evaluation.findings["size"], evaluation.outcome
+    if pd.isna(gain["ci_low"]):
+        section.paragraph(f"The score could not be compared with the number of tiles. {gain['note']}")
         return
-    difference = text.interval(gain.difference, gain.ci_low, gain.ci_high, signed=True)
-    better = gain.ci_low > 0
+    difference = text.interval(gain["difference"], gain["ci_low"], gain["ci_high"], signed=True)
+    better = gain["ci_low"] > 0
     section.paragraph(
-        f"The score {'ranked' if better else 'was not shown to rank'} tumours better than the stronger of "
-        f"the two tile counts: the difference in AUC was {difference}, {text.p_phrase(gain.p)}."
+        f"The score {'outranked' if better else 'was not shown to outrank'} the number of tiles: the "
+        f"difference in {measure(outcome)} was {difference}, {text.p_phrase(gain['p'])}."
     )
-    if not better and (alone.low > 0.5 or alone.high < 0.5):
+    if not better and (alone["low"] > 0.5 or alone["high"] < 0.5):
         report.warning(
-            f"The number of tiles alone predicts metastasis (AUC {auc_text(alone)}), and the score "
-            "was not shown to do better. The model may be measuring tumour size."
+            f"The number of tiles alone predicts the outcome ({measure(outcome)} "
+            f"{ranking_text(alone, outcome)}), and the score was not shown to do better. The model may be "
+            "measuring tumour size."
         )
 
 
@@ -65,20 +69,22 @@ def _centre(report: Report, section: Section, evaluation: Evaluation) -> None:
     (*rates, p), mixed = evaluation.findings["centre_rates"], evaluation.findings["mixes_centres"]
     low, high = map(text.percent, rates)
     spread = f"was {low} in every centre" if low == high else f"ran from {low} to {high} across centres"
+    outcome = evaluation.outcome
     section.paragraph(
-        f"The share of tumours that metastasised {spread} (Fisher's test, {text.p_phrase(p)}). The "
-        "AUC of the centre alone uses those same rates, so it is an upper limit. "
+        f"The share of tumours that {happened(outcome)} {spread} "
+        f"({'log-rank' if outcome.time else 'Fisher’s'} test, {text.p_phrase(p)}). The {measure(outcome)} "
+        "of the centre alone uses those same rates, so it is an upper limit. "
         + (
-            "The main AUC compares tumours of different centres, so it can gain from this; the AUC among "
-            "tumours of one centre cannot."
+            "A comparison of tumours from different centres can gain from this; one among tumours of one "
+            "centre cannot."
             if mixed
-            else "The main AUC compares tumours only within a centre, so it cannot gain from this."
+            else "The score is compared only within a centre, so it cannot gain from this."
         )
     )
     if mixed and p < ALPHA:
         report.warning(
-            "The centres differ in their rates of metastasis, and the test compares tumours across centres, "
-            f"which can flatter a model that recognises the centre. See “{TITLE}”"
+            "The centres differ in how often the event occurs, so any figure that compares tumours across "
+            f"centres can flatter a model that recognises the centre. See “{TITLE}”"
         )
 
 

@@ -8,15 +8,17 @@ import pandas as pd
 from analysis import text
 from analysis.report import Report, Section
 from analysis.sections import add_comparison
+from cscc_tf.reports.bags.maps import add_risk_maps
+from cscc_tf.reports.bags.methods import describe_model, describe_risk_methods, graph_warnings
 from cscc_tf.reports.cscc_net.area import add_area
 from cscc_tf.reports.cscc_net.examples import add_tumours
-from cscc_tf.reports.cscc_net.folds import add_frozen, add_training, add_whole_cohort
 from cscc_tf.reports.cscc_net.methods import describe_methods
 from cscc_tf.reports.design import add_balance, add_flow, new_study_report
-from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff
+from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff, add_wrong_calls
 from cscc_tf.reports.risk.checks import add_checks
+from cscc_tf.reports.risk.folds import add_frozen, add_training, add_whole_cohort
 from cscc_tf.reports.risk.tripod import tripod_answers
-from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE
+from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened, risk_title
 from cscc_tf.reports.tripod import add_tripod
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen, Study
@@ -27,8 +29,10 @@ SMALL_FOLD = 5  # tumours of either outcome
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     """The images of the most telling tiles are saved under `out` on the way."""
     method, tables, comparison = evaluation.study.method, evaluation.tables, evaluation.findings["comparison"]
-    report = new_study_report("Predicting metastasis from H&E slides", evaluation)
-    has_area_model, scores = tables["cutoffs"].area_cutoff.any(), tables["predictions"].score
+    model = describe_model(evaluation) if method.takes_bags else "cSCCNet"
+    report = new_study_report(f"{risk_title(evaluation.outcome)} from H&E slides, by {model}", evaluation)
+    has_area_model = not method.takes_bags and tables["cutoffs"].area_cutoff.any()
+    scores, outcome = tables["predictions"].score, evaluation.outcome
     _add_design(report, evaluation, has_area_model)
     if isinstance(method, Frozen):
         add_frozen(report, method, evaluation)
@@ -43,15 +47,23 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
         report.answer(
             f"{caveat}, so this does not show how the model does at a hospital that it has not seen."
         )
-    if scores.notna().any():
+    if "set_aside" in tables:
         add_certainty(report, evaluation)
-    if isinstance(method, Frozen):
+    if isinstance(method, Frozen) and not outcome.time:
         add_local_cutoff(report, evaluation)
     add_checks(report, evaluation)
     if scores.notna().any():
-        add_tumours(report, evaluation, out)
+        section = report.section(f"{'What' if outcome.time else 'Wrong calls, and what'} the model looked at")
+        if "misclassified" in tables:
+            add_wrong_calls(section, evaluation)
+        if method.takes_bags:
+            add_risk_maps(section, evaluation)
+        else:
+            add_tumours(section, evaluation, out)
+    for warning in graph_warnings(evaluation) if method.takes_bags else ():
+        report.warning(warning)
     if "including_training_data" in tables:
-        add_whole_cohort(report, tables["including_training_data"])
+        add_whole_cohort(report, tables["including_training_data"], outcome)
     _add_methods(report.section(METHODS_TITLE), evaluation)
     add_tripod(report, tripod_answers(evaluation))
     return report, [headline, f"{scores.count():,} of {text.count(len(scores), 'test tumour')} got a score."]
@@ -62,8 +74,27 @@ def _add_methods(section: Section, evaluation: Evaluation) -> None:
         "Written from this run's settings, to be adapted for a paper together with the statistical methods "
         "above. run.json holds every setting, library version and input hash."
     )
-    for paragraph in describe_methods(evaluation):
+    for paragraph in (describe_risk_methods if evaluation.study.method.takes_bags else describe_methods)(
+        evaluation
+    ):
         section.paragraph(paragraph)
+    if evaluation.outcome.time and "history" in evaluation.tables:
+        section.paragraph(
+            "To learn from censored follow-up, each training tumour counted as an event if it had one, and "
+            "as a non-event in proportion to the Nelson-Aalen cumulative hazard at its time. The fitted "
+            "odds then estimate a hazard ratio (case-base sampling; Hanley and Miettinen, Int J Biostat "
+            "2009)."
+        )
+    if "probability" in (predictions := evaluation.tables["predictions"]):
+        at = (
+            f"at {predictions.horizon.max():g} months"
+            if "horizon" in predictions
+            else "at its training prevalence"
+        )
+        section.paragraph(
+            f"Each model's scores were turned into probabilities {at}, by Platt scaling on held-out scores "
+            "of its training patients. This puts the folds on one scale."
+        )
     section.paragraph(
         f"The analysis used cscc-tf {version('cscc-tf')}, with seed {evaluation.settings.seed}."
     )
@@ -80,14 +111,25 @@ def _familiar_centres(study: Study) -> str:
     return "" if new.all() else f"Only {new.sum():,} of {len(new):,} test patients are of a held-out centre"
 
 
+def _overview(bags: bool, has_area_model: bool) -> str:
+    if bags:
+        return (
+            "A slide is cut into small square tiles, each described by numbers (its features). The model "
+            "turns them into"
+        )
+    first = "An area model picks the tiles that show tumour, and a" if has_area_model else "A"
+    return (
+        f"cSCCNet cuts each slide into small square tiles. {first} risk model scores them, and they are "
+        "merged into"
+    )
+
+
 def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) -> None:
     section, study, notes = report.section(DESIGN_TITLE), evaluation.study, evaluation.notes
     predictions, trained = evaluation.tables["predictions"], not isinstance(study.method, Frozen)
     section.paragraph(
-        "The method, cSCCNet, cuts each slide into small square tiles. "
-        + ("An area model picks the tiles that show tumour, and a" if has_area_model else "A")
-        + " risk model scores them. Their scores are merged into one score for the tumour, from 0 to 1, and "
-        "a tumour whose score is above a cut-off is called high risk."
+        f"{_overview(study.method.takes_bags, has_area_model)} one score for the tumour, from 0 to 1, and a "
+        "tumour whose score is above a cut-off is called high risk."
     )
     if trained:
         section.paragraph(
@@ -100,7 +142,7 @@ def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) ->
     section.paragraph(
         f"{text.count(len(predictions), 'tumour')} of "
         f"{text.count(predictions.patient_id.nunique(), 'patient')} were tested, of which "
-        f"{predictions[evaluation.outcome.name].sum():,} metastasised."
+        f"{predictions[evaluation.outcome.name].sum():,} {happened(evaluation.outcome)}."
         + (
             " Slides without an outcome, or not eligible, are not among them, but their outlines still teach "
             "and check the area model."
@@ -124,8 +166,8 @@ def _add_balance(section: Section, evaluation: Evaluation) -> None:
     fewest = evaluation.tables["balance"].query("role == 'test'").set_index("fold").iloc[:, -2:].min(axis=1)
     if len(lacking := fewest.index[fewest == 0]):
         section.warning(
-            f"The test tumours of fold {text.listing(lacking)} do not include both outcomes, so no AUC is "
-            "defined there. Their calls still count."
+            f"The test tumours of fold {text.listing(lacking)} do not include both outcomes, so that fold "
+            "says little or nothing about ranking. Their calls still count."
         )
     if len(small := fewest.index[(fewest > 0) & (fewest < SMALL_FOLD)]):
         section.note(

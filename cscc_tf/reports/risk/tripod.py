@@ -1,9 +1,8 @@
 """Where the report of a risk study answers each item of TRIPOD+AI."""
 
 from analysis import text
-from cscc_tf.reports.cscc_net import folds
-from cscc_tf.reports.risk import certainty, checks
-from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE
+from cscc_tf.reports.risk import certainty, checks, folds
+from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened, measure
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
 
@@ -17,16 +16,21 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
         "7": f"Tiling, tissue checks and colour were the same for every slide. {methods}",
         "9a": "The only predictor is the H&E image. Stage and other findings are comparators, never inputs.",
         "9b": f"Tiles of the tumour's slides. {methods}",
-        "10": f"{text.count(len(outcomes), 'test tumour')}, of which {outcomes.sum():,} metastasised.",
+        "10": (
+            f"{text.count(len(outcomes), 'test tumour')}, of which {outcomes.sum():,} "
+            f"{happened(evaluation.outcome)}."
+        ),
         "11": "Nothing was imputed. excluded.csv and dropped.csv say what each analysis left out, and why.",
         "12b": methods,
-        "12e": "AUC, the calls' rates, calibration and net benefit; DeLong's test against each comparator.",
+        "12e": (
+            f"The {measure(evaluation.outcome)}, calibration and net benefit; see the statistical methods."
+        ),
         "12g": f"{methods} Every score is in predictions.csv.",
         "15": f"A score from 0 to 1 and a high- or low-risk call. {methods}",
         "18f": "The software is cscc-tf; run.json has its version and settings.",
         "20a": design,
         "21": f"{design} Each table of results gives its own numbers.",
-        "23a": "auc.csv and performance.csv, with 95% intervals.",
+        "23a": "The first screen and the tables of results, with 95% intervals.",
         "27a": "An unusable slide is excluded, with its reason. A tumour without tiles gets no call.",
     }
     if "baseline" in evaluation.tables:
@@ -42,7 +46,9 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
         "12a": f"Tested by {evaluation.design}; splits.csv. {design}",
         "12c": f"{methods} The curves are in “{folds.TITLE}”.",
         "12f": "No model was updated after it had been tested.",
-        "13": "Classes were neither resampled nor weighted; the tiles per tumour were capped.",
+        "13": "The outcomes were balanced in training; the probability is calibrated to their real frequency."
+        if method.takes_bags
+        else "The outcomes were not balanced; the tiles per tumour were capped.",
         "16": f"Centres and outcomes on each side of each fold. {design}",
         "20c": f"Outcomes only. {design}",
         "24": "No model was updated.",

@@ -1,14 +1,13 @@
 """The high- and low-risk calls of test tumours: how certain each is, and which are wrong."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
-from analysis.auc import auc
 from analysis.proportions import confusion
 from cohorts.outcome import Outcome
+from cscc_tf.methods.ranking import ranking
 from cscc_tf.study.evaluation.base import Named
 from cscc_tf.study.evaluation.local_cutoff import LocalCutoff
 
@@ -18,15 +17,21 @@ SET_ASIDE = (0, 10, 20, 30, 40, 50)  # per cent
 def certainty(tumours: pd.DataFrame) -> pd.Series:
     """How far the score's interval stays from the cut-off, as a share of the room on the call's side.
 
-    It is 1 at most, and negative when the interval reaches over the cut-off.
+    It is 1 at most, and negative when the interval spans the cut-off. Without one, the score stands in.
     """
     high, cutoff = tumours.call == "high", tumours.cutoff
-    gap = (tumours.score_low - cutoff).where(high, cutoff - tumours.score_high)
+    lowest, highest = (tumours[end if end in tumours else "score"] for end in ("score_low", "score_high"))
+    gap = (lowest - cutoff).where(high, cutoff - highest)
     return gap / (1 - cutoff).where(high, cutoff).clip(lower=1e-9)
 
 
 def rates(scored: pd.DataFrame, outcome: Outcome, call: str = "call") -> dict[str, float]:
-    """Accuracy, sensitivity and the other rates of the calls, with their intervals."""
+    """Accuracy, sensitivity and the other rates of the calls, with their intervals.
+
+    A timed outcome has none: a tumour that left follow-up early is not a known negative.
+    """
+    if outcome.time:
+        return {"n": len(scored)}
     return confusion(scored[outcome.name], scored[call] == "high", cluster=scored.patient_id).row()
 
 
@@ -68,6 +73,6 @@ def whole_cohort_table(in_sample: pd.DataFrame, predictions: pd.DataFrame, outco
         parts | {"Whole cohort, including training data": pd.concat([tested, learnt])}
     ).items():
         scored = part.dropna(subset=["score"])
-        area = auc(scored[outcome.name], scored.score, cluster=scored.patient_id)
-        rows.append({"tumours": name} | asdict(area) | rates(scored, outcome))
-    return pd.DataFrame(rows).drop(columns="variance")
+        ranked = ranking(outcome, scored, scored.score, cluster=scored.patient_id)
+        rows.append({"tumours": name} | ranked | rates(scored, outcome))
+    return pd.DataFrame(rows)

@@ -1,16 +1,19 @@
 """Whether something other than the tumour's appearance could explain a score: its size, or its centre."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.auc import auc, paired_difference
 from analysis.groups import fisher
 from analysis.proportions import proportion
+from analysis.survival import log_rank
 from cohorts.cases import Cohort
+from cohorts.outcome import Outcome
 from cohorts.splits import inner_folds
+from cscc_tf.methods.ranking import ranking, ranking_gain
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.study import Frozen
 
@@ -20,35 +23,26 @@ COUNTS = {"n_tissue": "Number of tissue tiles alone", "n_roi": "Number of select
 
 def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
     """How far the number of tiles and the centre get alone, and whether the features give the centre away."""
-    truth, findings = scored[evaluation.outcome.name], evaluation.findings
-    strata = {"cluster": scored.patient_id, "fold": scored.fold}
-    results = {"The model's score": auc(truth, scored.score, **strata)}
+    outcome, findings = evaluation.outcome, evaluation.findings
+    ranked, strata = partial(ranking, outcome, scored, cluster=scored.patient_id), {"fold": scored.fold}
+    results = {"The model's score": ranked(scored.score, **strata)}
     findings["mixes_centres"] = (scored.groupby("fold").centre.nunique() > 1).any()
     if findings["mixes_centres"]:
         one_centre = scored.groupby(["fold", "centre"], dropna=False).ngroup()
-        found = auc(truth, scored.score, cluster=scored.patient_id, fold=one_centre)
-        results["The model's score, among tumours of one centre"] = found
-    areas = {column: auc(truth, scored[column], **strata) for column in COUNTS if column in scored}
-    results |= {COUNTS[column]: area for column, area in areas.items()}
+        results["The model's score, among tumours of one centre"] = ranked(scored.score, fold=one_centre)
+    counts = {column: ranked(scored[column], **strata) for column in COUNTS if column in scored}
+    results |= {COUNTS[column]: found for column, found in counts.items()}
     # The score is set against the stronger count, in whichever direction that points.
-    column = max(areas, key=lambda name: abs(areas[name].auc - 0.5))
-    size = scored[column] * (1 if areas[column].auc >= 0.5 else -1)
-    findings["size"] = areas[column], paired_difference(truth, scored.score, size, **strata)
+    column = max(counts, key=lambda name: abs(counts[name][outcome.metric] - 0.5))
+    size = scored[column] * (1 if counts[column][outcome.metric] >= 0.5 else -1)
+    gain = ranking_gain(outcome, scored, scored.score, size, cluster=scored.patient_id, **strata)
+    findings["size"] = counts[column], gain
     known = scored[scored.centre.notna()]
-    if known.centre.nunique() > 1 and truth[known.index].nunique() > 1:
-        # The rates come from the same tumours, so this AUC is an upper limit.
-        truth = truth[known.index].astype(float)
-        rate = truth.groupby(known.centre).transform("mean")
-        results[f"Centre alone (its rate of {evaluation.outcome.name})"] = auc(
-            truth, rate, cluster=known.patient_id
+    if known.centre.nunique() > 1 and known[outcome.name].nunique() > 1:
+        results[f"Centre alone (its rate of {outcome.name})"], findings["centre_rates"] = _centre_alone(
+            known, outcome
         )
-        findings["centre_rates"] = (
-            rate.min(),
-            rate.max(),
-            fisher(pd.crosstab(known.centre, truth).to_numpy()).p,
-        )
-    table = pd.DataFrame([{"predictor": name, **asdict(result)} for name, result in results.items()])
-    yield "confounding", table.drop(columns="variance")
+    yield "confounding", pd.DataFrame([{"predictor": name, **result} for name, result in results.items()])
     means = {} if isinstance(evaluation.study.method, Frozen) else evaluation.inputs.mean_features()
     findings["has_features"] = bool(means)
     if len(guesses := centre_from_features(evaluation.inputs.cohort, means, evaluation.settings.seed)):
@@ -58,6 +52,22 @@ def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterat
             hits["size"].max() / len(guesses),
         )
         yield "centre_from_features", hits.set_axis(["named_correctly", "patients"], axis=1).reset_index()
+
+
+def _centre_alone(known: pd.DataFrame, outcome: Outcome) -> tuple[dict[str, Any], tuple[float, float, float]]:
+    """How well each centre's own rate ranks its tumours, which is an upper limit.
+
+    Also the lowest and the highest share with the event, and the p-value of Fisher's or the log-rank test.
+    """
+    weights = pd.DataFrame(outcome.loss_weights(known), known.index).groupby(known.centre).transform("sum")
+    event, rate = known[outcome.name].astype(float), (weights[1] / weights.sum(axis=1)).fillna(0)
+    test = (
+        log_rank(known[outcome.time], event, known.centre)
+        if outcome.time
+        else fisher(pd.crosstab(known.centre, event).to_numpy())
+    )
+    shares = event.groupby(known.centre).mean()
+    return ranking(outcome, known, rate, cluster=known.patient_id), (shares.min(), shares.max(), test.p)
 
 
 def centre_from_features(cohort: Cohort, means: Mapping[str, np.ndarray], seed: int) -> pd.DataFrame:
@@ -79,7 +89,7 @@ def centre_from_features(cohort: Cohort, means: Mapping[str, np.ndarray], seed: 
     )
     features = features.groupby(level=0).mean()
     guessed = centres.copy()
-    for fold in inner_folds(Cohort(slides, cohort.outcome), k=FOLDS, seed=seed):
+    for fold in inner_folds(cohort.of(slides.patient_id), k=FOLDS, seed=seed):
         known, hidden = [*fold.train, *fold.validation], list(fold.test)
         classifier = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(0, 5, 6)))
         classifier.fit(features.loc[known].to_numpy(), centres[known])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.auc import auc
 from analysis.groups import kruskal_dunn
 from analysis.proportions import share
 from cohorts.cases import Cohort
@@ -45,14 +44,23 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     yield "confusion", metrics.confusion_table(predictions, outcome)
     yield "folds", (folds := metrics.by_group(predictions, outcome, "fold"))
     values = folds.drop(columns=["fold", "n"])
-    summary = pd.DataFrame({"mean": values.mean(), "sd": values.std(), "folds": values.count()})
+    summary = pd.DataFrame(
+        {
+            "mean": metrics.mean_over_folds(folds.set_index("fold")),
+            "sd": values.std(),
+            "folds": values.count(),
+        }
+    )
     # AUCs are not pooled, since each fold has its own model.
     summary["pooled"] = pd.Series(
         {k: v for k, v in metrics.summarise(predictions, outcome).items() if "auc" not in k}
     )
     yield "metrics", summary.reset_index(names="metric")
     if predictions.centre.nunique() > 1:
-        yield "centres", _by_centre(predictions, outcome)
+        yield (
+            "centres",
+            metrics.by_group(predictions, outcome, "centre").sort_values("centre", ignore_index=True),
+        )
     right, flagged = predictions[outcome.name] == predictions.predicted, predictions.unfamiliar != ""
     findings["right"] = share(right, cluster=predictions.patient_id)
     findings["accuracy_if_unfamiliar"] = right.groupby(flagged).mean().to_dict()
@@ -62,7 +70,10 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     yield from _depth_tables(evaluation, predictions[predictions.thickness_mm.notna()])
     rows = evaluation.inputs.cohort.rows
     outlined = rows[rows.annotation_path.notna() & (rows.grade != "normal")]
-    if len(table := localisation_table(outlined, found["tiles"], evaluation.settings.outlines)):
+    attended = (
+        found["tiles"].reindex(columns=["slide", "x", "y", "size", "attention"]).dropna(subset="attention")
+    )
+    if len(table := localisation_table(outlined, attended, evaluation.settings.outlines)):
         yield "localisation", table
     yield from _design_tables(evaluation, predictions)
 
@@ -73,25 +84,12 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame) -> Iterato
     usable = known[~known.slide.isin(evaluation.excluded.slide)]
     steps = [
         Step("In the table", cohort.rows),
-        Step(f"With a {name}", known, f"No {name}"),
+        Step(f"With a known {name}", known, f"No {name}"),
         Step("Usable", usable, "Could not be used"),
         Step("Tested", usable[usable.slide.isin(predictions.slide)], "In no test set"),
     ]
     yield "flow", flow_table(steps)
     yield "balance", balance_table(evaluation.study, usable, usable)
-
-
-def _by_centre(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
-    table = metrics.by_group(predictions, outcome, "centre").drop(columns="auc_tumours")
-    table["auc"] = [
-        auc(
-            outcome.codes(rows.grade) >= metrics.FIRST_HIGH_RISK,
-            rows.p_moderate + rows.p_poor,
-            fold=rows.fold,
-        ).auc
-        for _, rows in predictions.groupby("centre", sort=False)
-    ]
-    return table.sort_values("centre", ignore_index=True)
 
 
 def _sets_table(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
@@ -127,13 +125,13 @@ def _depth_tables(evaluation: Evaluation, measured: pd.DataFrame) -> Iterator[Na
 def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     """Each variant's metrics over the folds, with its paired difference in F1 from the reference."""
     outcome, tested = evaluation.outcome, found["predictions"]
-    evaluation.findings["labels"] = dict(zip(tested.variant, tested.label, strict=True))
-    tested = tested.drop(columns=["comparison", "label", "unfamiliar"]).set_index("variant")
+    evaluation.findings["labels"] = dict(zip(tested.variant, tested.variant_label, strict=True))
+    tested = tested.drop(columns=["comparison", "variant_label", "unfamiliar"]).set_index("variant")
     tables = {
         name: _ordered(own, evaluation.study.cohort) for name, own in tested.groupby(level=0, sort=False)
     }
     yield "predictions", pd.concat(tables, names=["variant", None]).reset_index(0).reset_index(drop=True)
-    reference, rows = PUBLISHED if PUBLISHED in tables else next(iter(tables)), []
+    reference, rows = next(name for name in (*PUBLISHED, *tables) if name in tables), []
     folds = {
         name: metrics.by_group(table, outcome, "fold").set_index("fold") for name, table in tables.items()
     }
@@ -142,13 +140,21 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     }
     for name, own in folds.items():
         values, gain = own.drop(columns="n"), own.f1 - folds[reference].f1
-        row = {"variant": name, **values.mean(), **values.std().add_suffix("_sd")}
+        row = {"variant": name, **metrics.mean_over_folds(own), **values.std().add_suffix("_sd")}
         row["f1_low"], row["f1_high"] = metrics.limits(resampled[name])
-        row |= {"against": reference, "difference": gain.mean(), "difference_sd": gain.std()}
+        row |= {
+            "against": reference,
+            "difference": np.average(gain, weights=own.n),
+            "difference_sd": gain.std(),
+        }
         row["difference_low"], row["difference_high"] = metrics.limits(resampled[name] - resampled[reference])
         rows.append(row | {"folds_better": int((gain > 1e-12).sum()), "folds": len(gain)})
-    yield "ablation", (summary := pd.DataFrame(rows))
+    low, high = metrics.family_limits(np.array([own - resampled[reference] for own in resampled.values()]))
+    yield "ablation", (summary := pd.DataFrame(rows).assign(adjusted_low=low, adjusted_high=high))
     yield "folds", pd.concat(folds, names=["variant"]).reset_index()
     for name, (_, variants) in TABLES.items():
-        if listed := [variant for variant in variants if variant in tables]:
+        with_reference = (
+            [*variants, reference] if name == "baselines" and reference in PUBLISHED else variants
+        )
+        if listed := [variant for variant in dict.fromkeys(with_reference) if variant in tables]:
             yield name, summary.set_index("variant").loc[listed].reset_index()

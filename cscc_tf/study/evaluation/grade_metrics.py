@@ -5,7 +5,7 @@ import pandas as pd
 
 from analysis.auc import auc
 from analysis.proportions import share
-from cohorts.outcome import Outcome
+from cohorts.outcome import GRADE, Outcome
 from cohorts.schema import GRADES
 from cscc_tf.methods.confusion import confusion_counts, hits, macro_f1, macro_mean
 
@@ -41,6 +41,21 @@ def weighted_kappa(counts: np.ndarray) -> float:
     return float(1 - (cost * counts).sum() / by_chance) if by_chance else np.nan
 
 
+def _areas(
+    truth: np.ndarray, probabilities: np.ndarray, outcome: Outcome, fold: pd.Series | None
+) -> dict[str, float]:
+    """AUCs within folds: the mean of each level against the rest, and those that the outcome singles out."""
+    folds = np.zeros(len(truth)) if fold is None else fold.to_numpy()
+    each = [auc(truth == level, probabilities[:, level], fold=folds).auc for level in np.unique(truth)]
+    found = {"macro_auc": pd.Series(each).mean()}
+    if outcome != GRADE:
+        return {"auc": found["macro_auc"]} if len(outcome.levels) == 2 else found
+    high, tumour, risk = truth >= FIRST_HIGH_RISK, truth > 0, probabilities[:, FIRST_HIGH_RISK:].sum(1)
+    if_tumour = risk / np.maximum(probabilities[:, 1:].sum(1), np.finfo(float).tiny)
+    among_tumours = auc(high[tumour], if_tumour[tumour], fold=folds[tumour]).auc
+    return {"auc": auc(high, risk, fold=folds).auc, "auc_tumours": among_tumours} | found
+
+
 def summarise(predictions: pd.DataFrame, outcome: Outcome) -> dict[str, float]:
     """Every metric of slides that have the outcome, `predicted` and the probabilities. Undefined is NaN."""
     (truth, predicted), probabilities = (
@@ -49,20 +64,19 @@ def summarise(predictions: pd.DataFrame, outcome: Outcome) -> dict[str, float]:
     )
     counts = confusion_counts(truth, predicted, len(outcome.levels))
     right, present = hits(counts), counts.sum(1)
-    high, tumour = truth >= FIRST_HIGH_RISK, truth > 0
-    risk = probabilities[:, FIRST_HIGH_RISK:].sum(1)
-    risk_if_tumour = risk / np.maximum(probabilities[:, 1:].sum(1), np.finfo(float).tiny)
+    with np.errstate(invalid="ignore"):
+        recalls = dict(zip(outcome.recall_columns, right / present, strict=True))
     found = {
         "f1": macro_f1(counts),
         "precision": macro_mean(counts, right, counts.sum(0)),
         "recall": macro_mean(counts, right, present),
-        **{level: right[c] / present[c] if present[c] else np.nan for c, level in enumerate(outcome.levels)},
+        **recalls,
         "accuracy": right.sum() / len(truth),
-        "auc": auc(high, risk).auc,
-        "auc_tumours": auc(high[tumour], risk_if_tumour[tumour]).auc,
+        **_areas(truth, probabilities, outcome, predictions.get("fold")),
         "mcc": matthews(counts),
-        "kappa": weighted_kappa(counts),
     }
+    if outcome.kind == "levels":
+        found["kappa"] = weighted_kappa(counts)
     if "grade_set" in predictions:
         found |= {
             "coverage": covered(predictions, outcome).mean(),
@@ -81,8 +95,14 @@ def by_group(predictions: pd.DataFrame, outcome: Outcome, column: str) -> pd.Dat
     return pd.DataFrame([{column: name, "n": len(rows), **summarise(rows, outcome)} for name, rows in groups])
 
 
+def mean_over_folds(folds: pd.DataFrame) -> pd.Series:
+    """Each metric's mean where it is defined. Folds count by their slides (`n`): a tiny one sways little."""
+    values = folds.drop(columns="n")
+    return values.mul(folds.n, axis=0).sum(min_count=1) / values.notna().mul(folds.n, axis=0).sum()
+
+
 def resampled_f1(predictions: pd.DataFrame, outcome: Outcome, seed: int) -> np.ndarray:
-    """The folds' mean macro F1 as each fold's patients are resampled.
+    """`mean_over_folds` of macro F1 as each fold's patients are resampled.
 
     The draws depend on the seed and the patients only, so two models' values are paired.
     """
@@ -94,13 +114,21 @@ def resampled_f1(predictions: pd.DataFrame, outcome: Outcome, seed: int) -> np.n
         # Weights that are never zero (Rubin 1981), so that a rare grade cannot drop out of the mean.
         weights = rng.exponential(size=(RESAMPLES, len(names)))
         folds.append(macro_f1(np.tensordot(weights, counts, 1)))
-    return np.mean(folds, axis=0)
+    return np.average(folds, axis=0, weights=predictions.groupby("fold").size())
 
 
 def limits(resampled: np.ndarray) -> tuple[float, float]:
     """The 95% percentile interval."""
     low, high = np.quantile(resampled, [0.025, 0.975])
     return float(low), float(high)
+
+
+def family_limits(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Intervals that hold for all rows at once with 95% confidence, from their paired resamples (max-t)."""
+    centre, spread = differences.mean(axis=1), differences.std(axis=1)
+    standardised = np.abs(differences - centre[:, None]) / np.maximum(spread, 1e-12)[:, None]
+    reach = np.quantile(standardised.max(axis=0), 0.95) * spread
+    return centre - reach, centre + reach
 
 
 def covered(predictions: pd.DataFrame, outcome: Outcome) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.splits import inner_folds
-from cscc_tf.methods.cscc_net.cutoffs import fit_risk_cutoff
+from cscc_tf.methods.calls import fit_risk_cutoff
 
 
 @dataclass(frozen=True)

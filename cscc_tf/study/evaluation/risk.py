@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.auc import auc, paired_difference
 from analysis.groups import holm
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cscc_tf.methods.base import REFERENCE, Tables
+from cscc_tf.methods.ranking import ranking, ranking_gain
 from cscc_tf.study.evaluation import calls
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.confounding import evaluate_confounding
@@ -29,6 +29,9 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     """`found` holds the folds' tables, joined."""
     study, outcome, settings = evaluation.study, evaluation.outcome, evaluation.settings
     predictions = with_clinical(found.pop("predictions"), study.cohort)
+    if "probability" in predictions and (predictions.probability.isna() & predictions.score.notna()).any():
+        # Some fold could not calibrate, so there is no scale that all tumours share.
+        predictions = predictions.drop(columns=["probability", "prevalence", "horizon"], errors="ignore")
     scored, in_sample, used = (
         predictions.dropna(subset=["score"]),
         found.pop("in_sample", None),
@@ -50,8 +53,10 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
 
 def _call_tables(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
     outcome, settings = evaluation.outcome, evaluation.settings
-    yield "set_aside", calls.set_aside_table(scored, outcome)
     evaluation.findings["calls"] = ranked = calls.ranked_calls(scored, outcome)
+    if outcome.time:  # a tumour that left follow-up early makes a call neither right nor wrong
+        return
+    yield "set_aside", calls.set_aside_table(scored, outcome)
     listed = ["tumour_id", "patient_id", "centre", "fold", outcome.name, "call", "score", "cutoff", "n_roi"]
     wrong = ranked[~ranked.right].filter(listed)
     if "tiles" in evaluation.findings:
@@ -80,7 +85,7 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
         Step("Eligible", eligible, "Marked as not eligible"),
         Step("Held out for testing", tested, "Not in any test set"),
         Step("With a usable slide", usable, "Slide could not be used"),
-        Step("Tested and given a score", scored, "Not assessable: no tile selected"),
+        Step("Tested and given a score", scored, "Not assessable"),
     ]
     yield "flow", flow_table(steps)
     cases = cohort.cases.rows.assign(code=cohort.cases.codes)
@@ -89,25 +94,36 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
 
 
 def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
-    """Each variant's within-fold AUC and rates, and its AUC minus the reference's on shared tumours."""
+    """Each variant's AUC or C-index within folds, its rates, and its paired difference from the reference."""
     outcome, rows = evaluation.outcome, []
-    names = ["fold", "tumour_id", "patient_id", "centre", *outcome.columns, "comparison", "variant", "label"]
-    yield "predictions", (tested := found["predictions"].filter([*names, "cutoff", "score", "call", "n_roi"]))
+    names = [
+        "fold",
+        "tumour_id",
+        "patient_id",
+        "centre",
+        *outcome.columns,
+        "comparison",
+        "variant",
+        "variant_label",
+    ]
+    tested = found["predictions"].filter([*names, "cutoff", "score", "call", "n_roi"])
+    yield (
+        "predictions",
+        tested if "label" in outcome.columns else tested.rename(columns={"variant_label": "label"}),
+    )
     reference = tested[tested.variant == REFERENCE].set_index("tumour_id").score
-    for (comparison, variant, label), own in tested.groupby(["comparison", "variant", "label"], sort=False):
+    for (comparison, variant, label), own in tested.groupby(
+        ["comparison", "variant", "variant_label"], sort=False
+    ):
         strata, scored = {"cluster": own.patient_id, "fold": own.fold}, own.dropna(subset=["score"])
-        area = auc(own[outcome.name], own.score, **strata)
+        ranked, metric = ranking(outcome, own, own.score, **strata), outcome.metric
         row = {"comparison": comparison, "variant": variant, "label": label} | calls.rates(scored, outcome)
-        row |= {
-            "not_assessable": len(own) - len(scored),
-            "auc": area.auc,
-            "auc_low": area.low,
-            "auc_high": area.high,
-        }
+        row |= {"not_assessable": len(own) - len(scored), metric: ranked[metric]}
+        row |= {f"{metric}_{end}": ranked[end] for end in ("low", "high")}
         if variant != REFERENCE:
-            gain = paired_difference(own[outcome.name], own.score, own.tumour_id.map(reference), **strata)
-            row |= {"n_paired": gain.n, "events_paired": gain.events, "difference": gain.difference}
-            row |= {"ci_low": gain.ci_low, "ci_high": gain.ci_high, "p": gain.p}
+            gain = ranking_gain(outcome, own, own.score, own.tumour_id.map(reference), **strata)
+            row |= {"n_paired": gain["n"], "events_paired": gain["events"]}
+            row |= {name: gain[name] for name in ("difference", "ci_low", "ci_high", "p")}
         rows.append(row)
     if len(rows) < 2:
         raise InputError(f"There is nothing to compare. {' '.join(evaluation.findings['skipped'].values())}")

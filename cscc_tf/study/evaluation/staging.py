@@ -1,6 +1,7 @@
 """The statistics of a risk study: its predictions against every stage and covariate of the cohort table."""
 
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 
@@ -30,7 +31,7 @@ def with_clinical(calls: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
 
 
 def compare_predictions(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Comparison:
-    options = _with_covariates(predictions, cohort.rows, settings).comparison
+    options = _with_covariates(predictions, cohort, settings).comparison | _columns(cohort)
     return analyse(predictions, against=_against(predictions, settings), **options)
 
 
@@ -44,8 +45,13 @@ def check_comparison(cohort: Cohort, settings: Settings) -> None:
     )
     unscored = with_clinical(calls, cohort)
     plan_comparison(
-        reread_clinical(unscored), Question(against=_against(unscored, settings), **settings.comparison)
+        reread_clinical(unscored),
+        Question(against=_against(unscored, settings), **settings.comparison, **_columns(cohort)),
     )
+
+
+def _columns(cohort: Cohort) -> dict[str, Any]:
+    return {"outcome": cohort.outcome.name, "time": cohort.outcome.time}
 
 
 def with_stages(predictions: pd.DataFrame, settings: Settings) -> pd.DataFrame:
@@ -61,12 +67,12 @@ def _against(predictions: pd.DataFrame, settings: Settings) -> list[str] | None:
     return list(dict.fromkeys([*systems, *settings.validation.against]))
 
 
-def _with_covariates(predictions: pd.DataFrame, cohort: pd.DataFrame, settings: Settings) -> Settings:
+def _with_covariates(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Settings:
     """Unless some are named, all of the user's own columns that are known at diagnosis and can be typed."""
     if settings.statistics.covariates:
         return settings
     usable = []
-    for name in covariates(cohort):
+    for name in covariates(cohort.rows.drop(columns=cohort.outcome.columns)):
         if name in predictions and f"{name} (cohort table)" not in predictions and not is_later_event(name):
             with suppress(InputError):
                 column = parse_covariate(predictions[name])

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from analysis.auc import placements
+from cohorts.outcome import GRADE, Outcome
 from cscc_tf.methods.confusion import confusion_counts, macro_f1
+from cscc_tf.methods.ranking import ranking
 from cscc_tf.slides.tiles import TileGrid
 from cscc_tf.study.evaluation.grade_metrics import FIRST_HIGH_RISK
 
@@ -20,23 +21,22 @@ def scores_at(probes: TileGrid, tiles: TileGrid, scores: np.ndarray) -> np.ndarr
     return np.where(distance <= tiles.extent / 2 + 0.5, np.nan_to_num(scores[nearest]), 0.0)
 
 
-def auc_within_folds(cases: pd.DataFrame) -> float:
-    """The share of same-fold pairs that are ranked correctly, from `fold`, `truth` and `score`.
+def ranked_within_folds(cases: pd.DataFrame) -> float:
+    """The study's own AUC within folds, from `fold`, `truth` and `score`; with `months`, its C-index.
 
     A pair with an unscored case counts a half, so a trial gains nothing by failing to score hard cases.
     """
-    right = pairs = 0.0
-    for _, fold in cases.groupby("fold"):
-        scored = fold.dropna(subset="score")
-        event = scored.truth.to_numpy() == 1
-        all_pairs, scored_pairs = (
-            (fold.truth == 1).sum() * (fold.truth == 0).sum(),
-            event.sum() * (~event).sum(),
-        )
-        area = placements(event, scored.score.to_numpy())[event].mean() if scored_pairs else 0.0
-        right += area * scored_pairs + (all_pairs - scored_pairs) / 2
-        pairs += all_pairs
-    return right / pairs if pairs else np.nan
+
+    def pairs(rows: pd.DataFrame) -> float:
+        events = rows.truth.astype(float).groupby(rows.fold).agg(["sum", "size"])
+        return float(events["sum"] @ (events["size"] - ("months" not in rows) * events["sum"]))
+
+    outcome, scored = (
+        Outcome("truth", "time", time="months") if "months" in cases else Outcome("truth"),
+        cases.dropna(subset="score"),
+    )
+    value = np.nan_to_num(ranking(outcome, scored, scored.score, fold=scored.fold)[outcome.metric], nan=0.5)
+    return 0.5 + (value - 0.5) * pairs(scored) / pairs(cases) if pairs(cases) else np.nan
 
 
 def log_loss(cases: pd.DataFrame) -> float:
@@ -46,17 +46,28 @@ def log_loss(cases: pd.DataFrame) -> float:
 
 
 def risk_metrics(cases: pd.DataFrame) -> dict[str, float]:
-    return {"auc": auc_within_folds(cases), "log_loss": log_loss(cases)}
+    if "months" in cases:
+        return {"c_index": ranked_within_folds(cases)}
+    return {"auc": ranked_within_folds(cases), "log_loss": log_loss(cases)}
 
 
-def slide_metrics(cases: pd.DataFrame, probabilities: np.ndarray) -> dict[str, float]:
+def slide_metrics(cases: pd.DataFrame, probabilities: np.ndarray, outcome: Outcome) -> dict[str, float]:
     """A NaN row is a slide that this trial's tiles could not grade. It counts as a mistake."""
     truth, ungraded, levels = cases.truth.to_numpy(), np.isnan(probabilities[:, 0]), probabilities.shape[1]
     predicted = np.where(ungraded, (truth + 1) % levels, np.nan_to_num(probabilities).argmax(axis=1))
     of_truth = np.where(ungraded, 1 / levels, probabilities[np.arange(len(truth)), truth])
-    high = cases.assign(truth=truth >= FIRST_HIGH_RISK, score=probabilities[:, FIRST_HIGH_RISK:].sum(axis=1))
+    # Moderate or poor against the rest; for other levels, the mean of each against the rest.
+    sides = (
+        [np.arange(FIRST_HIGH_RISK, levels)] if outcome == GRADE else [[level] for level in np.unique(truth)]
+    )
+    areas = [
+        ranked_within_folds(
+            cases.assign(truth=np.isin(truth, side), score=probabilities[:, side].sum(axis=1))
+        )
+        for side in sides
+    ]
     return {
         "f1": float(macro_f1(confusion_counts(truth, predicted, levels))),
-        "auc": auc_within_folds(high),
+        "auc": float(pd.Series(areas).mean()),
         "log_loss": float(-np.log(np.maximum(of_truth, CLIP)).mean()),
     }

@@ -18,10 +18,21 @@ from tuning.trials import OracleName, Plan
 MEASURES = {
     "roi": {"auc": "area AUC", "log_loss": "area log loss"},
     "risk": {"auc": "tumour AUC", "log_loss": "tumour log loss"},
-    "grade": {"f1": "macro F1", "auc": "high-grade AUC", "log_loss": "slide log loss"},
+    "grade": {"f1": "macro F1", "auc": "slide AUC", "log_loss": "slide log loss"},
 }
+TIMED_MEASURES = {"c_index": "tumour C-index"}
 # These decide who is scored, against which labels and how. Trials that differed in one would not compare.
-YARDSTICK = (*PLACEMENT, "tuned_on", "tune", "seed", "columns", "table", "outlines", "validation")
+YARDSTICK: tuple[str, ...] = (
+    *PLACEMENT,
+    "tuned_on",
+    "tune",
+    "seed",
+    "columns",
+    "table",
+    "outlines",
+    "validation",
+)
+YARDSTICK += ("outcome", "time", "levels", "classes")
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Setup:
 
     @property
     def measure(self) -> str:
-        return MEASURES[self.target][self.objective]
+        return (MEASURES[self.target] | TIMED_MEASURES)[self.objective]
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -75,14 +86,17 @@ class Setup:
 def set_up(target: str, method: Method, trials: int) -> Setup:
     """The search that the method's settings describe. Raises `InputError` for one that could not work."""
     settings = method.settings
-    if target == "roi" and not settings.risk.area_model:
-        raise InputError("With risk.area_model=false there is no area model to tune. Use `cscc tune risk`.")
-    options = settings.tune
-    objective = next(iter(MEASURES[target])) if options.objective == "auto" else options.objective
-    if objective not in MEASURES[target]:
+    if target == "roi" and (method.takes_bags or not settings.risk.area_model):
         raise InputError(
-            f"tune.objective={objective} is not for {target}. Use {' or '.join(MEASURES[target])}."
+            "Only cSCCNet on slides with outlines has an area model to tune. Use `cscc tune risk`."
         )
+    options, measures = (
+        settings.tune,
+        TIMED_MEASURES if target == "risk" and settings.time else MEASURES[target],
+    )
+    objective = next(iter(measures)) if options.objective == "auto" else options.objective
+    if objective not in measures:
+        raise InputError(f"tune.objective={objective} is not for this search. Use {' or '.join(measures)}.")
     space = read_space(options.space) if options.space else method.search_space(target)
     _check(space, settings, str(options.space))
     method = method.with_settings(settings := settings.updated(space.fixed))
@@ -90,10 +104,10 @@ def set_up(target: str, method: Method, trials: int) -> Setup:
     oracle: OracleName = "hyperband" if method.trains_all_layers else "bayesian"
     oracle = oracle if options.method == "auto" else options.method
     if options.space is None:
-        space = _around(space, settings, oracle)
+        space = _around(space, settings, oracle, f"{method.outcome.task}.model")
     elif oracle == "hyperband" and space.budget.setting == "epochs" and not method.chooses_epoch:
         raise InputError(
-            f"The `fast` heads are solved exactly, so Hyperband has no epochs to ration. In {options.space}, "
+            f"This model is solved exactly, so Hyperband has no epochs to ration. In {options.space}, "
             "name a budget such as `budget: {setting: risk.tiles_per_tumour, max: 500}`."
         )
     plan = Plan(oracle, trials, "min" if objective == "log_loss" else "max", settings.seed)
@@ -101,7 +115,7 @@ def set_up(target: str, method: Method, trials: int) -> Setup:
     return Setup(target, space, plan, objective, method)
 
 
-def _around(space: Space, settings: Settings, oracle: OracleName) -> Space:
+def _around(space: Space, settings: Settings, oracle: OracleName, model_key: str) -> Space:
     """A built-in space without the settings that the user has chosen: those are held, not searched.
 
     Its first trial has the default settings.
@@ -109,7 +123,7 @@ def _around(space: Space, settings: Settings, oracle: OracleName) -> Space:
     values = flatten(settings.model_dump(mode="json"))
     held = flatten(settings.model_dump(mode="json", exclude_unset=True))
     if settings.grade.depth:
-        held["grade.model"] = settings.grade.model  # no baseline has a depth task
+        held[model_key] = "racr"  # no baseline has a depth task
     budget = space.budget
     if held.get(budget.setting):
         budget = budget.model_copy(update={"max": held[budget.setting]})

@@ -90,7 +90,7 @@ class Trials:
         else:
             slides = method.score_out_of_fold(self._inputs(method), self.folds, work).set_index("slide")
             metrics = slide_metrics(
-                cases, slides[outcome.probability_columns].reindex(cases.index).to_numpy()
+                cases, slides[outcome.probability_columns].reindex(cases.index).to_numpy(), outcome
             )
         promotable = trial.budget is not None and trial.budget < setup.space.budget.max
         _release(work, method.trains_all_layers, keep_checkpoints=promotable)
@@ -120,7 +120,8 @@ class Trials:
             return rows.set_index("slide")[["fold", "truth"]]
         if setup.method.trains_all_layers and setup.settings.risk.area_model:  # the outlines select the tiles
             rows = rows[rows.annotation_path.notna()]
-        return rows.groupby("tumour_id")[["fold", "truth"]].first()
+        tumours, time = rows.groupby("tumour_id")[["fold", "truth"]].first(), cohort.outcome.time
+        return tumours.assign(months=cohort.outcomes[time]) if time else tumours
 
     def _area_scores(self, method: Method, work: Path) -> np.ndarray:
         """At each tile of the finest grid, the score of an area model that left out its patient."""

@@ -19,7 +19,7 @@ from cohorts.schema import GRADES
 from cohorts.seen import Seen
 from cscc_tf.intake.inputs import fingerprinted
 from cscc_tf.methods.bags.variants import VARIANTS
-from cscc_tf.methods.mil import training
+from cscc_tf.methods.mil import learner
 from cscc_tf.networks.weights import record_seen
 from tests.support.grading import SMALL
 
@@ -103,7 +103,7 @@ def test_test_labels_and_row_order_change_no_prediction(bags, tmp_path):
 
 
 def test_a_killed_run_resumes_from_its_last_network(bags, tmp_path, monkeypatch):
-    chosen, train_member, calls = settings({"grade.members": 3}), training.train_member, []
+    chosen, train_member, calls = settings({"grade.members": 3}), learner.train_member, []
     unbroken = cscc_tf.train("grade", bags, out=tmp_path / "unbroken", settings=chosen)
 
     def dies_once(*arguments):
@@ -112,7 +112,7 @@ def test_a_killed_run_resumes_from_its_last_network(bags, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return train_member(*arguments)
 
-    monkeypatch.setattr(training, "train_member", dies_once)
+    monkeypatch.setattr(learner, "train_member", dies_once)
     with pytest.raises(KeyboardInterrupt):
         cscc_tf.train("grade", bags, out=tmp_path / "broken", settings=chosen)
     resumed = cscc_tf.train("grade", bags, out=tmp_path / "broken", settings=chosen)
@@ -183,8 +183,8 @@ def test_a_damaged_model_is_refused(bags, model, tmp_path):
 def test_a_grade_that_a_fold_never_saw_is_reported(bags, tmp_path):
     table = edited(bags, "absent.csv", lambda table: table[(table.grade != "poor") | (table.centre == "C")])
     result = cscc_tf.validate("grade", table, out=tmp_path, test_centres=["A", "C"], settings=settings())
-    assert "Fold C had no training slide graded poor" in result.summary
-    assert "1 fold had no test slide graded poor" in result.summary
+    assert "Fold C had no training slide whose grade is poor" in result.summary
+    assert "1 fold had no test slide whose grade is poor" in result.summary
     assert result.tables["folds"].poor.isna().tolist() == [True, False]
 
 
@@ -205,7 +205,6 @@ def test_ablate_pairs_variants_and_says_which_it_cannot_train(bags, tmp_path, mo
     [
         ("width", "Most bags have 32 features per tile"),
         ("copy", "same slide"),
-        ("coords", "no `coords`"),
         ("depth", "needs thickness_mm"),
         ("one grade", "at least two different values"),
     ],
@@ -214,7 +213,7 @@ def test_cohorts_that_cannot_be_trained_on(tmp_path, case, message):
     rng = np.random.default_rng(0)
     slides = [(rng.normal(size=(4, 32)), 0 if case == "one grade" else n % 2, np.nan) for n in range(8)]
     slides[0] = {"width": (np.ones((4, 9)), 0, np.nan), "copy": slides[2]}.get(case, slides[0])
-    cohort = write_cohort(tmp_path, slides, coords=case != "coords")
+    cohort = write_cohort(tmp_path, slides)
     with pytest.raises(InputError, match=message):
         cscc_tf.train(
             "grade", cohort, out=tmp_path / "model", settings=settings({"grade.depth": case == "depth"})

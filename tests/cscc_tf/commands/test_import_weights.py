@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from cohorts.errors import InputError
-from cscc_tf.methods.cscc_net.heads import sigmoid
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.networks import backbones
 from cscc_tf.networks.engine import encode

@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cscc_tf
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net import precision
-from cscc_tf.methods.cscc_net.heads import sigmoid
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.networks.engine import KerasEngine, encode
 from cscc_tf.slides.reader import SlideSource
@@ -141,7 +141,8 @@ def test_a_damaged_model_is_refused(cscc, model, small_cohort, tmp_path, damage,
     ],
 )
 def test_a_cohort_that_cannot_train_is_refused_at_once(cscc, table, tmp_path, change, message):
-    result = cscc("train", "risk", saved(change(table), tmp_path), "--out", tmp_path / "model")
+    cohort = saved(change(table), tmp_path)
+    result = cscc("train", "risk", cohort, "--out", tmp_path / "model", "--set", "risk.model=csccnet")
     assert result.exit_code == 2 and message in result.output
 
 

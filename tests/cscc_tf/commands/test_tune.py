@@ -24,7 +24,7 @@ from cscc_tf.methods.cscc_net.method import CsccNet
 from cscc_tf.slides.synthetic import paint_tile
 from cscc_tf.slides.tiles import TileGrid
 from cscc_tf.study.search import scores, setup
-from cscc_tf.study.search.scores import auc_within_folds, log_loss, scores_at, slide_metrics
+from cscc_tf.study.search.scores import log_loss, ranked_within_folds, scores_at, slide_metrics
 from cscc_tf.study.study import Study
 from cscc_tf.study.tune import tune_in_fold
 from tuning.trials import Plan, Trial
@@ -132,11 +132,11 @@ def test_a_trial_is_scored_on_patients_it_did_not_learn_from(small_cohort, quick
 
     def recording_train(store, examples, groups, l2):
         trained = train_heads(store, examples, groups, l2)
-        left_out.update(zip(trained.without, groups, strict=True))
+        left_out.update(zip((one.head.weights.tobytes() for one in trained.without), groups, strict=True))
         return trained
 
     def recording_scores(classifier, slide, *tiles):
-        asked.append(slide.patient_id in left_out[classifier])
+        asked.append(slide.patient_id in left_out[classifier.head.weights.tobytes()])
         return score(classifier, slide, *tiles)
 
     monkeypatch.setattr(training, "train_heads", recording_train)
@@ -181,7 +181,7 @@ def test_grading_is_searched(small_cohort, quick, tmp_path):
 def test_when_every_trial_fails_there_is_an_error_and_no_best_file(
     small_cohort, quick, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scores, "auc_within_folds", lambda cases: math.nan)
+    monkeypatch.setattr(scores, "ranked_within_folds", lambda cases: math.nan)
     with pytest.raises(InputError, match="All 2 trials failed"):
         cscc_tf.tune("roi", small_cohort, trials=2, out=tmp_path, settings=quick)
     assert list(pd.read_csv(tmp_path / "trials.csv").status) == ["failed"] * 2
@@ -247,12 +247,12 @@ def test_unscored_cases_count_as_chance_and_folds_are_not_pooled():
     cases = pd.DataFrame(
         {"fold": [0, 0, 0, 1, 1], "truth": [1, 0, 0, 1, 0], "score": [0.2, 0.1, np.nan, 0.9, 0.8]}
     )
-    assert auc_within_folds(cases) == pytest.approx(2.5 / 3)
+    assert ranked_within_folds(cases) == pytest.approx(2.5 / 3)
     assert log_loss(cases) == pytest.approx(-np.log([0.2, 0.9, 0.6, 0.9, 0.2]).mean())
     probabilities = np.array([[0.7, 0.1, 0.1, 0.1], [0.1, 0.1, 0.1, 0.7], [np.nan] * 4])
-    assert slide_metrics(pd.DataFrame({"fold": 0, "truth": [0, 3, 0]}), probabilities)["f1"] == pytest.approx(
-        (2 / 3 + 1) / 2
-    )
+    assert slide_metrics(pd.DataFrame({"fold": 0, "truth": [0, 3, 0]}), probabilities, GRADE)[
+        "f1"
+    ] == pytest.approx((2 / 3 + 1) / 2)
 
 
 def test_the_live_table_fits_the_terminal_keeps_the_best_trial_and_shows_text_as_text():

@@ -133,7 +133,8 @@ def test_the_update_is_adam_with_decay_on_kernels():
 RELOAD = """
 import importlib, json, sys, pathlib, numpy, cscc_tf.methods.catalogue, keras
 for entry in cscc_tf.methods.catalogue.BAG_MODELS.values():
-    importlib.import_module(f"cscc_tf.methods.{entry.folder}.network")
+    if entry.network:
+        importlib.import_module(f"cscc_tf.methods.{entry.folder}.network")
 found = {}
 for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
     batch = dict(numpy.load(path.with_suffix(".npz")))

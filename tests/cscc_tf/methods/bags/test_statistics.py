@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,9 @@ from sklearn import metrics as sk
 from cohorts.outcome import GRADE
 from cohorts.schema import GRADES
 from cscc_tf.methods.bags.conformal import grade_sets, plausible_from
-from cscc_tf.methods.mil import selection
-from cscc_tf.methods.mil.batches import draw_epoch, sampling_weights
+from cscc_tf.methods.bags.examples import example_shares
+from cscc_tf.methods.mil.batches import draw_epoch
+from cscc_tf.methods.mil.selection import Judge
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.localisation import heat, localisation
 
@@ -69,10 +72,11 @@ def test_setting_aside_drops_the_least_certain_of_each_fold():
 
 def test_sampling_shares_at_the_papers_class_sizes():
     grades = np.repeat(range(4), [96, 245, 69, 49])  # the 64% of its cohort that trains
-    shares = np.bincount(grades, sampling_weights(grades, 0.999))
-    assert shares == pytest.approx([0.248, 0.266, 0.244, 0.242], abs=6e-4)
-    assert sampling_weights(np.array([0, 3, 3]), 0) == pytest.approx([1 / 3] * 3)
-    assert list(map(len, draw_epoch(grades, 0.999, 16, np.random.default_rng(0)))) == [16] * 28 + [11]
+    bags = [SimpleNamespace(label=grade, weight=1.0) for grade in grades]
+    shares = example_shares(bags, 0.999)
+    assert np.bincount(grades, shares) == pytest.approx([0.248, 0.266, 0.244, 0.242], abs=6e-4)
+    assert example_shares(bags, 0) == pytest.approx([1 / 459] * 459)
+    assert list(map(len, draw_epoch(shares, 16, np.random.default_rng(0)))) == [16] * 28 + [11]
 
 
 def test_the_conformal_threshold_by_hand():
@@ -80,7 +84,11 @@ def test_the_conformal_threshold_by_hand():
     assert plausible_from(true, patients, 0.9) == 0.1  # the 18th highest of 19: 18 / 20 = 0.9
     assert plausible_from(np.repeat(true, 5), list(np.repeat(patients, 5)), 0.9) == 0.1
     assert plausible_from(true[:8], patients[:8], 0.9) == plausible_from(true[:0], [], 0.9) == 0
-    sets = grade_sets(np.array([[0.5, 0.3, 0.15, 0.05], [0.2, 0.2, 0.31, 0.29]]), 0.3)
+    probabilities = np.array([[0.5, 0.3, 0.15, 0.05], [0.2, 0.2, 0.31, 0.29]])
+    assert (
+        grade_sets(probabilities, 0, np.array([1, 1, 0, 1], bool)).tolist() == [[True, True, False, True]] * 2
+    )
+    sets = grade_sets(probabilities, 0.3, np.ones(4, bool))
     assert sets.tolist() == [[True, True, False, False], [False, False, True, False]]
 
 
@@ -89,8 +97,8 @@ def test_choosing_the_epoch_does_not_spoil_coverage():
     rng, patients, honest, naive = np.random.default_rng(0), np.arange(19), [], []
     for _ in range(100):
         scores, truth = rng.dirichlet(np.ones(4), (40, 19)), rng.integers(4, size=19)
-        held = selection.held_out_probabilities(scores, truth, patients)
-        for found, chosen in ((honest, held), (naive, scores[selection.best_epoch(scores, truth)])):
+        held = Judge(truth).held_out(scores, patients)
+        for found, chosen in ((honest, held), (naive, scores[Judge(truth).best_epoch(scores)])):
             found.append(
                 (1 - plausible_from(chosen[patients, truth], patients, 0.5)) ** 3
             )  # the true coverage
@@ -100,12 +108,9 @@ def test_choosing_the_epoch_does_not_spoil_coverage():
 def test_the_best_epoch_has_the_best_f1_then_the_lowest_loss():
     sure = np.array([0.4, 0.6, 0.9, 0.7, 0.3])
     scores = np.stack([sure, 1 - sure, 0 * sure, 0 * sure], -1)[:, None]
-    assert (
-        selection.best_epoch(scores, np.array([0]))
-        == selection.epochs_without_gain(scores, np.array([0]))
-        == 2
-    )
-    assert selection.best_epoch(scores[:, :0], np.array([], int)) == 4
+    judge = Judge(np.array([0]))
+    assert judge.best_epoch(scores) == judge.epochs_without_gain(scores) == 2
+    assert Judge(np.array([], int)).best_epoch(scores[:, :0]) == 4
 
 
 def test_localisation_by_hand():

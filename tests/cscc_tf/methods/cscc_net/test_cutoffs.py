@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cscc_tf import load_settings
+from cscc_tf.methods.calls import fit_risk_cutoff
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs
-from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, fit_risk_cutoff, fit_roi_cutoff, given_cutoffs
+from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, fit_roi_cutoff, given_cutoffs
+from tests.support.studies import cohort_of
 
 SCORES = st.lists(st.integers(1, 20).map(lambda n: n / 20), min_size=1, max_size=12)
 
@@ -48,7 +50,9 @@ def test_a_band_is_chosen_only_when_it_separates_better():
     def band(event, other):
         ids = ["a"] * len(event) + ["b"] * len(other)
         tiles = pd.DataFrame({"tumour_id": ids, "risk_score": event + other, "roi_score": 0.9, "label": 1.0})
-        return fit_cutoffs(tiles, pd.Series({"a": 1, "b": 0}), 0.5, load_settings()).band
+        return fit_cutoffs(
+            tiles, cohort_of(tumour_id=["a", "b"], metastasis=[1, 0]), 0.5, load_settings()
+        ).band
 
     assert band([0.9], [0.1]) is None
     assert band([0.35, 0.35, 0.9], [0.65, 0.65, 0.1]) == (0.3, 0.7)

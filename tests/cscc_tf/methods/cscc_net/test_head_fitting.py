@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.head_fitting import Shifts, fit_heads
-from cscc_tf.methods.cscc_net.heads import sigmoid
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_of, tumour_score
-from cscc_tf.methods.cscc_net.heads import Head, sigmoid
+from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.methods.cscc_net.model import LogitError
 from cscc_tf.methods.cscc_net.precision import logit_error
 from cscc_tf.methods.cscc_net.scoring import SlideScores, settle

@@ -4,11 +4,11 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
-from cscc_tf.core.settings import Settings
-from cscc_tf.methods.cscc_net.aggregate import Cutoffs
+from cohorts.outcome import Outcome
+from cscc_tf.reports.bags.methods import add_history
 from cscc_tf.reports.cscc_net.curves import training_curves
-from cscc_tf.reports.cscc_net.training import describe_cutoffs
-from cscc_tf.reports.risk.words import auc_text, rate_columns
+from cscc_tf.reports.design import add_tuned
+from cscc_tf.reports.risk.words import measure, ranking_text, rate_columns
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
 
@@ -17,7 +17,17 @@ FROZEN_TITLE = "The model under test"
 
 
 def add_training(report: Report, evaluation: Evaluation) -> None:
-    section, tables, settings = report.section(TITLE), evaluation.tables, evaluation.settings
+    section, tables = report.section(TITLE), evaluation.tables
+    if evaluation.study.method.takes_bags:
+        add_history(section, tables["history"])
+    else:
+        _add_curves(section, tables["history"], evaluation.settings.recipe)
+    _add_cutoffs(section, tables["cutoffs"])
+    if evaluation.trials:
+        add_tuned(section, tables["tuned"])
+
+
+def _add_curves(section: Section, history: pd.DataFrame, recipe: str) -> None:
     section.paragraph(
         "The curves show each model's error on tiles (its loss; lower is better) as it learns. Solid lines "
         "are for the patients it learns from, and dashed lines for training patients left out of that fit. "
@@ -25,38 +35,26 @@ def add_training(report: Report, evaluation: Evaluation) -> None:
         "patients are in neither line."
     )
     section.figure(
-        training_curves(tables["history"], settings.recipe),
+        training_curves(history, recipe),
         "training",
         "Binary cross-entropy of tiles in each fold. Always answering 0.5 gives 0.69.",
     )
-    _add_cutoffs(section, tables["cutoffs"], settings)
-    if evaluation.trials:
-        section.heading("Settings chosen inside each fold")
-        caption = (
-            "What each fold's search changed, from its training patients alone. Every trial is in trials.csv."
-        )
-        section.table(
-            tables["tuned"].rename(columns=str.capitalize), caption, name="tuned", data=tables["tuned"]
-        )
 
 
-def _add_cutoffs(section: Section, cutoffs: pd.DataFrame, settings: Settings) -> None:
-    bands = [
-        "none" if pd.isna(low) else f"{low:g} to {high:g}"
-        for low, high in zip(cutoffs.band_low, cutoffs.band_high, strict=True)
-    ]
-    shown = {
-        "Fold": cutoffs.fold,
-        "Tile selected from": cutoffs.area_cutoff.map(text.number),
-        "Borderline tile scores set aside": bands,
-        "High risk above": cutoffs.risk_cutoff.map(lambda cutoff: text.number(cutoff, 3)),
-    }
-    if not settings.risk.area_model:
-        del shown["Tile selected from"]
+def _add_cutoffs(section: Section, cutoffs: pd.DataFrame) -> None:
+    shown = {"Fold": cutoffs.fold}
+    if "area_cutoff" in cutoffs:
+        bands = zip(cutoffs.band_low, cutoffs.band_high, strict=True)
+        shown |= (
+            {"Tile selected from": cutoffs.area_cutoff.map(text.number)} if cutoffs.area_cutoff.any() else {}
+        )
+        shown["Borderline tile scores set aside"] = [
+            "none" if pd.isna(a) else f"{a:g} to {b:g}" for a, b in bands
+        ]
+    shown["High risk above"] = cutoffs.risk_cutoff.map(lambda cutoff: text.number(cutoff, 3))
     section.table(
         pd.DataFrame(shown),
-        "The rule that makes a call in each fold, fixed before its test patients were scored. The values "
-        "differ because each fold has its own models and training patients.",
+        "The rule that makes a call, fixed before the test patients were scored. Each fold has its own.",
         name="cutoffs",
         data=cutoffs,
     )
@@ -69,8 +67,7 @@ def add_frozen(report: Report, frozen: Frozen, evaluation: Evaluation) -> None:
         f"The model “{frozen.name}” was used as it came, with its own tile size, colour normalisation and "
         "cut-offs. MODEL_CARD.md in its folder describes its training data."
     )
-    rule = describe_cutoffs(Cutoffs.of_row(next(evaluation.tables["cutoffs"].itertuples())))
-    section.table(pd.DataFrame(rule.items(), columns=["Item", "Value"]), "The rule that makes a call.")
+    _add_cutoffs(section, evaluation.tables["cutoffs"])
     if frozen.model.seen:
         section.paragraph(
             "None of the test patients or their slides is in the model's record of whom it has seen."
@@ -95,17 +92,14 @@ def add_frozen(report: Report, frozen: Frozen, evaluation: Evaluation) -> None:
         )
 
 
-def add_whole_cohort(report: Report, table: pd.DataFrame) -> None:
+def add_whole_cohort(report: Report, table: pd.DataFrame, outcome: Outcome) -> None:
     section = report.section("Whole cohort, including training data")
     section.warning(
         "These figures are not a test. They count tumours that the model was trained on, which it scores too "
         "well. They are here only for comparison with papers that report them."
     )
-    shown = {
-        "Tumours": table.tumours,
-        "Number": table.n,
-        "AUC (95% CI)": list(map(auc_text, table.itertuples())),
-    }
+    ranked = [ranking_text(row, outcome) for row in table.to_dict("records")]
+    shown = {"Tumours": table.tumours, "Number": table.n, f"{measure(outcome)} (95% CI)": ranked}
     section.table(
         pd.DataFrame(shown | rate_columns(table)),
         "Only the first row says how the model does on new patients.",

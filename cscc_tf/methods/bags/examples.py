@@ -1,0 +1,34 @@
+"""Which bags a model learns from, and how much each counts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cohorts.cases import Cohort
+from cscc_tf.methods.bags.bag import Bag, labels_of
+
+
+def training_examples(bags: Sequence[Bag], learners: Cohort) -> list[Bag]:
+    """For levels, the bags. For risk, a tumour's weight as a "no" and as a "yes", shared among its bags.
+
+    So a tumour with a time and an event gives two examples. Within each label, the mean weight is 1.
+    """
+    if learners.outcome.task == "grade":
+        return list(bags)
+    tumour_of = dict(zip(learners.rows.slide, learners.rows.tumour_id, strict=True))
+    tumours = pd.Series([tumour_of[bag.slide] for bag in bags])
+    weights = pd.DataFrame(learners.outcome.loss_weights(learners.outcomes), learners.outcomes.index)
+    weights = weights.loc[tumours].to_numpy() / tumours.map(tumours.value_counts()).to_numpy()[:, None]
+    weights *= (weights > 0).sum(axis=0) / weights.sum(axis=0)
+    return [
+        replace(bags[at], label=int(label), weight=weights[at, label]) for at, label in np.argwhere(weights)
+    ]
+
+
+def example_shares(examples: Sequence[Bag], beta: float) -> np.ndarray:
+    """Each example's share of the loss: its weight over its class's effective size (Cui et al. 2019)."""
+    labels = labels_of(examples)
+    shares = (1 - beta) / (1 - beta ** np.bincount(labels)[labels]) * [bag.weight for bag in examples]
+    return shares / shares.sum()

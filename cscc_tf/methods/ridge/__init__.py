@@ -1,0 +1,1 @@
+"""A ridge model on the mean of a slide's tile features."""
