@@ -16,23 +16,23 @@ import pandas as pd
 
 from analysis.competing import causes, life_table
 from analysis.concordance import Concordance, Pairs, event_order, share_concordant, with_limits
-from analysis.cox import cox
 from analysis.rows import NAN, Column, floats, present
 from analysis.strata import Grouping, Strata, strata_of
 from analysis.survival import before, durations, quotient, tail_sums
 
 TOO_LATE = "Undefined: no row was followed to this time."
+_ROWS_PER_BAND, _MOST_BANDS = 100, 10
 
 
 @dataclass(frozen=True)
 class Followed:
-    """Complete rows and a horizon. ``tendency`` is each row's relative hazard of censoring, if modelled."""
+    """Complete rows and a horizon. With ``band``, each band of rows has a censoring curve of its own."""
 
     time: np.ndarray
     cause: np.ndarray
     horizon: float
     strata: Strata
-    tendency: np.ndarray | None = None
+    band: np.ndarray | None = None
 
     @cached_property
     def case(self) -> np.ndarray:
@@ -65,17 +65,20 @@ class Followed:
     def censoring(self) -> tuple[np.ndarray, np.ndarray]:
         """At each time, the weight that could be censored and the hazard. Events come before censoring."""
         weight, censored = self.strata.weight, self.cause == 0
-        risk = weight if self.tendency is None else weight * self.tendency
-        exposed = tail_sums(np.bincount(self.index, risk)) - np.bincount(self.index, risk * ~censored)
+        exposed = tail_sums(np.bincount(self.index, weight)) - np.bincount(self.index, weight * ~censored)
         return exposed, quotient(np.bincount(self.index, weight * censored), exposed.round(9))
 
     @cached_property
     def followed(self) -> np.ndarray:
         """Each row's chance of being uncensored just before its end, or at the horizon."""
-        hazard = self.censoring[1]
-        if self.tendency is None:
-            return before(np.cumprod(1 - hazard), 1)[self.exposure]
-        return np.exp(-before(hazard.cumsum(), 0)[self.exposure] * self.tendency)
+        if self.band is None:
+            return before(np.cumprod(1 - self.censoring[1]), 1)[self.exposure]
+        chance = np.empty(len(self.time))
+        for own in (self.band == band for band in np.unique(self.band)):
+            chance[own] = Followed(
+                self.time[own], self.cause[own], self.horizon, self.strata.among(own)
+            ).followed
+        return chance
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -86,7 +89,7 @@ class Followed:
 
         ``leverage`` is how the estimate changes with the log of each row's weight.
         """
-        if self.tendency is None:
+        if self.band is None:
             exposed, hazard = self.censoring
             later = np.r_[tail_sums(np.bincount(self.exposure, leverage, len(hazard)))[1:], 0]
             pull, censored = quotient(later, exposed.round(9)), self.cause == 0
@@ -115,15 +118,12 @@ def followed_to(
     """The rows that have every score, and those scores."""
     t, c, columns = durations(time), causes(cause), [floats(score) for score in scores]
     keep = present(t, c, *columns, *([] if censoring is None else [floats(censoring)]))
-    strata, tendency = strata_of(keep, **grouping), None
+    band = None
     if censoring is not None:
-        rows = pd.DataFrame({"t": t, "censored": c == 0, "x": floats(censoring)})[keep].assign(
-            w=strata.weight
-        )
-        fit = cox(rows, "t", "censored", ["x"], weights="w", tests=False)
-        eta = rows["x"].to_numpy() * (fit.coefficients["coef"].iloc[0] if len(fit.coefficients) else 0)
-        tendency = np.exp((eta - eta.mean()).clip(-30, 30))
-    return Followed(t[keep], c[keep], horizon, strata, tendency), [column[keep] for column in columns]
+        count = np.clip(keep.sum() // _ROWS_PER_BAND, 2, _MOST_BANDS)
+        band = np.ceil(pd.Series(floats(censoring)[keep]).rank().to_numpy() * count / max(keep.sum(), 1))
+    rows = Followed(t[keep], c[keep], horizon, strata_of(keep, **grouping), band)
+    return rows, [column[keep] for column in columns]
 
 
 def time_auc(
@@ -139,7 +139,7 @@ def time_auc(
     """The AUC for the event by ``horizon``, or its paired difference from that of ``minus``.
 
     The controls are the rows without the event by then, alive or dead, as in R's riskRegression.
-    Censoring is taken to be unrelated to the score, or to follow a Cox model of the column ``censoring``.
+    Censoring is taken to be unrelated to the score; with ``censoring``, only within bands of that column.
     """
     scores = [score] if minus is None else [score, minus]
     rows, scores = followed_to(time, cause, horizon, scores, censoring, **grouping)

@@ -16,6 +16,8 @@ from analysis.strata import Grouping
 UNKNOWN = "(unknown)"
 # With this many strata of fewer rows on average, an intercept for each would bias every odds ratio.
 _MANY_INTERCEPTS, _ROWS_PER_INTERCEPT = 10, 20
+# In sets so large, conditioning is slow, and an intercept for each gives the same ratios.
+_ROWS_PER_HUGE_SET = 500
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -129,8 +131,8 @@ class Sample:
     @cached_property
     def sets(self) -> str | None:
         """What a logistic regression conditions on: the matched set, or a grouping into many small strata."""
-        if self.plan.matched:
-            return self.plan.matched
+        if matched := self.plan.matched:
+            return matched if len(self.rows) < _ROWS_PER_HUGE_SET * self.rows[matched].nunique() else None
         for name in self.strata:
             tally = self.rows.groupby(name, observed=True)[self.plan.outcome].agg(["size", "mean"])
             sizes = tally["size"][tally["mean"].between(0, 1, "neither")]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypedDict, Unpack
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from analysis import text
@@ -52,7 +53,7 @@ class Strata:
     def patients_in(self, cell: np.ndarray, count: int) -> np.ndarray:
         """How many independent observations each of ``count`` cells holds."""
         if self.patient is not None:
-            cell = np.unique(self.patient * count + cell) % count
+            cell = pd.unique(self.patient * count + cell) % count
         return np.bincount(cell, minlength=count)
 
     def small(self, used: np.ndarray) -> np.ndarray:
@@ -114,10 +115,8 @@ class Runs:
         self.starts, self._blocks = sizes.cumsum() - sizes, []
         scale = np.ceil(np.log2(sizes))
         for own in (scale == value for value in np.unique(scale)):
-            steps = np.arange(sizes[own].max())
-            real = steps < sizes[own, None]
-            rows = np.where(real, self.starts[own, None] + steps, len(number))
-            self._blocks.append(rows)
+            steps = np.arange(sizes[own].max())[:, None]
+            self._blocks.append(np.where(steps < sizes[own], self.starts[own] + steps, len(number)))
 
     def forwards(self, values: np.ndarray) -> np.ndarray:
         return self._totals(values, 1)
@@ -130,7 +129,14 @@ class Runs:
             parts = np.split(values, self.starts[1:])
             return np.concatenate([part[::step].cumsum(axis=0)[::step] for part in parts])
         padded = np.concatenate([values, np.zeros_like(values[:1])])
+        blocks = [rows[::step] for rows in self._blocks]
         totals = np.empty_like(padded)
-        for rows in self._blocks:
-            totals[rows[:, ::step]] = padded.take(rows[:, ::step], axis=0).cumsum(axis=1)
+        for rows in blocks:
+            block = padded.take(rows, axis=0)
+            if len(rows) < SMALL:  # numpy's cumsum is slow along a short axis
+                for k in range(1, len(rows)):
+                    block[k] += block[k - 1]
+            else:
+                block = block.cumsum(axis=0)
+            totals[rows] = block
         return totals[:-1]

@@ -17,7 +17,7 @@ from analysis.rows import Z
 from analysis.sample import Sample
 from analysis.tables.calls import decision_rules, risk_column, thresholds_for
 
-_DRIFT = "Censoring depends on the score, which can bias this; modelled_auc allows for it."
+_DRIFT = "Censoring depends on the score, which biases one curve for all: use the banded result."
 
 
 def _censoring_follows_score(sample: Sample) -> bool:
@@ -33,6 +33,15 @@ def _measure(
     return statistic(
         rows[sample.plan.time], sample.cause, rows[name], horizon, **sample.grouping(rows), **more
     )
+
+
+def _banded(sample: Sample, column: str, name: str, horizon: float, **more: Any) -> dict[str, float]:
+    """With a curve of censoring for each band of the score."""
+    found = _measure(sample, time_auc, name, horizon, censoring=sample.rows[sample.plan.score], **more)
+    values = {column: found.estimate, "low": found.ci_low, "high": found.ci_high} | (
+        {"p": found.p} if more else {}
+    )
+    return {f"banded_{key}": value for key, value in values.items()}
 
 
 def _auc_tables(sample: Sample, horizon: float, drift: bool) -> dict[str, list[dict[str, Any]]]:
@@ -51,13 +60,13 @@ def _auc_tables(sample: Sample, horizon: float, drift: bool) -> dict[str, list[d
             "high": own.ci_high,
         }
         row |= {"se": own.se, "n": own.n, "events": own.events, "note": own.note or _DRIFT * drift}
-        if drift:
-            row["modelled_auc"] = _measure(sample, time_auc, name, horizon, censoring=rows[score]).estimate
+        row |= _banded(sample, "auc", name, horizon) if drift else {}
         areas.append(row)
         indices.append(known | {"against": ""} | asdict(uno))
         if name != score:
             known = {"predictor": score, "horizon": horizon, "against": name}
             change = asdict(_measure(sample, time_auc, score, horizon, minus=rows[name]))
+            change |= _banded(sample, "difference", score, horizon, minus=rows[name]) if drift else {}
             changes.append(known | {"difference": change.pop("estimate")} | change)
             indices.append(
                 known | asdict(_measure(sample, uno_concordance, score, horizon, minus=rows[name]))

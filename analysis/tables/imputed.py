@@ -20,6 +20,8 @@ from cohorts.schema import COLUMNS, STAGING_INPUTS
 from cohorts.stages import OUT_OF_SCOPE, SYSTEMS
 from cohorts.staging import ABSENT, contradictions, stage_table
 
+# Every imputation is a copy of the rows.
+MOST_ROWS = 100_000
 _FEWEST_DONORS = 10
 # These have no order for a regression to follow.
 _UNORDERED = ("site", "subtype", "immunosuppression")
@@ -146,16 +148,17 @@ def completed_copies(sample: Sample) -> list[pd.DataFrame]:
     copies = rows[list(dict.fromkeys(filter(None, [*used, *ends, *(own.column for own in primary)])))].iloc[
         each
     ]
-    copies, findings = copies.reset_index(drop=True), findings.iloc[each].reset_index(drop=True)
+    copies = copies.reset_index(drop=True)
     open_rows = np.zeros(len(copies), bool)
     for low, high in (own.ends for own in derived if own.ends):
         open_rows |= floats(copies[low]) != floats(copies[high])
-    staged = _restaged(sample, findings[open_rows], completed[open_rows]) if open_rows.any() else None
+    lacking = findings.iloc[each[open_rows]].set_axis(np.flatnonzero(open_rows))
+    staged = _restaged(sample, lacking, completed[open_rows]) if len(lacking) else None
     for own in primary:
         if own in derived and staged is not None:
             _fill(copies, own, scale_ends(staged, own.column, plan.variants)["low"])
         elif own.column in completed:
-            inside = findings.get(own.column, pd.Series("", copies.index)) != OUT_OF_SCOPE
+            inside = (findings.get(own.column, pd.Series("", rows.index)) != OUT_OF_SCOPE).to_numpy()[each]
             _fill(copies, own, pd.Series(floats(completed[own.column])).where(inside))
     for name in completed.columns.intersection(plan.adjust).difference(plan.predictors):
         copies[name] = completed[name]
@@ -194,7 +197,7 @@ def _pooled(
 def imputed_table(sample: Sample) -> pd.DataFrame:
     """``measure`` is the comparator's AUC or C-index, the score's lead, or its log ratio beside it."""
     plan = sample.plan
-    copies = completed_copies(sample) if plan.imputations > 1 and len(sample.scored) else []
+    copies = completed_copies(sample) if plan.imputations > 1 and 0 < len(sample.scored) <= MOST_ROWS else []
     models: list[tuple[tuple[str, ...], bool]] = [((p.name,), True) for p in sample.primaries]
     models += [(plan.adjust, False)] if plan.adjust and (plan.adjust, True) not in models else []
     return pd.DataFrame(

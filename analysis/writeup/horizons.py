@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,12 @@ def _discrimination(section: Section, sample: Sample, tables: dict[str, pd.DataF
         "AUC (95% CI)": cells.area,
         "Uno's C (95% CI)": lambda row: cells.estimate(uno[row.horizon, row.predictor, ""]),
     }
-    if "modelled_auc" in tables["time_auc"]:
-        columns["AUC, censoring modelled"] = lambda row: text.number(row.modelled_auc)
-    cells.show(
-        section, tables["time_auc"], columns, f"Ranking by each time{cells.within(sample)}.", "time_auc"
-    )
+    areas, basis = tables["time_auc"], cells.within(sample)
+    if banded := "banded_auc" in areas:
+        columns["AUC (95% CI)"] = partial(cells.area, prefix="banded_")
+        columns["AUC with one curve of censoring"] = cells.area
+        basis += ", with a curve of censoring for each band of the score"
+    cells.show(section, areas, columns, f"Ranking by each time{basis}.", "time_auc")
     if (changes := tables.get("time_auc_differences")) is not None:
         columns = {
             "By": _horizon,
@@ -47,6 +49,9 @@ def _discrimination(section: Section, sample: Sample, tables: dict[str, pd.DataF
                 uno[row.horizon, row.predictor, row.against]
             ),
         }
+        if banded:
+            names = {"difference": "difference", "ci_low": "low", "ci_high": "high", "p": "p"}
+            changes = changes.assign(**{shown: changes[f"banded_{name}"] for shown, name in names.items()})
         caption = "The score's paired differences, not adjusted for their number."
         cells.show(section, changes, columns, caption, "time_auc_differences")
 
@@ -58,6 +63,8 @@ def _calibration(section: Section, sample: Sample, tables: dict[str, pd.DataFram
         "Predicted": lambda row: text.percent(row.expected, 1),
     }
     caption = "The score read as the risk by each time. It can be right for one time at most."
+    if "banded_auc" in tables["time_auc"]:
+        caption += " Censoring depends on the score, which can bias this table. Trust the plot more."
     cells.show(section, tables["time_calibration"], columns | CALIBRATION, caption, "time_calibration")
     # One plot, at the time for which the score comes nearest to being a risk.
     lines, bins, rows = tables["time_calibration"], tables["time_calibration_bins"], sample.scored

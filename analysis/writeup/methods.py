@@ -8,6 +8,7 @@ from analysis import text
 from analysis.comparison import Comparison
 from analysis.sample import Sample
 from analysis.tables.gain import PARTS
+from analysis.tables.imputed import MOST_ROWS
 from analysis.writeup import cells
 
 # By the table that each describes.
@@ -87,4 +88,6 @@ def methods(comparison: Comparison) -> Iterator[str]:
             "of time allow for censoring, and the claims rest on them. The others ignore it."
         )
     yield from (words for name, words in _FURTHER.items() if name in comparison.tables)
+    if plan.imputations > 1 and len(sample.scored) > MOST_ROWS:
+        yield f"Missing pathology was not imputed: the limit for that is {MOST_ROWS:,} rows."
     yield from plan.notes

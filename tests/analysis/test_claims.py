@@ -59,6 +59,14 @@ def test_with_times_the_claims_allow_for_censoring(named):
     assert own.measure == "C-index" and own.low < 0.5 < own.high
 
 
+def test_the_auc_at_a_horizon_allows_for_censoring_that_follows_the_score(monkeypatch):
+    table = made(designs.follow_up, n=4000)
+    comparison = analyse(table.assign(score=-table.score), horizons=(48,))
+    own = comparison.tables["time_auc"].iloc[0]
+    assert own.banded_low < 0.5 < own.low and abs(own.banded_auc - 0.5) < 0.03
+    assert "for each band of the score" in page(comparison, monkeypatch)
+
+
 def test_follow_up_without_the_times_of_events_still_stops_the_claim():
     comparison = analyse(made(designs.follow_up_without_onset, n=1000))
     assert not claims(comparison) and "goes with the length of follow-up" in said(comparison)

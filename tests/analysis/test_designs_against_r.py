@@ -127,8 +127,8 @@ def test_time_dependent_auc_and_brier_score(gbsg, melanoma):
         rows, (risk,) = followed_to(time, cause, horizon, [score])
         ours = [a.estimate, b.estimate, a.se, b.se, change.estimate, change.se, *brier(rows, risk)]
         same(ours, R[f"horizon_{name}"], 1e-4)
-    modelled = time_auc(gbsg.untied, gbsg.status, gbsg.risk_3y, 1095, censoring=gbsg.risk_3y)
-    same(modelled.estimate, R["horizon_modelled"])
+    banded = time_auc(gbsg.untied, gbsg.status, gbsg.risk_3y, 1095, censoring=gbsg.risk_3y)
+    same(banded.estimate, R["horizon_banded"])
 
 
 def test_unos_c(gbsg, melanoma):

@@ -67,9 +67,14 @@ g <- transform(gbsg, t = months, state = status)
 m <- transform(melanoma, t = months, state = cause)
 out$horizon_gbsg <- at_horizon(g, list(a = g$risk_3y, b = g$size_rank / 4), 36)
 out$horizon_melanoma <- at_horizon(m, list(a = m$risk, b = m$t_rank / 5), 96)
-# Without tied times, since programs break a censoring model's ties in different ways.
+# Without tied times.
 u <- transform(g, t = rfstime + pid / 1e4)
-out$horizon_modelled <- Score(list(a = u$risk_3y), Hist(t, state) ~ risk_3y, u, times = 1095, cens.model = "cox", se.fit = FALSE, null.model = FALSE)$AUC$score$AUC
+band <- ceiling(rank(u$risk_3y) * 6 / nrow(u))
+weight <- unsplit(lapply(split(u, band), function(d) {
+  followed <- prodlim(Surv(t, state) ~ 1, d, reverse = TRUE)
+  ifelse(d$t > 1095, 1 / predict(followed, times = 1095), d$state / stepfun(followed$time, c(1, followed$surv), right = TRUE)(d$t))
+}), band)
+out$horizon_banded <- concordance(as.numeric(t <= 1095) ~ risk_3y, u[weight > 0, ], weights = weight[weight > 0])$concordance
 uno <- concordance(Surv(t, state) ~ risk_3y, u, reverse = TRUE, timewt = "n/G2", ymax = 1095)
 out$uno <- list(c = uno$concordance, se = sqrt(uno$var))
 out$uno_tied <- concordance(Surv(t, state) ~ risk_3y, g, reverse = TRUE, timewt = "n/G2", ymax = 36)$concordance
