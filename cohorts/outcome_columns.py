@@ -36,6 +36,12 @@ def months_name(column: str) -> str:
     return column if stem_and_unit(column)[1] in (None, "months") else column + IN_MONTHS
 
 
+def read_months(cells: pd.Series) -> tuple[pd.Series, list[Problem]]:
+    """A time in months, from the unit that its cells or else its header state."""
+    unit = "months" if cells.name in COLUMNS else stem_and_unit(str(cells.name))[1]
+    return read_numbers(cells, DURATIONS, unit if unit in DURATIONS else "months")
+
+
 def take_levels(table: pd.DataFrame, outcome: Outcome, columns: ColumnMap | None) -> Columns:
     """The outcome's levels, from the table as typed. Its cells are emptied, so nothing else reads them."""
     sources = find_sources(list(table.columns), columns)[0]
@@ -139,8 +145,7 @@ def _months(
         # Neither will do alone: one lacks the censored tumours, and the other overshoots the events.
         months = onset.where(rows.tumour_id.isin(rows.tumour_id[event.isin([1])]), contact)
     else:
-        unit = "months" if column in COLUMNS else stem_and_unit(column)[1]
-        months, problems = read_numbers(rows[column], DURATIONS, unit if unit in DURATIONS else "months")
+        months, problems = read_months(rows[column])
     if negative := tuple(rows.index[months < 0]):
         problems.append(
             Problem("A time is negative.", "Correct it, or empty it if it is unknown.", negative, column)

@@ -9,16 +9,20 @@ import pandas as pd
 from analysis.plan import Plan
 from analysis.planning.question import EXCLUDE, Question, column_for
 from cohorts.errors import InputError
+from cohorts.headers import stem_and_unit
+from cohorts.outcome_columns import MOST_MONTHS, read_months
 from cohorts.problems import Problem, refuse
+from cohorts.schema import DURATIONS
 from cohorts.values import (
     competing_deaths,
-    parse_numbers,
     parse_yes_no,
     read_numbers,
 )
 
 MONTHS = (12.0, 24.0, 36.0, 60.0)
 SHORT_FOLLOW_UP = 24
+# A later horizon beside long times is in their own unit, such as 1,825 days.
+LATEST_HORIZON = 120
 TIME, DEATH, EXPOSURE = "(months)", "(death)", "log2_followup"
 
 
@@ -34,12 +38,9 @@ def with_follow_up(frame: pd.DataFrame, plan: Plan, asked: Question, deaths: pd.
         frame[TIME], time = frame[onset].where(event, frame[contact]), TIME
         plan = replace(plan, labels={**plan.labels, TIME: "Months"}, horizons=plan.horizons or MONTHS)
     elif time:
-        frame[time] = parse_numbers(frame[time])
-        if rows := tuple(frame.index[frame[time] < 0]):
-            refuse(
-                frame.attrs.get("source", "The table"),
-                [Problem("A time is negative.", "Correct it.", rows, time)],
-            )
+        frame[time] = _in_months(frame, time, asked)
+        if stem_and_unit(time)[1] in DURATIONS:
+            plan = replace(plan, labels={**plan.labels, time: "Months"})
         if not _covers_the_censored(frame[time], event):
             raise InputError(
                 f"{time!r} is empty wherever there is no event. Those rows need their follow-up time."
@@ -47,7 +48,7 @@ def with_follow_up(frame: pd.DataFrame, plan: Plan, asked: Question, deaths: pd.
     elif metastasis and onset and asked.time is None:
         note = "Time to metastasis was not analysed: that also takes followup_months where there was none."
         plan = replace(plan, notes=(*plan.notes, note))
-    death = column_for(frame, asked.death, *["died"] * (metastasis and time is not None))
+    death = column_for(frame, asked.death, *["died"] * (time is not None and plan.outcome != "died"))
     if time and asked.death is None and not death and deaths is not None:
         frame[DEATH], death = deaths, DEATH
     if death and not time:
@@ -61,6 +62,18 @@ def with_follow_up(frame: pd.DataFrame, plan: Plan, asked: Question, deaths: pd.
         frame[EXPOSURE] = np.log2(frame[contact].astype(float) + 1)
         plan = replace(plan, exposure=EXPOSURE, labels={**plan.labels, EXPOSURE: "Follow-up (log2 months)"})
     return replace(plan, warnings=plan.warnings + _short_follow_up(frame, plan, contact))
+
+
+def _in_months(frame: pd.DataFrame, time: str, asked: Question) -> pd.Series:
+    """A time that states no unit is left as it is, unless that would misread the horizons."""
+    months, problems = read_months(frame[time])
+    if rows := tuple(frame.index[months < 0]):
+        problems.append(Problem("A time is negative.", "Correct it.", rows, time))
+    if asked.horizons and max(asked.horizons) <= LATEST_HORIZON and months.dropna().median() > MOST_MONTHS:
+        cause = f"The median is {months.median():g}, which is too long for months, the unit of the horizons."
+        problems.append(Problem(cause, "Put the unit in the header, such as `time (days)`.", (), time))
+    refuse(frame.attrs.get("source", "The table"), problems)
+    return months
 
 
 def _with_horizons(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:

@@ -209,6 +209,24 @@ def test_a_timed_probability_is_calibrated_at_its_own_horizon_only():
     assert tables["time_calibration"].horizon.tolist() == [24] and "calibration" not in tables
 
 
+def test_a_horizon_is_in_months_whatever_unit_the_time_states():
+    table = made(designs.follow_up, 1.0)
+    months, rows = table.months_to_metastasis.fillna(table.followup_months), table[["metastasis", "score"]]
+    found = [
+        analyse(rows.assign(**{name: months * factor}), time=name, horizons=(horizon,))
+        .tables["time_auc"]
+        .auc[0]
+        for name, factor, horizon in (
+            ("t", 1, 24.05),
+            ("days_to_event", 365.25 / 12, 24.05),
+            ("t", 30, 721.5),
+        )
+    ]
+    assert found == pytest.approx([found[0]] * 3)
+    with pytest.raises(InputError, match="too long for months"):
+        analyse(rows.assign(t=months * 30), time="t", horizons=(24,))
+
+
 def test_later_events_are_never_predictors():
     table = made(designs.centres)
     table["Died of disease"] = table.metastasis * (table.index % 2)
