@@ -18,7 +18,9 @@ class Task(StrEnum):
     grade = "grade"
 
 
-CohortFile = Annotated[Path, typer.Argument(help="The cohort table: CSV, TSV or xlsx, one row per slide.")]
+CohortFile = Annotated[
+    Path, typer.Argument(help="The cohort table, such as a CSV or xlsx file: one row per slide.")
+]
 Out = Annotated[Path, typer.Option("--out", help="Folder to write. The same command resumes in it.")]
 Config = Annotated[Path | None, typer.Option("--config", help="A settings file, such as study.yaml.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]

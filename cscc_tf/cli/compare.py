@@ -21,7 +21,7 @@ def _names(values: list[str] | None) -> str | None:
 
 
 def command(
-    table: Annotated[Path, typer.Argument(help="A table with a score and an outcome: CSV, TSV or xlsx.")],
+    table: Annotated[Path, typer.Argument(help="A table with a score and an outcome, such as a CSV file.")],
     out: Out,
     outcome: Annotated[str, typer.Option(metavar="COL", help="The outcome: yes or no.")] = "metastasis",
     score: Annotated[str, typer.Option(metavar="COL", help="The score. Higher means higher risk.")] = "score",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cohorts.errors import InputError
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
@@ -28,6 +29,8 @@ def predict(
     result has the tables "tumours" and "tiles", and a grade model's has "slides".
     """
     settings, saved = settings or Settings(), load_model(Path(model))
+    if settings.risk.prevalence and saved.outcome.kind != "binary":
+        raise InputError("risk.prevalence is for a yes/no outcome without a time. Leave it out.")
     cohort = prediction_inputs(inputs, settings, mpp, saved.outcome)
     identity = content_hashes(cohort) | {"model": Path(model) / RECORD}
     with open_run(Path(out), "predict", settings, identity, overwrite=overwrite, reads=cohort.files) as run:

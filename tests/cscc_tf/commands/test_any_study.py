@@ -1,6 +1,8 @@
 """Every kind of input with every kind of outcome, through every command."""
 
+import re
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import cscc_tf
 from benchmarks.support.bags import write_cohort
 from cohorts.errors import InputError
 from cscc_tf.methods.bags.method import BagMethod
+from cscc_tf.methods.catalogue import BAG_MODELS, BagModelEntry
 from tests.support.grading import SMALL
 from tests.support.studies import editable
 
@@ -206,6 +209,42 @@ def test_init_writes_a_study_that_check_accepts(cohorts, cscc, tmp_path):
         "check", tmp_path / "cohort.csv", "--config", tmp_path / "study.yaml", "--out", tmp_path / "check"
     )
     assert found.exit_code == 0 and "Relapse" in (tmp_path / "check" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("source", ["outlined", "bags"])
+def test_an_ineligible_slide_changes_no_score(cohorts, options, tmp_path, source):
+    (task, settings), table = options("binary"), pd.read_csv(cohorts[source])
+    cscc_tf.train(task, cohorts[source], out=tmp_path / "model", settings=settings)
+    pair = table.drop_duplicates("Relapse").filter(["slide", "features"]).assign(patient_id="P")
+    scores = []
+    for name, rows in (("alone", pair[:1]), ("beside", pair.assign(eligible=["yes", "no"]))):
+        rows.to_csv(path := cohorts[source].with_name(f"{name}.csv"), index=False)
+        scores += (
+            cscc_tf.predict(tmp_path / "model", path, out=tmp_path / name).tables["tumours"].score.tolist()
+        )
+    assert scores == pytest.approx([scores[0]] * 2)
+
+
+def test_the_model_that_contributing_shows_works(cohorts, options, tmp_path, monkeypatch):
+    guide, folder = (Path(__file__).parents[3] / "CONTRIBUTING.md").read_text(), tmp_path / "mean_max"
+    folder.mkdir()
+    (folder / "network.py").write_text(re.search("```python\n(.*?)```", guide, re.DOTALL)[1])
+    monkeypatch.setattr(cscc_tf.methods, "__path__", [*cscc_tf.methods.__path__, str(tmp_path)])
+    line = re.search("Add `(.*?)` to `BAG_MODELS`", guide)[1]
+    monkeypatch.setitem(BAG_MODELS, *eval(f"{{{line}}}", {"BagModelEntry": BagModelEntry}).popitem())
+    (task, settings), cohort = options("time", "mean_max"), cohorts["unplaced"]
+    cscc_tf.train(task, cohort, out=tmp_path / "model", test_centres=["C"], settings=settings)
+    tested = cscc_tf.validate(
+        task, cohort, out=tmp_path / "test", model=tmp_path / "model", test_centres=["C"]
+    )
+    assert held_out_auc(tested.tables["predictions"], cohort) > 0.75
+    with pytest.raises(InputError, match="risk.prevalence"):
+        cscc_tf.predict(
+            tmp_path / "model",
+            cohort,
+            out=tmp_path / "p",
+            settings=settings.updated({"risk.prevalence": 0.1}),
+        )
 
 
 def test_the_version_is_printed(cscc):

@@ -127,3 +127,13 @@ def test_incomplete_outlines_do_not_put_all_attention_inside():
     labels = np.array([1, np.nan, np.nan])
     found = localisation(np.array([0.1, 0.2, 0.7]), labels, labels)
     assert {name for name, value in found.items() if not np.isnan(value)} == {"hot_inside", "heat_well"}
+
+
+def test_a_tiny_fold_hardly_moves_the_mean():
+    folds = pd.DataFrame({"n": [99, 1], "f1": [0.5, 1.0], "auc": [0.7, np.nan]})
+    assert metrics.mean_over_folds(folds).tolist() == pytest.approx([0.505, 0.7])
+
+
+def test_intervals_for_many_models_hold_at_once():
+    low, high = metrics.family_limits(np.random.default_rng(0).normal(size=(17, 20_000)))
+    assert high == pytest.approx(2.97, abs=0.1) and low == pytest.approx(-2.97, abs=0.1)  # Sidak's limit
