@@ -29,8 +29,9 @@ def add_checks(report: Report, evaluation: Evaluation) -> None:
     )
     section.table(
         shown,
-        "The score beside the shortcuts. Chance is 0.5; for a tile count, less means that fewer tiles go "
-        "with the event.",
+        "The score beside the shortcuts. The score and the tile counts compare tumours of one centre and "
+        "fold, unless stated. Chance is 0.5; for a tile count, less means that fewer tiles go with the "
+        "event.",
         name="confounding",
         data=data,
     )
@@ -54,8 +55,8 @@ def _size(report: Report, section: Section, evaluation: Evaluation) -> None:
     )
     if not better and (alone["low"] > 0.5 or alone["high"] < 0.5):
         report.warning(
-            f"The number of tiles alone predicts the outcome ({measure(outcome)} "
-            f"{ranking_text(alone, outcome)}), and the score was not shown to do better. The model may be "
+            f"The number of tiles alone predicts the outcome: its {measure(outcome)} is "
+            f"{ranking_text(alone, outcome)}. The score was not shown to do better, so the model may be "
             "measuring tumour size."
         )
 

@@ -53,7 +53,7 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
         add_local_cutoff(report, evaluation)
     add_checks(report, evaluation)
     if scores.notna().any():
-        section = report.section(f"{'What' if outcome.time else 'Wrong calls, and what'} the model looked at")
+        section = report.section("What the model looked at" if outcome.time else "Wrong calls")
         if "misclassified" in tables:
             add_wrong_calls(section, evaluation)
         if method.takes_bags:

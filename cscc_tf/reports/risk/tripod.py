@@ -13,14 +13,14 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
     predictions, method = evaluation.tables["predictions"], evaluation.study.method
     centres, outcomes = predictions.centre.nunique(), predictions[evaluation.outcome.name]
     answers = {
-        "7": f"Tiling, tissue checks and colour were the same for every slide. {methods}",
+        "7": methods,
         "9a": "The only predictor is the H&E image. Stage and other findings are comparators, never inputs.",
         "9b": f"Tiles of the tumour's slides. {methods}",
         "10": (
             f"{text.count(len(outcomes), 'test tumour')}, of which {outcomes.sum():,} "
             f"{happened(evaluation.outcome)}."
         ),
-        "11": "Nothing was imputed. excluded.csv and dropped.csv say what each analysis left out, and why.",
+        "11": "The primary analyses impute nothing. excluded.csv and dropped.csv say what was left out.",
         "12b": methods,
         "12e": (
             f"The {measure(evaluation.outcome)}, calibration and net benefit; see the statistical methods."

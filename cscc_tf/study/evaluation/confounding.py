@@ -24,12 +24,12 @@ COUNTS = {"n_tissue": "Number of tissue tiles alone", "n_roi": "Number of select
 def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
     """How far the number of tiles and the centre get alone, and whether the features give the centre away."""
     outcome, findings = evaluation.outcome, evaluation.findings
-    ranked, strata = partial(ranking, outcome, scored, cluster=scored.patient_id), {"fold": scored.fold}
+    ranked = partial(ranking, outcome, scored, cluster=scored.patient_id)
+    strata = {"fold": scored.groupby(["fold", "centre"], dropna=False).ngroup()}
     results = {"The model's score": ranked(scored.score, **strata)}
     findings["mixes_centres"] = (scored.groupby("fold").centre.nunique() > 1).any()
     if findings["mixes_centres"]:
-        one_centre = scored.groupby(["fold", "centre"], dropna=False).ngroup()
-        results["The model's score, among tumours of one centre"] = ranked(scored.score, fold=one_centre)
+        results["The model's score, across centres"] = ranked(scored.score, fold=scored.fold)
     counts = {column: ranked(scored[column], **strata) for column in COUNTS if column in scored}
     results |= {COUNTS[column]: found for column, found in counts.items()}
     # The score is set against the stronger count, in whichever direction that points.

@@ -182,7 +182,7 @@ def test_a_damaged_slide_costs_its_score_and_a_stray_outline_only_its_labels(
     assert read["flow"].set_index("step").tumours["With a usable slide"] == 31
     assert read["trials"].groupby(["fold", "target"]).size().tolist() == [2] * 4
     assert "Only 1 of 32 test patients are of a held-out" in (tmp_path / "out" / "report.html").read_text()
-    assert read["confounding"].predictor.str.contains("one centre").any()
+    assert read["confounding"].predictor.str.contains("across centres").any()
 
 
 @pytest.mark.parametrize(
