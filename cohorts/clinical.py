@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import pandas as pd
 
 from cohorts.headers import ColumnMap, as_sources, find_sources
-from cohorts.inspection import Inspection
+from cohorts.inspection import TableInspection
 from cohorts.problems import Problem, refuse
 from cohorts.repeats import merge_repeats
 from cohorts.schema import COLUMNS
@@ -87,7 +87,7 @@ def inspect_clinical(
     of any staging system among them; if `uses` is None, all known columns too. Any other known column with
     a fault is set aside as `<header> (as typed)`. A `lenient` one keeps its name, and stays as typed.
     """
-    inspection = Inspection(table, layout.get("columns"), expect, uses, read_before)
+    inspection = TableInspection(table, layout.get("columns"), expect, uses, read_before)
     inspection.find_patient()
     if start := layout.get("dates_from"):
         inspection.count_months(start, layout.get("date_order"))

@@ -33,7 +33,7 @@ from cohorts.uses import columns_in_use, unused_contradictions
 SHARED_HEADERS = ("site", "subtype", "ajcc8", "uicc8", "nccn")
 
 
-class Inspection:
+class TableInspection:
     """One table on its way to being typed. `problems` and `headers` grow with each step."""
 
     def __init__(

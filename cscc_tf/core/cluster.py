@@ -25,7 +25,7 @@ from cscc_tf.core.device_log import note_device
 from cscc_tf.core.executor import Item, ParallelExecutor, Value
 from cscc_tf.core.progress import console
 from cscc_tf.core.settings import Settings
-from cscc_tf.core.worker import ClusterError, Task, pack, run_task
+from cscc_tf.core.worker import ClusterError, PackedTask, pack, run_task
 
 CONNECT_SECONDS = 15
 CHECK_SECONDS = 1.0
@@ -71,7 +71,7 @@ class ClusterExecutor(ParallelExecutor):
     def submit(self, function: Callable[[Item], Value], item: Item) -> Future[Value]:
         if self._failure:
             raise self._failure
-        task = Task(pack((function, item)), Path.cwd(), self._version, tuple(open_ledgers))
+        task = PackedTask(pack((function, item)), Path.cwd(), self._version, tuple(open_ledgers))
         future: Future[Value] = Future()
         remote = self._client.submit(partial(run_task, task), key=f"cscc-{uuid.uuid4().hex}")
         self._pending[future] = remote

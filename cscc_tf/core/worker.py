@@ -47,7 +47,7 @@ def pack(value: Any) -> bytes:
 
 
 @dataclass(frozen=True)
-class Task:
+class PackedTask:
     """A pickled function and its argument, with the driver's working folder, version and ledgers."""
 
     call: bytes
@@ -56,7 +56,7 @@ class Task:
     ledgers: tuple[Ledger, ...] = ()
 
 
-def run_task(task: Task) -> bytes:
+def run_task(task: PackedTask) -> bytes:
     """Run `task` in the driver's working folder on this job's cores.
 
     Returns a pickled pair: the result, and the names of the devices that were used.

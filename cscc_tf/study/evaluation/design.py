@@ -12,7 +12,7 @@ CENTRES_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Step:
+class FlowStep:
     """The cohort's rows that remain at one step of the flow, and why the others have left."""
 
     label: str
@@ -20,7 +20,7 @@ class Step:
     reason: str = ""
 
 
-def flow_table(steps: Sequence[Step]) -> pd.DataFrame:
+def flow_table(steps: Sequence[FlowStep]) -> pd.DataFrame:
     """Counts at each step. A step that loses no slide is dropped, unless it is the last."""
     rows = [
         (step.label, step.slides.patient_id.nunique(), step.slides.tumour_id.nunique(), len(step.slides))

@@ -14,7 +14,7 @@ from cscc_tf.methods.bags.variants import PUBLISHED, TABLES
 from cscc_tf.methods.base import Tables
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.base import Evaluation, Named
-from cscc_tf.study.evaluation.design import Step, balance_table, flow_table
+from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
 from cscc_tf.study.evaluation.localisation import localisation_table
 from cscc_tf.study.predict import in_table_order
 
@@ -83,10 +83,10 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame) -> Iterato
     known = cohort.cases.rows.assign(code=cohort.cases.codes)
     usable = known[~known.slide.isin(evaluation.excluded.slide)]
     steps = [
-        Step("In the table", cohort.rows),
-        Step(f"With a known {name}", known, f"No {name}"),
-        Step("Usable", usable, "Could not be used"),
-        Step("Tested", usable[usable.slide.isin(predictions.slide)], "In no test set"),
+        FlowStep("In the table", cohort.rows),
+        FlowStep(f"With a known {name}", known, f"No {name}"),
+        FlowStep("Usable", usable, "Could not be used"),
+        FlowStep("Tested", usable[usable.slide.isin(predictions.slide)], "In no test set"),
     ]
     yield "flow", flow_table(steps)
     yield "balance", balance_table(evaluation.study, usable, usable)

@@ -12,7 +12,7 @@ from cscc_tf.methods.ranking import ranking, ranking_gain
 from cscc_tf.study.evaluation import calls
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.confounding import evaluate_confounding
-from cscc_tf.study.evaluation.design import Step, balance_table, flow_table
+from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
 from cscc_tf.study.evaluation.local_cutoff import cross_validate_cutoff
 from cscc_tf.study.evaluation.staging import compare_predictions, with_clinical, with_stages
 from cscc_tf.study.evaluation.tiles import evaluate_tiles, tumour_coverage
@@ -80,12 +80,12 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
     usable = tested[tested.slide.isin(used)]
     scored = usable[usable.tumour_id.isin(predictions.tumour_id[predictions.score.notna()])]
     steps = [
-        Step("In the cohort table", rows),
-        Step("With a known outcome", known, "No outcome"),
-        Step("Eligible", eligible, "Marked as not eligible"),
-        Step("Held out for testing", tested, "Not in any test set"),
-        Step("With a usable slide", usable, "Slide could not be used"),
-        Step("Tested and given a score", scored, "Not assessable"),
+        FlowStep("In the cohort table", rows),
+        FlowStep("With a known outcome", known, "No outcome"),
+        FlowStep("Eligible", eligible, "Marked as not eligible"),
+        FlowStep("Held out for testing", tested, "Not in any test set"),
+        FlowStep("With a usable slide", usable, "Slide could not be used"),
+        FlowStep("Tested and given a score", scored, "Not assessable"),
     ]
     yield "flow", flow_table(steps)
     cases = cohort.cases.rows.assign(code=cohort.cases.codes)

@@ -23,7 +23,7 @@ from cscc_tf.core.executor import Executor, available_threads, workers_on_this_m
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.core.worker import ClusterError, Task, pack, run_task
+from cscc_tf.core.worker import ClusterError, PackedTask, pack, run_task
 from tests.support.clusters import dask_scheduler, stand_in_slurm, wait_until
 
 SLURM = "slurm:jobs=1,cores=1,memory=1GB,walltime=4:00:00,host=127.0.0.1"
@@ -62,7 +62,7 @@ def test_mapped_features_travel_as_a_path_and_views_as_values(tmp_path):
 
 def test_a_worker_of_another_version_refuses(tmp_path):
     with pytest.raises(ClusterError, match="not 0.0.0"):
-        run_task(Task(pack((abs, -1)), tmp_path, "0.0.0"))
+        run_task(PackedTask(pack((abs, -1)), tmp_path, "0.0.0"))
 
 
 def test_a_description_reads_the_same_inline_and_from_a_file(tmp_path):
