@@ -8,6 +8,7 @@ from cohorts.cases import Cohort
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
+from cscc_tf.methods.bags.unseen import without_doubtful_levels
 from cscc_tf.methods.base import Inputs, SavedModel
 from cscc_tf.methods.calls import at_prevalence
 from cscc_tf.study.export import export_bags
@@ -38,6 +39,10 @@ def predict_cohort(model: SavedModel, cohort: Cohort, settings: Settings, run: R
     # A row is known by its slide's fingerprint, or by its bag's.
     seen = {row for known in (cohort, inputs.cohort) for row in known.rows[key][model.seen.marks(known)]}
     calls = tables["predictions"].drop(columns=STUDY_COLUMNS, errors="ignore")
+    if model.outcome.task == "grade":
+        calls = without_doubtful_levels(calls, model.outcome)
+    elif model.takes_bags:
+        calls["selected_by"] = "tissue"
     if "prevalence" in calls and settings.risk.prevalence:
         calls = at_prevalence(calls, settings.risk.prevalence)
     calls = in_table_order(calls, cohort, key).rename(columns={"predicted": model.outcome.name})

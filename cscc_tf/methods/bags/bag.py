@@ -19,6 +19,7 @@ from cscc_tf.methods.bags.threads import map_slides
 from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.networks.features import save_array
 from cscc_tf.networks.half import widened
+from cscc_tf.slides.unseen import UnseenTissue
 
 # Keeps a feature that is nearly constant in training from being blown up on a new slide.
 VARIANCE_FLOOR = 0.01
@@ -64,6 +65,8 @@ class Bag:
     weight: float = 1.0
     depth: float = np.nan
     stain: np.ndarray | None = None
+    unseen: UnseenTissue = UnseenTissue()
+    """The slide's tissue that is not in the bag. Unknown for a ready-made one."""
     zoom: float = 1.0
     """Level-0 pixels per unit of `xy` and `extent`."""
     edges: np.ndarray | Stored | None = None

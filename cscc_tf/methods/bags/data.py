@@ -29,6 +29,7 @@ from cscc_tf.networks.features import SlideFeatures, encode_slides
 from cscc_tf.networks.survey import slide_sources
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
+from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileSpec
 
 TILE_SIZE = 448
@@ -114,6 +115,7 @@ def prepare(
     return BagInputs(
         cohort=usable,
         excluded=excluded,
+        without_tissue=[name for name, item in results.items() if isinstance(item, NoTissue)],
         key=digest([bag.key for bag in bags]),
         encoder_seen=source.seen if read is _read_bags else None,
         bags=bags,
@@ -174,7 +176,10 @@ def _bag_of_slide(item: tuple[str, SlideFeatures | SlideError]) -> BagFile | Sli
     if not usable.any():
         return SlideError(f"{slide.source.path}: none of its tiles can be read. Copy the file again.")
     features = Stored.of(slide.features, None if usable.all() else np.flatnonzero(usable))
-    bag = make_bag(name, features, slide.grid.xy[usable], slide.grid.extent, stain=slide.stain)
+    grid = slide.grid
+    bag = make_bag(
+        name, features, grid.xy[usable], grid.extent, stain=slide.stain, unseen=grid.unseen(~usable)
+    )
     return BagFile(bag, "", slide.fingerprint, "px")
 
 

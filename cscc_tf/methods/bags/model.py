@@ -24,12 +24,13 @@ from cscc_tf.methods.bags.bag import Bag, labels_of, median_depth, with_graphs
 from cscc_tf.methods.bags.conformal import plausible_from
 from cscc_tf.methods.bags.data import BagInputs, FeatureSource, prepare, prepare_cases
 from cscc_tf.methods.bags.learner import Ensemble, learner_of
+from cscc_tf.methods.bags.unseen import account_for_unseen, with_unseen
 from cscc_tf.methods.base import Inputs, Tables
 from cscc_tf.methods.calls import RiskScale, choose_cutoff, cutoff_aim, fit_scale, with_probability
 from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.methods.overruled import overruled_settings
 from cscc_tf.networks.encoder import FILES, Encoder
-from cscc_tf.networks.familiarity import Familiarity
+from cscc_tf.networks.familiarity import TOO_FEW, Familiarity
 from cscc_tf.slides.tiles import TileSpec
 
 FORMAT = 2
@@ -151,10 +152,14 @@ class BagModel:
     def prepare(
         self, cohort: Cohort, settings: Settings, executor: Executor, work: Path, test: bool
     ) -> Inputs:
+        if settings.risk.region == "outline":
+            raise InputError(
+                "risk.region=outline needs a cSCCNet model. This one scores all tissue: leave it out."
+            )
         scored = cohort.where(cohort.eligible) if self.outcome.task == "risk" else cohort
         inputs = (prepare_cases if test else prepare)(scored, settings, executor, self.source)
         with_graphs(inputs.bags, self.options, inputs.cache, executor)
-        return inputs
+        return inputs if self.familiarity else replace(inputs, notes=[*inputs.notes, TOO_FEW])
 
     def predict(self, inputs: BagInputs, cohort: Cohort) -> Tables:
         bags, outcome, record = inputs.of(cohort, self.options), self.outcome, self.record
@@ -166,8 +171,10 @@ class BagModel:
         if self.options.depth:
             slides["training_median_mm"] = record.median_depth
         slides["unfamiliar"] = pd.Series(tables.unfamiliar(self.familiarity, bags), dtype=object)
+        slides = with_unseen(slides, bags)
         if outcome.task == "risk":
-            predictions = with_probability(tables.tumour_table(slides, cohort, record.cutoff), record.scale)
+            tumours = tables.tumour_table(slides, cohort, record.cutoff)
+            predictions = with_probability(account_for_unseen(tumours, slides, cohort, inputs), record.scale)
         else:
             predictions = tables.with_levels(slides, outcome, record.learnt_grades, record.plausible_from)
         return {"predictions": predictions, "tiles": tables.tile_table(bags, outputs, outcome)}

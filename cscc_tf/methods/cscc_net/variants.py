@@ -14,6 +14,7 @@ from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, given_cutoffs
 from cscc_tf.methods.cscc_net.data import tile_spec
 from cscc_tf.methods.cscc_net.training import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
+from cscc_tf.methods.unseen import NOT_ASSESSABLE
 
 COMPARISONS = ("one_model", "aggregate", "stain", "tile_size", "backbone", "pretraining")
 AGGREGATES = {
@@ -83,6 +84,8 @@ def _other_aggregates(model: FittedCsccNet, tested: Tables) -> Tables:
     settings, learners = model.trainer.settings, model.trainer.cohort
     tiles = model.out_of_fold if len(model.out_of_fold) else model.tiles(model.trainer.slides)
     outcome, cases, band = learners.outcome, learners.outcomes, borderline_band(settings)
+    # Every rule is compared on the tumours that the model's own rule could assess.
+    assessed = tested["predictions"].score.notna().to_numpy()
     calls, rows = [], []
     for aggregate, words in AGGREGATES.items():
         for suffix, kept, setting in (("all", "all tiles", "none"), ("clear", "no borderline tiles", band)):
@@ -92,6 +95,8 @@ def _other_aggregates(model: FittedCsccNet, tested: Tables) -> Tables:
             own = call_tumours(tested["tiles"], rule, tested["predictions"].tumour_id, intervals=False)
             calls.append(
                 own.assign(
+                    score=own.score.where(assessed),
+                    call=own.call.where(assessed, NOT_ASSESSABLE),
                     comparison="aggregate",
                     cutoff=rule.risk,
                     variant=names["variant"],

@@ -84,7 +84,7 @@ def slide_maps(
 def add_examples(report: Report, evaluation: Evaluation) -> None:
     """The surest right call of each level, then the surest errors."""
     predictions, outcome, options = (
-        evaluation.tables["predictions"],
+        evaluation.findings["assessed"],
         evaluation.outcome,
         evaluation.settings.report,
     )

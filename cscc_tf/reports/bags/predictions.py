@@ -18,6 +18,7 @@ from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import describe
+from cscc_tf.methods.unseen import OVERTURN
 from cscc_tf.reports.bags.maps import MAP_NOTE, level_colours, slide_maps, tile_grades, tile_values
 from cscc_tf.reports.bags.methods import unplaced_warnings
 from cscc_tf.reports.grade.words import noun, nouns
@@ -28,7 +29,7 @@ from cscc_tf.study.evaluation.localisation import Placed, drawable
 from cscc_tf.study.predict import Prediction
 
 MOST_FACTS = 6
-HEADERS = {"n_tiles": "Tiles", "predicted_thickness_mm": "Thickness (mm)"}
+HEADERS = {"n_tiles": "Tiles", "predicted_thickness_mm": "Thickness (mm)", "note": "Note"}
 
 
 def model_cautions(model: BagModel) -> list[str]:
@@ -87,6 +88,8 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
 def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Mapping[str, Link]) -> None:
     outcome = model.outcome
     counts = slides[outcome.name].value_counts().reindex(outcome.levels, fill_value=0)
+    if withheld := len(slides) - counts.sum():
+        counts["not assessable"] = withheld
     report.answer(
         f"{text.count(len(slides), 'slide')}: {', '.join(f'{n:,} {level}' for level, n in counts.items())}."
     )
@@ -98,7 +101,10 @@ def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Ma
     ]
     shown += [slides.grade_set.map(lambda names: names.replace("|", ", ")).rename("Plausible")]
     shown += [slides[f"p_{level}"].map(text.percent).rename(level) for level in outcome.levels]
-    shown += [slides.filter(["n_tiles", "predicted_thickness_mm"]).rename(columns=HEADERS), _flags(slides)]
+    shown += [
+        slides.filter(["n_tiles", "predicted_thickness_mm", "note"]).rename(columns=HEADERS),
+        _flags(slides),
+    ]
     section = report.section("Slides")
     section.table(pd.concat(shown, axis=1), "All are in slides.csv.", max_rows=2000)
     section.note(
@@ -145,6 +151,10 @@ def _cautions(calls: pd.DataFrame, excluded: int) -> list[str]:
     unit = "slide" if "slide" in calls else "tumour"
     counts = {
         "could not be used": (excluded, "slide"),
+        "had too much tissue that was not scored. The note says what to rescan": (
+            (calls.note.str.startswith(OVERTURN) if unit == "tumour" else calls.note != "").sum(),
+            unit,
+        ),
         "looked unlike the training slides, which makes the result less reliable": (
             (calls.unfamiliar != "").sum(),
             unit,

@@ -149,7 +149,7 @@ def _add_referral(section: Section, evaluation: Evaluation) -> None:
     aside = evaluation.tables["set_aside"]
     caption = "Accuracy, with its 95% interval, as the slides with the lowest top probability are set aside."
     section.figure(plots.set_aside_plot(aside), "set_aside", caption)
-    if (flagged := evaluation.tables["predictions"].unfamiliar != "").any():
+    if (flagged := evaluation.findings["assessed"].unfamiliar != "").any():
         accuracy = evaluation.findings["accuracy_if_unfamiliar"]
         rest = "" if flagged.all() else f" and {text.percent(accuracy[False])} on the rest"
         section.paragraph(

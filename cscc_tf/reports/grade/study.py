@@ -59,6 +59,11 @@ def _warnings(evaluation: Evaluation) -> list[str]:
         found.append(
             f"{text.count(len(excluded), 'slide')} could not be used ({listed}). The figures omit them."
         )
+    if withheld := len(predictions) - len(evaluation.findings["assessed"]):
+        found.append(
+            f"{text.count(withheld, 'slide')} could not be assessed, because too much tissue was not "
+            "scored. The figures omit them, and the `note` in predictions.csv says what to rescan."
+        )
     for fold, learnt in zip(calibration.fold, calibration.learnt_grades, strict=True):
         tested = set(predictions[name][predictions.fold == fold])
         if unlearnt := [level for level in levels if level in tested and level not in learnt.split("|")]:

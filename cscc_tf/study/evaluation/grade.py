@@ -10,8 +10,10 @@ from analysis.proportions import share
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.outcome import Outcome
+from cscc_tf.methods.bags.unseen import without_doubtful_levels
 from cscc_tf.methods.bags.variants import PUBLISHED, TABLES
 from cscc_tf.methods.base import Tables
+from cscc_tf.methods.unseen import NOT_ASSESSABLE
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
@@ -39,7 +41,11 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     """`found` holds the folds' tables, joined."""
     cohort, outcome, findings = evaluation.study.cohort, evaluation.outcome, evaluation.findings
     del found["scored"]
-    yield "predictions", (predictions := _ordered(found.pop("predictions"), cohort))
+    yield (
+        "predictions",
+        (tested := without_doubtful_levels(_ordered(found.pop("predictions"), cohort), outcome)),
+    )
+    findings["assessed"] = predictions = _ordered(tested[tested.predicted != NOT_ASSESSABLE], cohort)
     yield from found.items()
     yield "confusion", metrics.confusion_table(predictions, outcome)
     yield "folds", (folds := metrics.by_group(predictions, outcome, "fold"))
@@ -75,10 +81,10 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     )
     if len(table := localisation_table(outlined, attended, evaluation.settings.outlines)):
         yield "localisation", table
-    yield from _design_tables(evaluation, predictions)
+    yield from _design_tables(evaluation, tested, predictions)
 
 
-def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame) -> Iterator[Named]:
+def _design_tables(evaluation: Evaluation, tested: pd.DataFrame, assessed: pd.DataFrame) -> Iterator[Named]:
     cohort, name = evaluation.study.cohort, evaluation.outcome.name
     known = cohort.cases.rows.assign(code=cohort.cases.codes)
     usable = known[~known.slide.isin(evaluation.excluded.slide)]
@@ -86,8 +92,10 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame) -> Iterato
         FlowStep("In the table", cohort.rows),
         FlowStep(f"With a known {name}", known, f"No {name}"),
         FlowStep("Usable", usable, "Could not be used"),
-        FlowStep("Tested", usable[usable.slide.isin(predictions.slide)], "In no test set"),
+        FlowStep("Tested", usable[usable.slide.isin(tested.slide)], "In no test set"),
     ]
+    if len(assessed) < len(tested):
+        steps.append(FlowStep("Assessed", usable[usable.slide.isin(assessed.slide)], "Not assessable"))
     yield "flow", flow_table(steps)
     yield "balance", balance_table(evaluation.study, usable, usable)
 

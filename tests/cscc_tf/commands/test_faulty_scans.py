@@ -13,16 +13,16 @@ from cscc_tf.methods.cscc_net import tumour_task
 from cscc_tf.slides.source import unreadable
 from cscc_tf.slides.synthetic import make_cohort
 from cscc_tf.slides.synthetic_tissue import GLASS, paint_tile, write_slide
-from tests.support.outlines import box, feature, qupath
+from tests.support.outlines import bounded_slide, box, feature, qupath
 from tests.support.slide_files import remove_blocks, write_pyramid
 
 TILE = 64
 NO_PICTURES = ("--set", "report.top_tiles=0", "--set", "report.heatmap_pixels=360")
 
 
-def tumour(aggression):
+def tumour(aggression, kind="moderate"):
     """Six by six tiles inside a margin of two."""
-    tissue = paint_tile("moderate", 6 * TILE, aggression=aggression)
+    tissue = paint_tile(kind, 6 * TILE, aggression=aggression)
     return np.pad(tissue, ((2 * TILE,) * 2, (2 * TILE,) * 2, (0, 0)), constant_values=GLASS)
 
 
@@ -183,3 +183,50 @@ def test_a_resumed_run_tries_a_failed_slide_again(model, tmp_path, monkeypatch):
     )
     result = cscc_tf.predict(model, slides, out=tmp_path / "out")
     assert opened == ["b", "c"] and result.tables["tumours"].call.tolist() == ["low"] * 3
+
+
+@pytest.fixture(scope="module")
+def pooled(exact):
+    return exact.updated({"grade.model": "ridge", "risk.model": "ridge", "report.inline_tumours": 0})
+
+
+@pytest.fixture(scope="module")
+def grader(table, pooled, tmp_path_factory):
+    return cscc_tf.train("grade", table, out=tmp_path_factory.mktemp("grader"), settings=pooled).out
+
+
+def test_no_grade_below_the_worst_from_part_of_a_slide(cscc, grader, tmp_path):
+    normal, poor = tumour(0.3, "normal"), tumour(0.5, "poor")
+    speck = normal.copy()
+    speck[4 * TILE : 5 * TILE, 4 * TILE : 5 * TILE] = 0
+    pictures = {"much": inked(normal, 3), "poor": inked(poor, 3), "speck": speck}
+    for name, picture in pictures.items():
+        write_slide(tmp_path / "in" / f"{name}.svs", picture)
+    result = cscc("predict", grader, tmp_path / "in", "--out", tmp_path / "out")
+    much, poor, speck = pd.read_csv(tmp_path / "out" / "slides.csv").itertuples()
+    assert (much.grade, poor.grade) == ("not_assessable", "poor") and speck.grade in ("normal", "well")
+    assert np.isnan(much.p_normal) and "clean the pen off" in much.note and speck.n_rejected == 1
+    assert "1 not assessable" in result.output and "too few of them on record to judge" in result.output
+
+    rows = "".join(f"in/{name}.svs,{name},{name},poor\n" for name in pictures)
+    (tmp_path / "a.csv").write_text(f"slide,patient_id,tumour_id,grade\n{rows}")
+    study = cscc_tf.validate("grade", tmp_path / "a.csv", out=tmp_path / "study", model=grader)
+    assert study.tables["predictions"].predicted.tolist() == [much.grade, poor.grade, speck.grade]
+    assert study.tables["folds"].n.sum() == 2 and "1 slide could not be assessed" in study.summary
+
+
+def test_a_bag_model_of_risk_withholds_a_low_call_too(table, pooled, tmp_path):
+    model = cscc_tf.train("risk", table, out=tmp_path / "model", settings=pooled).out
+    slides = [write_slide(tmp_path / f"{rows}.svs", inked(LOW, rows)) for rows in (0, 3)]
+    found = cscc_tf.predict(model, slides, out=tmp_path / "out").tables["tumours"]
+    assert found.call.tolist() == ["low", "not_assessable"] and found.n_rejected.tolist() == [0, 18]
+    assert found.probability.isna().tolist() == [False, True]
+
+
+def test_a_grade_model_exports_from_the_origin_that_is_asked_for(cscc, grader, tmp_path):
+    slide, corners = bounded_slide(tmp_path / "a.scn", (640, 1280)), {}
+    for origin in ("bounds", "full"):
+        cscc("predict", grader, slide, "--out", tmp_path / origin, "--set", f"report.qupath_origin={origin}")
+        tiles = json.loads((tmp_path / origin / "qupath" / "a.scn.geojson").read_text())["features"]
+        corners[origin] = np.array(tiles[0]["geometry"]["coordinates"][0][0])
+    assert (corners["full"] - corners["bounds"]).tolist() == [640, 1280]
