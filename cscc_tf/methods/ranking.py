@@ -10,6 +10,11 @@ from analysis.concordance import concordance, concordance_difference
 from cohorts.outcome import Outcome
 
 
+def within_centres(tested: pd.DataFrame) -> dict[str, pd.Series]:
+    """The `strata` that compare tumours of one fold and one centre, as a study's first screen does."""
+    return {"cluster": tested.patient_id, "fold": tested.groupby(["fold", "centre"], dropna=False).ngroup()}
+
+
 def ranking(outcome: Outcome, cases: pd.DataFrame, score: Any, **strata: Any) -> dict[str, Any]:
     """A table's row: `n`, `events`, `outcome.metric`, `low` and `high`. `strata` are `cluster` and `fold`."""
     if outcome.time is None:

@@ -30,9 +30,9 @@ def ablation_report(evaluation: Evaluation) -> Report:
     section.paragraph(
         ("" if evaluation.study.method.takes_bags else f"{_describe(settings)} ")
         + "Each variant is tested on the same folds, with its models and cut-offs learnt from the training "
-        f"patients alone. The {index} is taken within folds. A difference compares the tumours that both "
-        "could score, by a paired test, and Holm's correction allows for the number of variants: among the "
-        "ways to merge tile scores, and among the others."
+        f"patients alone. The {index} is taken within centres and folds. A difference compares the tumours "
+        "that both could score, by a paired test, and Holm's correction allows for the number of variants: "
+        "among the ways to merge tile scores, and among the others."
     )
     section.warning(
         "Choosing the best row here and quoting its figure would overstate it, since the test patients "

@@ -13,7 +13,7 @@ from analysis.survival import log_rank
 from cohorts.cases import Cohort
 from cohorts.outcome import Outcome
 from cohorts.splits import inner_folds
-from cscc_tf.methods.ranking import ranking, ranking_gain
+from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.study import Frozen
 
@@ -24,18 +24,17 @@ COUNTS = {"n_tissue": "Number of tissue tiles alone", "n_roi": "Number of select
 def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
     """How far the number of tiles and the centre get alone, and whether the features give the centre away."""
     outcome, findings = evaluation.outcome, evaluation.findings
-    ranked = partial(ranking, outcome, scored, cluster=scored.patient_id)
-    strata = {"fold": scored.groupby(["fold", "centre"], dropna=False).ngroup()}
+    ranked, strata = partial(ranking, outcome, scored), within_centres(scored)
     results = {"The model's score": ranked(scored.score, **strata)}
     findings["mixes_centres"] = (scored.groupby("fold").centre.nunique() > 1).any()
     if findings["mixes_centres"]:
-        results["The model's score, across centres"] = ranked(scored.score, fold=scored.fold)
+        results["The model's score, across centres"] = ranked(scored.score, **strata | {"fold": scored.fold})
     counts = {column: ranked(scored[column], **strata) for column in COUNTS if column in scored}
     results |= {COUNTS[column]: found for column, found in counts.items()}
     # The score is set against the stronger count, in whichever direction that points.
     column = max(counts, key=lambda name: abs(counts[name][outcome.metric] - 0.5))
     size = scored[column] * (1 if counts[column][outcome.metric] >= 0.5 else -1)
-    gain = ranking_gain(outcome, scored, scored.score, size, cluster=scored.patient_id, **strata)
+    gain = ranking_gain(outcome, scored, scored.score, size, **strata)
     findings["size"] = counts[column], gain
     known = scored[scored.centre.notna()]
     if known.centre.nunique() > 1 and known[outcome.name].nunique() > 1:

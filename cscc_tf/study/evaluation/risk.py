@@ -8,7 +8,7 @@ from analysis.groups import holm
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cscc_tf.methods.base import REFERENCE, Tables
-from cscc_tf.methods.ranking import ranking, ranking_gain
+from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres
 from cscc_tf.study.evaluation import calls
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.confounding import evaluate_confounding
@@ -94,7 +94,7 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
 
 
 def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
-    """Each variant's AUC or C-index within folds, its rates, and its paired difference from the reference."""
+    """Each variant's AUC or C-index, its rates, and its paired difference from the reference."""
     outcome, rows = evaluation.outcome, []
     names = [
         "fold",
@@ -115,7 +115,7 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     for (comparison, variant, label), own in tested.groupby(
         ["comparison", "variant", "variant_label"], sort=False
     ):
-        strata, scored = {"cluster": own.patient_id, "fold": own.fold}, own.dropna(subset=["score"])
+        strata, scored = within_centres(own), own.dropna(subset=["score"])
         ranked, metric = ranking(outcome, own, own.score, **strata), outcome.metric
         row = {"comparison": comparison, "variant": variant, "label": label} | calls.rates(scored, outcome)
         row |= {"not_assessable": len(own) - len(scored), metric: ranked[metric]}
