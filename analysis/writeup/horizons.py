@@ -84,7 +84,8 @@ def add_horizons(section: Section, comparison: Comparison) -> None:
         return
     section.paragraph(
         f"The AUC by a time is the chance that a {sample.plan.unit} with the event by then ranks above one "
-        "without it. Uno's C covers all the events up to that time. Both allow for censoring, and for death."
+        "without it. Uno's C covers all the events up to that time. Both allow for censoring, and for any "
+        "competing deaths that the table records."
     )
     _discrimination(section, sample, tables)
     if "time_calibration" in tables:
