@@ -81,7 +81,9 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
     scored = usable[usable.tumour_id.isin(predictions.tumour_id[predictions.score.notna()])]
     steps = [
         FlowStep("In the cohort table", rows),
-        FlowStep("With a known outcome", known, "No outcome"),
+        FlowStep(
+            "With a known outcome", known, "No outcome or no time" if cohort.outcome.time else "No outcome"
+        ),
         FlowStep("Eligible", eligible, "Marked as not eligible"),
         FlowStep("Held out for testing", tested, "Not in any test set"),
         FlowStep("With a usable slide", usable, "Slide could not be used"),
