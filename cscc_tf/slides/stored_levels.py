@@ -108,7 +108,8 @@ def _best_fitting(candidates: list[float], level: StoredLevel, finer: Sequence[S
     for x, y in level.image.detailed_blocks(PROBES):
         with suppress(DamagedRegion):
             green = level.levels[0].read(x, y, side, side)[..., 1]
-            errors.append([_misfit(green, x, y, downsample, finer) for downsample in candidates])
+            if np.ptp(green):  # A square of one colour fits any downsample that makes it padding.
+                errors.append([_misfit(green, x, y, downsample, finer) for downsample in candidates])
     error = np.mean(errors or [[0.0] * len(candidates)], axis=0)
     return candidates[int(np.argmax(error <= error.min() + SAME_FIT))]
 
