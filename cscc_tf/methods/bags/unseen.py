@@ -1,20 +1,23 @@
 """Withholding a bag model's call when the slide's worst region may be in tissue that was not scored."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.outcome import Outcome
-from cscc_tf.methods.bags.bag import Bag
 from cscc_tf.methods.base import Inputs
 from cscc_tf.methods.unseen import NOT_ASSESSABLE, unread_slides, without_low_calls
+
+if TYPE_CHECKING:
+    from cscc_tf.methods.bags.bag import Bag
 
 COUNTS = ["n_rejected", "n_lost"]
 
 
-def with_unseen(slides: pd.DataFrame, bags: Sequence[Bag]) -> pd.DataFrame:
+def with_unseen(slides: pd.DataFrame, bags: Sequence["Bag"]) -> pd.DataFrame:
     """The bags' rows with `n_rejected`, `n_lost` and, where those could hide a region, a `note`."""
     lost = np.array([len(bag.unseen.tiles.get("lost", ())) for bag in bags], int)
     rejected = np.array([len(bag.unseen) for bag in bags], int) - lost
@@ -45,6 +48,6 @@ def without_doubtful_levels(slides: pd.DataFrame, outcome: Outcome) -> pd.DataFr
     return slides
 
 
-def _note(bag: Bag) -> str:
+def _note(bag: "Bag") -> str:
     doubtful = bag.unseen and bag.xy is not None and bag.unseen.could_hide_a_region(bag.xy)
     return bag.unseen.what_to_rescan(bag.slide) if doubtful else ""

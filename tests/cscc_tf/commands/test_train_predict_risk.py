@@ -170,7 +170,7 @@ def test_help_and_predict_import_no_tensorflow(model, table, tmp_path, words):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "cscc_tf", *filled], capture_output=True)
     imported = {line.rsplit("|")[-1].strip() for line in done.stderr.decode().splitlines()}
     assert done.returncode == 0 and "typer" in imported
-    assert not imported & {"tensorflow", "keras"} or shutil.which("nvidia-smi")
+    assert not imported & {"tensorflow", "keras", "scipy"} or shutil.which("nvidia-smi")
 
 
 def test_the_screen_is_checked_in_training_and_skips_only_what_float32_would_not_select(model, tmp_path):
