@@ -23,7 +23,7 @@ from analysis.strata import Grouping, Strata, strata_of
 
 _ROUNDING = 1e-12
 _TOO_FEW = "No interval: it takes two independent events and two non-events."
-_ALIKE = "No interval: the two rank these rows alike, which does not show that they always would."
+RANKED_ALIKE = "No interval: the two rank these rows alike, which does not show that they always would."
 _ONE_PERFECT = "One AUC is 0 or 1, which DeLong's method takes as certain: the interval may be too narrow."
 
 
@@ -235,7 +235,7 @@ def paired_difference(
     if math.isnan(variance):
         return AucDifference(*known, note=text.sentences(sample.note, _TOO_FEW))
     if variance == 0 and abs(a - b) < _ROUNDING:
-        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=text.sentences(sample.note, _ALIKE))
+        return AucDifference(*known, 0.0, 0.0, 0.0, 1.0, note=text.sentences(sample.note, RANKED_ALIKE))
     if variance == 0:
         return AucDifference(
             *known, note=text.sentences(sample.note, "No test: the difference has no variance.")

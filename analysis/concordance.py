@@ -15,13 +15,13 @@ import numpy as np
 from scipy import special
 
 from analysis import text
+from analysis.auc import RANKED_ALIKE
 from analysis.rows import NAN, Column, Z, binary, floats, present, two_sided
 from analysis.strata import Grouping, Strata, strata_of
 from analysis.survival import durations
 
 _NO_PAIRS = "Undefined: no event comes before the time of a row that it can be compared with."
 _NO_SPREAD = "No interval: the predictor does not vary, or ranks every pair one way."
-_ALIKE = "No interval: the two rank these rows alike, which does not show that they always would."
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def with_limits(n: int, events: int, estimate: float, se: float, *, difference: 
     if not se > 1e-12:
         alike = difference and abs(estimate) < 1e-12
         return Concordance(
-            n, events, estimate, se, p=1.0 if alike else NAN, note=_ALIKE if alike else _NO_SPREAD
+            n, events, estimate, se, p=1.0 if alike else NAN, note=RANKED_ALIKE if alike else _NO_SPREAD
         )
     margin = np.array([-Z, Z]) * se
     if difference:

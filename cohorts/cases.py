@@ -99,6 +99,10 @@ class Cohort:
             rest[name] = rest[name].where(stated, rest.tumour_id.map(self._stated[name]))
         return replace(self, rows=rest)
 
+    def tumours_of(self, slides: pd.Series) -> pd.Series:
+        """The `tumour_id` of each of these slides."""
+        return slides.map(self.rows.set_index("slide").tumour_id).rename("tumour_id")
+
     def with_fingerprints(self, found: Mapping[str, str]) -> Self:
         """With the fingerprints of the slides' content, given by slide name."""
         return replace(self, rows=self.rows.assign(fingerprint=[found.get(name) for name in self.rows.slide]))

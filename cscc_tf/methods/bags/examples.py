@@ -17,8 +17,7 @@ def training_examples(bags: Sequence[Bag], learners: Cohort) -> list[Bag]:
     """
     if learners.outcome.task == "grade":
         return list(bags)
-    tumour_of = dict(zip(learners.rows.slide, learners.rows.tumour_id, strict=True))
-    tumours = pd.Series([tumour_of[bag.slide] for bag in bags])
+    tumours = learners.tumours_of(pd.Series([bag.slide for bag in bags]))
     weights = pd.DataFrame(learners.outcome.loss_weights(learners.outcomes), learners.outcomes.index)
     weights = weights.loc[tumours].to_numpy() / tumours.map(tumours.value_counts()).to_numpy()[:, None]
     weights *= (weights > 0).sum(axis=0) / weights.sum(axis=0)

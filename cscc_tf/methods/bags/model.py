@@ -217,9 +217,7 @@ def _risk_rule(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The tumours of the held-out `slides`, and the record's cut-off and scale, fitted on them."""
     outcome, options = learners.outcome, settings.risk
-    owners = slides.groupby(slides.slide.map(learners.rows.set_index("slide").tumour_id))[
-        ["patient_id", "fold"]
-    ].first()
+    owners = slides.groupby(learners.tumours_of(slides.slide))[["patient_id", "fold"]].first()
     tumours = tables.tumour_scores(slides, learners).join(owners).join(learners.outcomes).reset_index()
     rule: dict[str, Any] = {"scale": fit_scale(tumours, learners, settings.statistics.horizons)}
     if options.cutoff is not None:

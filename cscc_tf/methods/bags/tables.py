@@ -36,7 +36,7 @@ def with_levels(
 
 def tumour_scores(slides: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     """Each tumour's `score` and `n_tissue`. Its slides' logits are averaged, weighted by their tiles."""
-    tumours = slides.slide.map(cohort.rows.set_index("slide").tumour_id).rename("tumour_id")
+    tumours = cohort.tumours_of(slides.slide)
     tiles = slides.n_tiles.groupby(tumours).sum()
     logits = (slides.n_tiles * logit(slides.p_yes.to_numpy())).groupby(tumours).sum() / tiles
     return pd.DataFrame({"score": sigmoid(logits.to_numpy(float)), "n_tissue": tiles}, tiles.index)

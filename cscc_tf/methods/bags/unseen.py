@@ -28,7 +28,7 @@ def account_for_unseen(
     tumours: pd.DataFrame, slides: pd.DataFrame, cohort: Cohort, inputs: Inputs
 ) -> pd.DataFrame:
     """The tumours with their `slides`' counts, and with no low call where one is noted or was not read."""
-    owners, notes = slides.slide.map(cohort.rows.set_index("slide").tumour_id), unread_slides(cohort, inputs)
+    owners, notes = cohort.tumours_of(slides.slide), unread_slides(cohort, inputs)
     for tumour, note in zip(owners, slides.note, strict=True):
         notes[tumour] += [note] if note else []
     counts = slides[COUNTS].groupby(owners).sum().reindex(tumours.tumour_id, fill_value=0)
