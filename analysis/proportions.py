@@ -38,9 +38,9 @@ def proportion(x: int, n: int, *, design_effect: float = 1) -> Proportion:
 
 
 def _exact(x: int, n: int, estimate: float, effective_n: float) -> Proportion:
-    hits, misses = estimate * effective_n, (1 - estimate) * effective_n
-    low = special.betaincinv(hits, misses + 1, ALPHA / 2) if x else 0
-    high = special.betaincinv(hits + 1, misses, 1 - ALPHA / 2) if x < n else 1
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(estimate * effective_n, effective_n, ALPHA, method="beta")
     return Proportion(int(x), int(n), float(estimate), float(low), float(high), float(effective_n))
 
 

@@ -1,7 +1,6 @@
 """Reading regions straight from the compressed blocks of a TIFF page."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import cast
 
 import numpy as np
 import simplejpeg
+from cachetools import LRUCache, cached
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
 from cscc_tf.slides.pyramid import WHITE, Level, Mask, Pixels
@@ -28,29 +28,14 @@ START_OF_IMAGE = b"\xff\xd8"
 RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
-class BlockCache:
-    """The blocks decoded last. There is one for the process, since training keeps every slide open."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._blocks: OrderedDict[Hashable, Pixels] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: Hashable, decode: Callable[[], Pixels]) -> Pixels:
-        with self._lock:
-            if key in self._blocks:
-                self._blocks.move_to_end(key)
-                return self._blocks[key]
-        block = decode()
-        with self._lock:
-            if self._blocks.setdefault(key, block) is block:
-                self._bytes += block.nbytes + BLANK_BYTES
-            while self._bytes > CACHE_BYTES and len(self._blocks) > 1:
-                self._bytes -= self._blocks.popitem(last=False)[1].nbytes + BLANK_BYTES
-        return block
-
-
-_CACHE = BlockCache()
+# One cache for the process, since training keeps every slide open. A larger block is kept alone.
+@cached(
+    LRUCache(CACHE_BYTES, getsizeof=lambda block: min(block.nbytes + BLANK_BYTES, CACHE_BYTES)),
+    key=lambda key, decode: key,
+    lock=threading.Lock(),
+)
+def _recent_block(key: Hashable, decode: Callable[[], Pixels]) -> Pixels:
+    return decode()
 
 
 class BlockFile:
@@ -148,9 +133,11 @@ class BlockImage:
     def _block(self, index: int, shrink: int) -> Pixels:
         if sum(self._counts[:, index].tolist()) < BLANK_BYTES:
             planes = self._planes(index)
-            return _CACHE.get((self._identity, planes, shrink), lambda: self._decode(planes, index, shrink))
+            return _recent_block(
+                (self._identity, planes, shrink), lambda: self._decode(planes, index, shrink)
+            )
         key = (self._identity, index, shrink)
-        return _CACHE.get(key, lambda: self._decode(self._planes(index), index, shrink))
+        return _recent_block(key, lambda: self._decode(self._planes(index), index, shrink))
 
     def _planes(self, index: int) -> tuple[bytes, ...]:
         return tuple(map(self._file.read, self._offsets[:, index].tolist(), self._counts[:, index].tolist()))

@@ -23,6 +23,13 @@ def test_clopper_pearson(hits, misses):
         )
 
 
+@given(st.integers(0, 9), st.floats(1, 20))
+def test_a_design_effect_gives_beta_limits_on_fractions_of_a_row(x, effect):
+    found, hits, misses = proportion(x, 9, design_effect=effect), x / effect, (9 - x) / effect
+    assert found.low == pytest.approx(stats.beta.ppf(0.025, hits, misses + 1) if x else 0)
+    assert found.high == pytest.approx(stats.beta.ppf(0.975, hits + 1, misses) if x < 9 else 1)
+
+
 def test_a_ppv_of_93_percent_becomes_33_at_2_percent():
     table = confusion(Y, CALL)
     assert (table.tp, table.fp, table.tn, table.fn) == (13, 1, 25, 1)

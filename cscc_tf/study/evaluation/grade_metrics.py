@@ -25,20 +25,20 @@ def confusion_table(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame
     return named.add_prefix("predicted_").reset_index()
 
 
-def matthews(counts: np.ndarray) -> float:
+def matthews(truth: np.ndarray, predicted: np.ndarray) -> float:
     """Gorodkin's multi-class correlation: 0 if one grade is always predicted, NaN if only one occurs."""
-    true, called, n = counts.sum(1), counts.sum(0), float(counts.sum())
-    if np.count_nonzero(true) < 2:
+    from sklearn.metrics import matthews_corrcoef
+
+    return matthews_corrcoef(truth, predicted) if len(set(truth)) > 1 else np.nan
+
+
+def weighted_kappa(truth: np.ndarray, predicted: np.ndarray, levels: int) -> float:
+    """Cohen's kappa with quadratic weights on the scale of all levels. NaN if only one level appears."""
+    from sklearn.metrics import cohen_kappa_score
+
+    if len({*truth, *predicted}) < 2:
         return np.nan
-    spread = (n * n - called @ called) * (n * n - true @ true)
-    return float((np.trace(counts) * n - true @ called) / np.sqrt(spread)) if spread else 0.0
-
-
-def weighted_kappa(counts: np.ndarray) -> float:
-    """Cohen's kappa with quadratic weights on the scale of all levels."""
-    cost = np.subtract(*np.indices(counts.shape)) ** 2
-    by_chance = (cost * np.outer(counts.sum(1), counts.sum(0))).sum() / counts.sum()
-    return float(1 - (cost * counts).sum() / by_chance) if by_chance else np.nan
+    return cohen_kappa_score(truth, predicted, labels=range(levels), weights="quadratic")
 
 
 def _areas(
@@ -73,10 +73,10 @@ def summarise(predictions: pd.DataFrame, outcome: Outcome) -> dict[str, float]:
         **recalls,
         "accuracy": right.sum() / len(truth),
         **_areas(truth, probabilities, outcome, predictions.get("fold")),
-        "mcc": matthews(counts),
+        "mcc": matthews(truth, predicted),
     }
     if outcome.kind == "levels":
-        found["kappa"] = weighted_kappa(counts)
+        found["kappa"] = weighted_kappa(truth, predicted, len(outcome.levels))
     if "grade_set" in predictions:
         found |= {
             "coverage": covered(predictions, outcome).mean(),

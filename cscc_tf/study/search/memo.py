@@ -1,14 +1,15 @@
 """What a process keeps between trials. It holds a few things at most, so a long search does not grow."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 T = TypeVar("T")
 # The reference slides, a trial's own, and the area scores that go with either.
 KEPT = 4
 
-_kept: OrderedDict[Hashable, Any] = OrderedDict()
+_kept: LRUCache[Hashable, Any] = LRUCache(KEPT)
 
 
 def remember(key: Hashable, compute: Callable[[], T]) -> T:
@@ -18,9 +19,6 @@ def remember(key: Hashable, compute: Callable[[], T]) -> T:
     """
     if key not in _kept:
         _kept[key] = compute()
-    _kept.move_to_end(key)
-    while len(_kept) > KEPT:
-        _kept.popitem(last=False)
     return _kept[key]
 
 

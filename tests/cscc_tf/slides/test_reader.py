@@ -299,8 +299,7 @@ def test_label_and_macro_are_never_decoded(tmp_path):
     assert np.array_equal(tiles_of(named), tiles_of(wiped))
 
 
-def test_a_single_level_giant_is_read_in_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(tiff_blocks, "CACHE_BYTES", 2**24)
+def test_a_single_level_giant_is_read_in_bounded_memory(tmp_path):
     glass = imagecodecs.zlib_encode(np.full((1024, 1024, 3), GLASS, np.uint8))
     tissue = imagecodecs.zlib_encode(np.tile(FULL[:512, :512], (2, 2, 1)))
     blocks = (tissue if index == 98 * 90 + 80 else glass for index in range(98 * 98))
@@ -311,6 +310,20 @@ def test_a_single_level_giant_is_read_in_bounded_memory(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert grid.cells.tolist() == [[160, 180], [161, 180], [160, 181], [161, 181]]
     assert peak < 2**30
+
+
+def test_the_block_cache_keeps_the_latest_within_its_size():
+    decoded = []
+
+    def read(key, share):
+        block = np.broadcast_to(np.uint8(0), int(share * tiff_blocks.CACHE_BYTES))
+        tiff_blocks._recent_block(key, lambda: decoded.append(key) or block)
+
+    for key in "abacab":
+        read(key, 0.4)
+    for key in "zz":
+        read(key, 2)
+    assert "".join(decoded) == "abcbz"
 
 
 def test_limits_on_slide_size(tmp_path):

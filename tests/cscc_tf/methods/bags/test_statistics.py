@@ -51,6 +51,16 @@ def test_metrics_match_scikit_learn(truth, seed):
     assert [np.isnan(found[name]) for name in GRADES] == [c not in truth for c in range(4)]
 
 
+def test_kappa_and_correlation_by_hand():
+    truth, called = np.array([0, 0, 1, 3, 3]), np.array([0, 1, 1, 1, 3])
+    # Level 2 is absent and still counts as a step: squared distances average 1, and 2.84 by chance.
+    assert metrics.weighted_kappa(truth, called, 4) == pytest.approx(1 - 1 / 2.84)
+    assert metrics.matthews(truth, called) == pytest.approx((3 * 5 - 7) / np.sqrt(14 * 16))
+    same = np.ones(5, int)
+    assert metrics.matthews(truth, same) == metrics.weighted_kappa(same, called, 4) == 0
+    assert np.isnan([metrics.matthews(same, called), metrics.weighted_kappa(same, same, 4)]).all()
+
+
 def test_resampling_centres_on_the_estimate_and_counts_patients_not_slides():
     rng = np.random.default_rng(0)
     truth = rng.integers(4, size=200)
