@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ import pandas as pd
 
 UNDEFINED = "undefined"
 MISSING = "\N{EN DASH}"
+# Code in a sentence. Only whole words, so that a backtick within an id or a quoted value stays as typed.
+BACKTICKED = re.compile(r"(?<![^\s(])`([^`]+)`(?!\w)")
 _NO_INTERVAL = "no interval"
 _EXTRA_DIGITS = 2
 

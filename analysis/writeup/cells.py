@@ -17,7 +17,12 @@ AS_RECORDED = "This section takes the outcome as recorded and ignores censoring.
 
 
 def show(
-    section: Section, table: pd.DataFrame, columns: Mapping[str, Cell], caption: str, name: str | None = None
+    section: Section,
+    table: pd.DataFrame,
+    columns: Mapping[str, Cell],
+    caption: str,
+    name: str | None = None,
+    paper: str = "",
 ) -> None:
     """A column for each function of a row. The rows' notes become footnotes. ``name`` is the CSV to link."""
     rows = list(table.itertuples(index=False))
@@ -28,9 +33,8 @@ def show(
     )
     if marks:
         shown["Note"] = [marks.get(note, "") for note in notes]
-    section.table(shown, caption, link=name and f"{name}.csv")
-    if marks:
-        section.note(" ".join(f"({mark}) {note}" for note, mark in marks.items()))
+    footnotes = " ".join(f"({mark}) {note}" for note, mark in marks.items())
+    section.table(shown, caption, link=name and f"{name}.csv", note=footnotes, paper=paper)
 
 
 def _mark(index: int) -> str:
