@@ -72,8 +72,8 @@ def compare_table(frame: pd.DataFrame, plan: Plan) -> Comparison:
         **criteria_tables(sample.population),
         **gain_tables(sample.population),
         **horizon_tables(sample.population),
-        "imputed": imputed_table(sample),
-        "sample_size": size_table(sample),
+        "imputed": imputed_table(sample.distinct),
+        "sample_size": size_table(sample.distinct),
         "dropped": _dropped(sample),
     }
     if len(sample.scored) < len(sample.rows):
@@ -90,18 +90,22 @@ def _breakdowns(sample: Sample) -> dict[str, pd.DataFrame]:
     stages = [p.name for p in sample.comparators if is_factor(sample.rows[p.name])]
     ranked = [(plan.score, p.name) for p in sample.primaries if p.name in stages]
     tables = {
-        "baseline": breakdown.baseline_table(sample),
+        "baseline": breakdown.baseline_table(sample.distinct),
         "within_stage": breakdown.breakdown_table(sample, stages),
         "subgroups": breakdown.breakdown_table(sample, plan.subgroups),
         "subgroup_tests": breakdown.subgroup_tests(sample),
-        "correlation": breakdown.correlation_table(sample),
-        "rank_tests": breakdown.rank_test_table(sample, [*ranked, *plan.across]),
+        "correlation": breakdown.correlation_table(sample.distinct),
+        "rank_tests": breakdown.rank_test_table(sample.distinct, [*ranked, *plan.across]),
     }
     if plan.centre:
         tables["by_centre"] = breakdown.breakdown_table(sample, [plan.centre], with_comparators=True)
         tables["random_effects"] = breakdown.pooled_table(sample)
     if plan.fold and not sample.folds_are_centres:
         tables["by_fold"] = breakdown.breakdown_table(sample, [plan.fold], with_comparators=True)
+    if plan.fold and plan.retested and len(sample.scored):
+        tables["folds"] = folds = breakdown.fold_table(sample)
+        means = folds.groupby("predictor", sort=False)["estimate"].agg(folds="count", mean="mean", sd="std")
+        tables["fold_means"] = means.reset_index()
     return tables
 
 

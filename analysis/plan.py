@@ -41,6 +41,8 @@ class Plan:
     centre: str | None = None
     fold: str | None = None
     """Which model scored the row."""
+    retested: str | None = None
+    """Names each row's tumour or slide, if several folds scored the same one."""
     matched: str | None = None
     """Names each row's matched set."""
     weights: str | None = None
@@ -91,7 +93,7 @@ class Plan:
         """Every column that is read, besides the outcome."""
         ends = [end for comparator in self.against for end in comparator.ends or ()]
         roles = [self.call, self.patient, self.centre, self.fold, self.tiles, self.time, self.death]
-        roles += [self.matched, self.weights, self.probability, self.exposure]
+        roles += [self.matched, self.weights, self.probability, self.exposure, self.retested]
         named = [
             *self.predictors,
             *ends,

@@ -71,6 +71,17 @@ class Sample:
         return replace(self, plan=replace(self.plan, time=None)) if self.plan.time else self
 
     @cached_property
+    def distinct(self) -> Sample:
+        """Each tumour once, from the first fold that scored it: for statistics that cannot take clusters."""
+        plan = self.plan
+        if not plan.retested:
+            return self
+        scored_first = self.rows.sort_values(plan.score, key=pd.Series.isna, kind="stable")
+        rows = self.rows[~scored_first[plan.retested].duplicated().reindex(self.rows.index)]
+        patient = plan.patient if plan.patient and rows[plan.patient].duplicated().any() else None
+        return replace(self, rows=rows, plan=replace(plan, retested=None, patient=patient))
+
+    @cached_property
     def cause(self) -> pd.Series:
         """1 for the event, 2 for death without it, and otherwise 0."""
         plan, rows = self.plan, self.rows

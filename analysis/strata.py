@@ -60,12 +60,18 @@ class Strata:
         """Which of the ``used`` strata count as one observation each.
 
         A variance summed over rows counts each pair twice. That adds about 1 / n in a stratum of n, but
-        doubles the variance of matched pairs.
+        doubles the variance of matched pairs. Strata that share patients, as when several folds test the
+        same ones, count so only if they are all small and many such groups remain.
         """
         if used.sum() < MANY:
             return np.zeros(self.count, bool)
         small = used & (self.patients_in(self.number, self.count) < SMALL)
-        return small & (small.sum() >= MANY)
+        if self.patient is None or small.sum() < MANY:
+            return small & (small.sum() >= MANY)
+        joined = np.zeros(self.count, int)
+        joined[self.number] = self.units(used)
+        small &= ~np.isin(joined, joined[used & ~small])
+        return small & (len(np.unique(joined[small])) >= MANY)
 
     def units(self, small: np.ndarray) -> np.ndarray:
         """Each row's independent unit: its patient, joined with all who share a small stratum."""

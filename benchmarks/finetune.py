@@ -26,7 +26,14 @@ def whole_command(work: Path, patients: int) -> list[Row]:
     """With a network so small that all but the network shows."""
     cohort = make_cohort(work / f"cohort-{patients}", patients=patients, tile_size=64, seed=0)
     backbone, out = training.save_small_network(work / "small.keras"), work / f"model-{patients}"
-    given = ("recipe=paper", f"backbone={backbone}", "tile.size=64", "epochs=2", f"cache={work / 'cache'}")
+    given = (
+        "recipe=paper",
+        "risk.folds=1",
+        f"backbone={backbone}",
+        "tile.size=64",
+        "epochs=2",
+        f"cache={work / 'cache'}",
+    )
     words = ("train", "risk", cohort, "--out", out, "--overwrite", *(f"--set={text}" for text in given))
     settings = cscc_tf.load_settings(None, given)
     return [

@@ -21,7 +21,14 @@ PEER_PASSES = 1.27  # the area model on every tile, then the risk model on the 2
 EXACT = ("--set", "precision=float32")
 NO_SCREEN = ("--set", "risk.screen=false")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
-FINE_TUNED = ("recipe=paper", "epochs=1", "finetune.batch_size=8", "stain.scope=slide", "risk.screen=false")
+FINE_TUNED = (
+    "recipe=paper",
+    "risk.folds=1",
+    "epochs=1",
+    "finetune.batch_size=8",
+    "stain.scope=slide",
+    "risk.screen=false",
+)
 
 
 def trained(out: Path, cohort: Path, *settings: str) -> Path:

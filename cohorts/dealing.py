@@ -61,3 +61,18 @@ def deal(patients: pd.DataFrame, k: int, seed: int, purpose: str) -> Parts:
         )
     order = _lined_up(patients, seed, purpose).index
     return {str(n + 1): (order.difference(order[n::k]), order[n::k]) for n in range(k)}
+
+
+def deal_centres(patients: pd.DataFrame, k: int, seed: int) -> Parts:
+    """Up to `k` groups of whole centres, about even in each outcome. Patients without one stay together."""
+    counts = pd.crosstab(patients["centre"], patients["label"])
+    shares = counts / counts.sum()
+    # Large centres are placed first, so that the small ones can even the groups out.
+    order = sorted(counts.index, key=lambda name: -counts.loc[name].sum() * (1 + _draw(seed, "centre", name)))
+    filled, group_of = np.zeros((min(k, len(order)), counts.shape[1])), {}
+    for centre in order:
+        own = shares.loc[centre].to_numpy()
+        group_of[centre] = number = np.lexsort((filled.sum(axis=1), filled @ own))[0]
+        filled[number] += own
+    group = patients["centre"].map(group_of)
+    return {str(n + 1): (group.index[group != n], group.index[group == n]) for n in range(len(filled))}

@@ -1,17 +1,18 @@
 """The split manager. Every split is by patient, balanced on outcome and centre, and seeded."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.clinical import qualified
 from cohorts.cohort import disagreements
-from cohorts.dealing import Parts, balanced_sample, count_labelled, deal, patient_table
+from cohorts.dealing import Parts, balanced_sample, count_labelled, deal, deal_centres, patient_table
 from cohorts.errors import InputError
 from cohorts.headers import find_column, header_key, known_column
 from cohorts.outcome import GRADE, NO_LEVEL, Outcome
@@ -26,6 +27,10 @@ TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.2
 # With fewer, a class cannot be both learned from and scored out of fold.
 FEWEST_PER_CLASS = 2
+# With fewer, a fit that leaves one out learns from a single centre, unlike the model that it stands for.
+FEWEST_INNER_CENTRES = 3
+# Of each outcome's patients, the share that a fit must keep when it leaves out whole centres.
+LEAST_KEPT = 0.4
 # Not every command that takes centres has --split.
 OTHERWISE = "name no centres (in `validate` and `ablate`, use --split kfold)"
 
@@ -106,19 +111,51 @@ def inner_folds(
     *,
     k: int = FOLDS,
     seed: int = 0,
-    by_centre: bool = False,
+    by: Literal["patient", "centre", "auto"] = "patient",
     validation_share: float = 0.0,
+    needed: Collection[str] = (),
 ) -> list[Fold]:
     """Folds for out-of-fold scores: pass only training patients. Each is in one fold's `test`.
 
-    There are fewer than `k` folds if fewer patients than that have an outcome.
+    `patient` makes `k` folds, or fewer if fewer patients have an outcome. `centre` makes one for each centre.
+    `auto` makes up to `k` of whole centres if there are enough, and otherwise goes by patient. Enough is
+    three, and that each fit keeps 40% of each outcome's patients and of those `needed`, such as the outlined.
     """
     everyone = patient_table(cohort)
     k = min(k, max(2, count_labelled(everyone)))
-    parts = _by_centre(everyone, (), ()) if by_centre else deal(everyone, k, seed, "inner")
+    if by == "centre":
+        parts = _by_centre(everyone, (), ())
+    else:
+        parts = (by == "auto" and _by_whole_centres(everyone, k, seed, needed)) or deal(
+            everyone, k, seed, "inner"
+        )
     return [
         _fold(name, everyone.loc[rest], held, validation_share, seed) for name, (rest, held) in parts.items()
     ]
+
+
+def held_out_unit(cohort: Cohort, groups: Sequence[Collection[str]]) -> str:
+    """What these groups of patients keep whole: "centre" if no centre is in two of them, else "patient"."""
+    centres = patient_table(cohort)["centre"]
+    named = [centre for group in groups for centre in set(centres[centres.index.isin(set(group))])]
+    return "centre" if len(named) == len(set(named)) > 1 else "patient"
+
+
+def _by_whole_centres(patients: pd.DataFrame, k: int, seed: int, needed: Collection[str]) -> Parts | None:
+    labelled = patients[patients["label"] != NO_LEVEL]
+    if len(set(labelled["centre"]) - {""}) < FEWEST_INNER_CENTRES:
+        return None
+    outcomes = sorted(labelled.groupby("label").groups.values(), key=len, reverse=True)
+    # A third level that only a few patients have is lost from some fit however they are dealt.
+    wanted = [*outcomes[:2], *(own for own in outcomes[2:] if len(own) >= FOLDS)]
+    wanted += [own] if len(own := patients.index.intersection(list(needed))) else []
+    parts = deal_centres(patients, k, seed)
+    enough = all(
+        own.isin(rest).sum() >= max(LEAST_KEPT * len(own), FEWEST_PER_CLASS)
+        for rest, _ in parts.values()
+        for own in wanted
+    )
+    return parts if enough and all(held.isin(labelled.index).any() for _, held in parts.values()) else None
 
 
 def _centres(patients: pd.DataFrame, named: Sequence[str]) -> list[str]:
@@ -192,7 +229,7 @@ def read_splits(
     """A saved or a user's split, for the whole cohort. A patient whom it does not list is not used.
 
     Without `role`, each `fold` is a test set. Without `fold`, there is one. A fold that has no
-    validation patients gets them from its training patients.
+    validation patients gets them from its training patients. Several folds may test one patient.
     """
     rows = _split_rows(Path(path), cohort.rows)
     everyone, folds = patient_table(cohort), []
@@ -241,7 +278,8 @@ def _split_rows(path: Path, cohort: pd.DataFrame) -> pd.DataFrame:
     rows["role"] = roles
     if by_fold_alone:
         others = (
-            rows[rows["fold"] != name].assign(fold=name, role="train") for name in rows["fold"].unique()
+            rows[~rows["patient_id"].isin(tested)].assign(fold=name, role="train")
+            for name, tested in rows.groupby("fold", sort=False)["patient_id"]
         )
         rows = pd.concat([rows, *others])
     return rows
@@ -282,6 +320,3 @@ def _leaks(rows: pd.DataFrame) -> Iterable[Problem]:
         for patient, cells in disagreements(group, "patient_id", "role"):
             cause = f"Patient {patient!r} has the roles {quoted(cells.unique())} in fold {name!r}."
             yield Problem(cause, "A patient has one role in a fold.", tuple(cells.index))
-    for patient, cells in disagreements(rows[rows["role"] == "test"], "patient_id", "fold"):
-        cause = f"Patient {patient!r} is tested in the folds {quoted(cells.unique())}, and would count twice."
-        yield Problem(cause, "Test each patient in one fold.", tuple(cells.index))

@@ -113,8 +113,20 @@ def _with_groups(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:
         if one_each or (plan.outcome == "metastasis" and not tumour and "slide" not in frame)
         else "row"
     )
+    retested = _retested(frame, plan.outcome, fold)
+    unit = "test case" if retested else unit
     identifier = (tumour if one_each else None) or column_for(frame, None, "slide", "tumour_id") or patient
-    return replace(plan, patient=patient, centre=centre, fold=fold, identifier=identifier, unit=unit)
+    plan = replace(plan, patient=patient or retested, centre=centre, fold=fold, retested=retested)
+    return replace(plan, identifier=identifier, unit=unit)
+
+
+def _retested(frame: pd.DataFrame, outcome: str, fold: str | None) -> str | None:
+    """The finest id column, if it shows that several folds scored the same tumour or slide."""
+    name = column_for(frame, None, "slide", "tumour_id", "patient_id")
+    if not (fold and name) or frame[name].hasnans or frame.duplicated([name, fold]).any():
+        return None
+    one_outcome = frame.groupby(name)[outcome].nunique().max() < 2
+    return name if one_outcome and frame[name].duplicated().any() else None
 
 
 def _with_sampling(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:

@@ -84,6 +84,16 @@ def breakdown_table(sample: Sample, names: Sequence[str], *, with_comparators: b
     )
 
 
+def fold_table(sample: Sample) -> pd.DataFrame:
+    """The AUC or C-index in each fold as a whole, across its centres."""
+    return pd.DataFrame(
+        {"predictor": name, "fold": fold}
+        | asdict(ranking(sample, part, name, None, sample.grouping(part, pooled=True)))
+        for name in [sample.plan.score, *(p.name for p in sample.primaries)]
+        for fold, part in sample.scored.groupby(sample.plan.fold, observed=True)
+    ).drop(columns="p", errors="ignore")
+
+
 def subgroup_tests(sample: Sample) -> pd.DataFrame:
     """The unpaired test of each level against the other known levels; one test if there are two."""
     rows, table = sample.scored, []

@@ -89,7 +89,7 @@ def _alike_within_sets(sets: pd.Series, values: np.ndarray) -> bool:
 @remembered
 def matched_on(sample: Sample) -> list[str]:
     """The comparators on which the rows seem to have been matched."""
-    found, sets = [], sample.plan.matched
+    found, sets, sample = [], sample.plan.matched, sample.distinct
     for name in (p.name for p in sample.comparators):
         rows = sample.rows[sample.rows[name].notna()]
         values = floats(rows[name])
@@ -112,7 +112,8 @@ def follows_follow_up(sample: Sample) -> bool:
     plan = sample.plan
     if not plan.exposure:
         return False
-    rows = sample.scored.loc[sample.scored[plan.outcome] == 0, [plan.score, plan.exposure]].dropna()
+    scored = sample.distinct.scored
+    rows = scored.loc[scored[plan.outcome] == 0, [plan.score, plan.exposure]].dropna()
     return bool(
         rows.nunique().min() > 1 and stats.spearmanr(rows[plan.score], rows[plan.exposure]).pvalue < ALPHA
     )

@@ -94,7 +94,8 @@ def _group_tests(sample: Sample, rows: pd.DataFrame, groups: pd.Series, competin
     return tests
 
 
-def follow_up(sample: Sample) -> FollowUp:
+def follow_up(whole: Sample) -> FollowUp:
+    sample = whole.distinct
     plan = sample.plan
     rows = sample.rows.assign(**{_CAUSE: sample.cause}).dropna(subset=plan.time)
     deaths, horizons = int((rows[_CAUSE] == 2).sum()), horizons_of(rows[plan.time], plan.horizons)
@@ -113,8 +114,8 @@ def follow_up(sample: Sample) -> FollowUp:
     tables = {
         "survival": pd.DataFrame(estimates),
         "survival_tests": pd.DataFrame(tests).rename(columns={"name": "test"}),
-        "concordance": concordance_table(sample),
-        "cox": model_table(sample, True),
+        "concordance": concordance_table(whole),
+        "cox": model_table(whole, True),
         "proportional_hazards": _hazard_checks(sample),
         "fine_gray": _fine_gray_table(sample.population, rows) if deaths else pd.DataFrame(),
     }

@@ -27,7 +27,7 @@ def deal(sample: Sample, rows: pd.DataFrame) -> np.ndarray:
     """Each row's part in the cross-validation. Patients stay whole, as do strata too small to share out."""
     strata = strata_of(np.ones(len(rows), bool), **sample.grouping(rows))
     small = strata.patients_in(strata.number, strata.count) < SMALL * PARTS
-    small &= small.sum() >= PARTS
+    small &= len(np.unique(strata.units(small)[small[strata.number]])) >= PARTS
     unit = pd.factorize(strata.units(small))[0]
     home = np.zeros(unit.max() + 1, int)
     home[unit] = np.where(small[strata.number], -1, strata.number)

@@ -136,6 +136,8 @@ def horizon_tables(sample: Sample) -> dict[str, pd.DataFrame]:
         found = _auc_tables(sample, horizon, drift) | {
             "time_net_benefit": _net_benefit(sample, horizon, column)
         }
-        for name, rows in (found | (_calibration_tables(sample, horizon, column) if column else {})).items():
+        for name, rows in (
+            found | (_calibration_tables(sample.distinct, horizon, column) if column else {})
+        ).items():
             tables.setdefault(name, []).extend(rows)
     return {name: pd.DataFrame(rows) for name, rows in tables.items()}

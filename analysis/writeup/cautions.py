@@ -65,7 +65,13 @@ def _fold_warnings(comparison: Comparison) -> Iterator[str]:
             f"Compared{cells.within(sample)}, the results rest on {used:,} of the {len(scored):,} scored "
             f"{plan.unit}s: the others have none of the other outcome to be compared with."
         )
-    if plan.fold and plan.patient:
+    if plan.retested:
+        yield (
+            f"Several folds tested the same patients, so the counts are of {len(sample.rows):,} test cases "
+            f"from {text.count(sample.rows[plan.patient or plan.retested].nunique(), 'patient')}. Intervals "
+            "and tests count each patient once. They hold if no fold trained on its own test patients."
+        )
+    elif plan.fold and plan.patient:
         folds = scored.groupby(plan.patient, observed=True)[plan.fold].nunique()
         if spread := (folds > 1).sum():
             yield (

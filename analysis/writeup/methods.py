@@ -37,6 +37,12 @@ def _design(sample: Sample) -> Iterator[str]:
             f"Each {plan.fold} had its own model. The intervals describe these fitted models, and leave out "
             "the variation from training again."
         )
+    if plan.retested:
+        yield (
+            f"A {plan.retested} that several folds tested is a test case in each. The baseline table, "
+            "correlations, rank tests, survival curves and their tests, competing risks, calibration by a "
+            "time, imputation and study size take it once, from the first fold that scored it."
+        )
     if scale := cells.scale(sample):
         yield f"Wherever folds are taken together, the score is on one scale{scale}."
     if plan.weights:

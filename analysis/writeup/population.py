@@ -208,7 +208,7 @@ def _unscored(section: Section, comparison: Comparison) -> None:
 
 def add_population(section: Section, comparison: Comparison) -> None:
     tables = comparison.tables
-    _baseline(section, comparison.sample, tables["baseline"])
+    _baseline(section, comparison.sample.distinct, tables["baseline"])
     _associations(section, comparison)
     if "unscored" in tables:
         _unscored(section, comparison)

@@ -171,6 +171,18 @@ def _centre_sentence(comparison: Comparison) -> str | None:
     )
 
 
+def _fold_sentence(comparison: Comparison) -> str | None:
+    """The figure that papers give for splits whose test sets overlap."""
+    if not comparison.sample.plan.retested or "fold_means" not in comparison.tables:
+        return None
+    row = comparison.tables["fold_means"].iloc[0]
+    return (
+        f"Taking each fold as a whole, the mean {comparison.discrimination.measure} of "
+        f"{text.count(row['folds'], 'fold')} is {text.number(row['mean'], 3)} "
+        f"(SD {text.number(row['sd'], 3)})."
+    )
+
+
 def _ranking(comparison: Comparison, family: str) -> str:
     claims = claims_table(comparison.sample).itertuples()
     clauses = _clauses(
@@ -208,7 +220,7 @@ def answers(comparison: Comparison) -> list[str]:
         sentences.append(_hazard_sentence(comparison))
     elif sample.call and 0 < _call(comparison).events < _call(comparison).n:
         sentences.append(_call_sentence(comparison))
-    return list(filter(None, [*sentences, _centre_sentence(comparison)]))
+    return list(filter(None, [*sentences, _fold_sentence(comparison), _centre_sentence(comparison)]))
 
 
 def _facts(report: Report, comparison: Comparison) -> None:

@@ -58,7 +58,8 @@ def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.Dat
         steps = {"Score every tile, once per model and fold": encoding}
         for model, count in seen.items():
             epochs = settings.epochs or PAPER_EPOCHS[model]
-            seconds = count * epochs * per_tile * _TRAINING
+            # Cross-validation and the last fit together pass over each tile once per inner fold.
+            seconds = count * epochs * settings.risk.folds * per_tile * _TRAINING
             steps[f"Train the {model} model for {epochs} epochs, once per fold"] = (count, *seconds, 0)
     columns = ["step", "tiles", "seconds_low", "seconds_high", "disk_bytes"]
     return pd.DataFrame([(step, *values) for step, values in steps.items()], columns=columns)

@@ -205,6 +205,10 @@ class Method(ABC):
         return True
 
     @property
+    def has_epochs(self) -> bool:
+        return self.chooses_epoch or self.trains_all_layers
+
+    @property
     def tiling(self) -> str:
         """Equal for methods that can share their inputs."""
         return self.settings.model_dump_json(include=TILING)

@@ -1,5 +1,6 @@
 """Who is in a study of either method, and on which side: the flow of patients and each fold's balance."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,16 @@ SYNTHETIC_MARK = "SYNTHETIC.txt"
 
 def new_study_report(title: str, evaluation: Evaluation) -> Report:
     table = evaluation.study.cohort.file or Path()
-    return cohort_report(title, table, evaluation.design, evaluation.settings)
+    report = cohort_report(title, table, evaluation.design, evaluation.settings)
+    tests = Counter(patient for fold in evaluation.study.folds for patient in fold.test)
+    # A comparison says this itself.
+    if (repeated := sum(count > 1 for count in tests.values())) and "comparison" not in evaluation.findings:
+        unit = "tumour" if evaluation.outcome.task == "risk" else "slide"
+        report.warning(
+            f"{repeated:,} of the {len(tests):,} test patients were tested in several folds. Counts of "
+            f"{unit}s take each once for every such fold, but the intervals count each patient once."
+        )
+    return report
 
 
 def cohort_report(title: str, table: Path, design: str, settings: Settings) -> Report:

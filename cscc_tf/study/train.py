@@ -46,6 +46,8 @@ def train_model(study: Study, run: Run) -> Training:
             save = partial(fitted.save, run.out, inputs, study.seen(inputs) | of_encoder, executor)
             model = trainer.run(save, run.work)
     run.table("history", history := fitted.learnt["history"])
+    if (checked := fitted.learnt.get("cross_validation")) is not None:
+        run.table("cross_validation", checked)
     held_out, outcome = fitted.held_out, model.outcome
     confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None
     figures = _figures(fitted, model) if len(held_out) else {}
@@ -60,4 +62,6 @@ def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:
     figures = {"tumours": ranking(outcome, held_out, held_out.score, fold=held_out.fold)[outcome.metric]}
     if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
         figures["area"] = auc(fitted.out_of_fold.label, fitted.out_of_fold.roi_score).auc
+    if (checked := fitted.learnt.get("cross_validation")) is not None:
+        figures |= checked.groupby("network").validation_accuracy.mean().add_suffix("_accuracy").to_dict()
     return figures

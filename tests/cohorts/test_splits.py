@@ -12,6 +12,7 @@ from cohorts.splits import (
     SPLITS,
     Fold,
     choose_fold,
+    held_out_unit,
     inner_folds,
     make_folds,
     read_splits,
@@ -71,6 +72,40 @@ def test_a_held_out_centre_has_no_say_in_its_own_fold(cohort, seed):
     (before,), (after,) = (folds_of(c, "centre", seed=seed, test_centres=["a"]) for c in (cohort, changed))
     assert (before.train, before.validation) == (after.train, after.validation)
     assert training_fold(typed(cohort), seed=seed, test_centres=["A"]) == before
+
+
+@given(st.lists(st.tuples(st.sampled_from("ABCDEFGH"), st.sampled_from([0, 1, None]), st.just(1))), SEEDS)
+def test_inner_folds_keep_centres_whole_only_if_every_fit_can_learn(extra, seed):
+    rows = cohort_of(CORE + extra)
+    folds = inner_folds(typed(rows), k=3, seed=seed, by="auto")
+    assert sorted(patient for fold in folds for patient in fold.test) == sorted(rows.patient_id)
+    assert all(fold.test for fold in folds)
+    assert inner_folds(typed(rows[::-1]), k=3, seed=seed, by="auto") == folds
+    if folds != inner_folds(typed(rows), k=3, seed=seed):
+        assert held_out_unit(typed(rows), [fold.test for fold in folds]) == "centre"
+        for fold in folds:
+            kept = rows.patient_id.isin(fold.train).groupby(rows.metastasis).mean()
+            assert kept.min() >= 0.4
+
+
+@pytest.mark.parametrize(
+    ("centres", "needed", "unit", "count"),
+    [
+        (dict.fromkeys("ABC", (6, 4)), (), "centre", 3),
+        (dict.fromkeys("ABCDEFGHIJ", (3, 1)), (), "centre", 5),
+        (dict.fromkeys("AB", (6, 4)), (), "patient", 5),
+        ({"A": (2, 9), "B": (9, 1), "C": (9, 1)}, (), "patient", 5),
+        (dict.fromkeys("ABC", (6, 4)), ("p0", "p1", "p2"), "patient", 5),
+    ],
+)
+def test_inner_folds_are_of_whole_centres_where_there_are_enough(centres, needed, unit, count):
+    patients = [
+        (c, event, 1) for c, sizes in centres.items() for event in (0, 1) for _ in range(sizes[event])
+    ]
+    cohort = typed(cohort_of(patients))
+    groups = [fold.test for fold in inner_folds(cohort, by="auto", needed=needed)]
+    assert (held_out_unit(cohort, groups), len(groups)) == (unit, count)
+    assert np.ptp([len(group) for group in groups]) <= 1
 
 
 def test_a_holdout_is_a_fair_fifth():
@@ -138,6 +173,14 @@ def test_a_users_split_needs_only_roles_or_only_folds(tmp_path):
         choose_fold(folds, None)
 
 
+def test_several_folds_may_test_one_patient_who_never_trains_in_them(tmp_path):
+    folds = read(tmp_path, "patient_id,fold\np0,1\np1,1\np1,2\np2,2\np3,3\n")
+    assert [(fold.learning, fold.test) for fold in folds[:2]] == [
+        (("p2", "p3"), ("p0", "p1")),
+        (("p0", "p3"), ("p1", "p2")),
+    ]
+
+
 def test_a_frozen_models_split_needs_no_training_patients(tmp_path):
     (tmp_path / "splits.csv").write_text("fold,patient_id,role\n1,p2,test\n2,p0,test\n2,p1,validation\n")
     assert read_test_patients(tmp_path / "splits.csv", typed(cohort_of(CORE))) == ["p0", "p2"]
@@ -147,7 +190,6 @@ def test_a_frozen_models_split_needs_no_training_patients(tmp_path):
     ("rows", "message"),
     [
         ("1,p0,train\n1,p0,test", "rows 2, 3: Patient 'p0' has the roles"),
-        ("1,p0,test\n2,p0,test", "would count twice"),
         ("1,P0,train", "no patient 'P0'"),
         ("1,p0,spare", "not one of train, validation, test"),
         ("1,p0,NA", "role is unknown"),

@@ -52,6 +52,7 @@ def test_all_layers_are_trained_on_a_worker(cscc, study, tmp_path, monkeypatch):
     paper = [
         "recipe=paper",
         "epochs=1",
+        "risk.folds=1",
         "finetune.batch_size=64",
         "risk.area_model=false",
         "precision=float32",

@@ -45,8 +45,8 @@ class RiskOptions(Options):
     """How a tumour's tile scores become one score."""
     cutoffs: Literal["auto", "fitted", "published"] = "auto"
     """`fitted` on out-of-fold scores, or `published`. `auto`: fitted for `fast`, published for `paper`."""
-    folds: int = Field(default=5, ge=2)
-    """Patient folds that give the out-of-fold scores."""
+    folds: int = Field(default=5, ge=1)
+    """Inner folds, for fitted cut-offs and the `paper` recipe's cross-validation, which 1 leaves out."""
     band: tuple[Probability, Probability] | Literal["auto", "none"] = "auto"
     """Borderline tile scores to set aside, such as [0.3, 0.7]. `auto` follows `risk.cutoffs`."""
     cutoff: Probability | None = None

@@ -1,5 +1,6 @@
 """Choosing the cut-offs and the borderline band from out-of-fold scores of the training patients."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.outcome import Outcome
+from cohorts.splits import held_out_unit, inner_folds
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.calls import choose_cutoff, cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, selected_scores, tumour_score
@@ -26,6 +28,28 @@ def is_fitted(settings: Settings) -> bool:
     return choice == "fitted" or (
         choice == "auto" and (settings.recipe == "fast" or settings.risk.sensitivity is not None)
     )
+
+
+def has_inner_folds(settings: Settings) -> bool:
+    return is_fitted(settings) or (settings.recipe == "paper" and settings.risk.folds > 1)
+
+
+def inner_groups(learners: Cohort, settings: Settings) -> list[frozenset[str]]:
+    """The patients of each inner fold. Cut-offs are for use at a new centre, so are fitted on held-out ones.
+
+    With the published cut-offs, the `paper` recipe's folds are by patient, as they were in the paper.
+    """
+    if not has_inner_folds(settings):
+        return []
+    rows = learners.rows
+    folds = inner_folds(
+        learners,
+        k=settings.risk.folds,
+        seed=settings.seed,
+        by="auto" if is_fitted(settings) else "patient",
+        needed=set(rows.patient_id[rows.annotation_path.notna() & settings.risk.area_model]),
+    )
+    return [frozenset(fold.test) for fold in folds]
 
 
 def given_cutoffs(settings: Settings, roi: float | None = None) -> Cutoffs:
@@ -52,8 +76,14 @@ def fit_roi_cutoff(tiles: pd.DataFrame, settings: Settings) -> float:
     return float(max(ROI_GRID, key=lambda cut: (((scores >= cut) == inside).sum(), -abs(cut - 0.5))))
 
 
-def fit_cutoffs(tiles: pd.DataFrame, cohort: Cohort, roi: float, settings: Settings) -> Cutoffs:
-    """Fit whatever the settings leave open, on these tiles of the cohort's eligible tumours."""
+def fit_cutoffs(
+    tiles: pd.DataFrame,
+    cohort: Cohort,
+    roi: float,
+    settings: Settings,
+    groups: Sequence[Collection[str]] = (),
+) -> Cutoffs:
+    """Fit whatever the settings leave open, on the tiles of eligible tumours, held out in these `groups`."""
     from cscc_tf.methods.ranking import ranking
 
     options, outcome, outcomes = settings.risk, cohort.outcome, cohort.outcomes
@@ -77,16 +107,17 @@ def fit_cutoffs(tiles: pd.DataFrame, cohort: Cohort, roi: float, settings: Setti
         if options.cutoff is None
         else rule.risk
     )
-    return replace(rule, band=band, risk=risk, method=_describe(settings, outcome, len(truth)))
+    unit = held_out_unit(cohort, groups) if groups else "patient"
+    return replace(rule, band=band, risk=risk, method=_describe(settings, outcome, len(truth), unit))
 
 
-def _describe(settings: Settings, outcome: Outcome, tumours: int) -> str:
+def _describe(settings: Settings, outcome: Outcome, tumours: int, unit: str) -> str:
     options, given = settings.risk, "as set"
     area = "by tile accuracy" if settings.area.cutoff is None else given
     band = f"by tumour {'C-index' if outcome.time else 'AUC'}" if options.band == "auto" else given
     risk = f"for {cutoff_aim(outcome, options.sensitivity)}" if options.cutoff is None else given
     return (
-        f"Chosen on out-of-fold scores of {tumours} training tumours, grouped by patient: "
+        f"Chosen on out-of-fold scores of {tumours} training tumours, grouped by {unit}: "
         + (f"the area cut-off {area}, " if options.area_model else "")
         + f"the borderline band {band} and the risk cut-off {risk}."
     )

@@ -33,7 +33,7 @@ class CsccNet(Method):
 
     @property
     def chooses_epoch(self) -> bool:
-        return self.trains_all_layers
+        return False
 
     @property
     def search_targets(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The two ways to train a tile classifier: a head on frozen features, or all layers."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +22,7 @@ from cscc_tf.slides.tiles import TileSpec
 
 Role = Literal["area", "risk"]
 PAPER_EPOCHS = {"area": 40, "risk": 20}
+VALIDATION = {"val_loss": "validation_loss", "val_accuracy": "validation_accuracy"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ class Classifiers:
     without: list[Classifier]
     """One for each held-out group of patients, trained without them."""
     history: pd.DataFrame
+    cross_validation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For `paper`, a row for each of `without`: its kept epoch, with the tile accuracy and loss there."""
 
     def on_one_scale(
         self, examples: Sequence[Examples], held_out: Sequence[Collection[str]]
@@ -59,7 +62,7 @@ class Classifiers:
                     Head(classifier.head.weights, classifier.head.bias + float(everyone - learnt)),
                 )
             )
-        return Classifiers(self.final, moved, self.history)
+        return replace(self, without=moved)
 
 
 def train_heads(
@@ -96,29 +99,23 @@ def train_all_layers(
     spec: TileSpec,
     examples: Sequence[Examples],
     held_out: Sequence[Collection[str]],
-    validation: Collection[str] | None,
+    is_trial: bool,
     settings: Settings,
     work: Path,
 ) -> Classifiers:
-    """The `paper` recipe. The `validation` patients choose the epoch, and are not trained on.
+    """The `paper` recipe: cross-validation, then a fresh network on everyone, which a trial leaves out.
 
-    With None, as in a trial, each held-out group chooses instead, and no network learns from everyone.
+    In a fold, the held-out group chooses the epoch. The last network keeps its best training accuracy.
     """
     from cscc_tf.networks.finetune import finetune
     from cscc_tf.networks.tile_stream import SlideTiles
 
-    sides = (
-        [((), group) for group in held_out]
-        if validation is None
-        else [(g, validation) for g in ((), *held_out)]
-    )
-    trained = []
-    for number, (group, choosers) in enumerate(sides):
+    classifiers, histories, kept = [], [], []
+    for number, group in [*enumerate(held_out, 1), *[(0, ())] * (not is_trial)]:
         parts: dict[bool, list[SlideTiles]] = {False: [], True: []}
         for item in examples:
-            if item.slide.patient_id not in group:
-                tiles = SlideTiles(item.slide.survey.source, item.slide.survey.grid, *item.resampled())
-                parts[item.slide.patient_id in choosers].append(tiles)
+            tiles = SlideTiles(item.slide.survey.source, item.slide.survey.grid, *item.resampled())
+            parts[item.slide.patient_id in group].append(tiles)
         folder = work / f"{role}-{number}"
         result = finetune(
             parts[False],
@@ -133,11 +130,11 @@ def train_all_layers(
         if not encoder.is_whole:
             Encoder.save(result.encoder, spec.size, encoder.folder)
         store = FeatureStore(encoder, spec, settings.precision, folder / "features")
-        trained.append(
-            (Classifier(store, Head(result.weights.astype(np.float32), float(result.bias))), result.history)
-        )
-    classifiers = [classifier for classifier, _ in trained]
-    names = {"epoch": "step", "val_loss": "validation_loss", "val_accuracy": "validation_accuracy"}
-    return Classifiers(
-        classifiers[0], classifiers[len(sides) - len(held_out) :], trained[0][1].rename(columns=names)
-    )
+        classifiers.append(Classifier(store, Head(result.weights.astype(np.float32), float(result.bias))))
+        histories.append(history := result.history.rename(columns=VALIDATION).assign(inner_fold=number))
+        kept.append(history[history.epoch == result.epoch])
+    # The last network has no validation patients, so its curves borrow the inner folds' mean.
+    curves = pd.concat(histories).groupby("epoch")[list(VALIDATION.values())].mean()
+    history = history.drop(columns="inner_fold").set_index("epoch").fillna(curves).reset_index(names="step")
+    checked = pd.concat(kept).query("inner_fold > 0")[["inner_fold", "epoch", "loss", "accuracy", *curves]]
+    return Classifiers(classifiers[-1], classifiers[: len(held_out)], history, checked)

@@ -1,6 +1,6 @@
 """Training cSCCNet: the area model, the risk model, then the cut-offs. Folds and trials share it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +12,21 @@ import pandas as pd
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.seen import Seen
-from cohorts.splits import Fold, inner_folds
+from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import Tables
 from cscc_tf.methods.calls import RiskScale, fit_scale, with_probability
 from cscc_tf.methods.cscc_net import export
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_cohort, call_tumours
-from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, fit_roi_cutoff, given_cutoffs, is_fitted
+from cscc_tf.methods.cscc_net.cutoffs import (
+    fit_cutoffs,
+    fit_roi_cutoff,
+    given_cutoffs,
+    has_inner_folds,
+    inner_groups,
+    is_fitted,
+)
 from cscc_tf.methods.cscc_net.data import LabelledSlide, TileInputs
 from cscc_tf.methods.cscc_net.examples import Examples, area_examples, has_both_labels, risk_examples
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
@@ -46,8 +53,12 @@ def check_trainable(cohort: Cohort, settings: Settings) -> None:
             f"No training slide has an outline. The area model needs {NEEDS['area']}. A bag model, such as "
             "risk.model=abmil, needs none."
         )
+    if is_fitted(settings) and settings.risk.folds < 2:
+        raise InputError(
+            "Cut-offs are fitted on inner folds. Raise risk.folds, or set risk.cutoffs=published."
+        )
     with_, without = (cohort.rows.patient_id[cohort.codes == value].nunique() for value in (1, 0))
-    least, name = 2 if is_fitted(settings) else 1, cohort.outcome.name
+    least, name = 2 if has_inner_folds(settings) else 1, cohort.outcome.name
     if min(with_, without) < least:
         raise InputError(
             f"The training patients include {with_} with {name} and {without} without. At least {least} "
@@ -67,19 +78,18 @@ class FittedCsccNet:
     out_of_fold: pd.DataFrame
     """Training tiles scored by models that did not see their patient. Empty without inner folds."""
     trainer: "Trainer"
+    cross_validation: pd.DataFrame
+    """For `paper`: the tile accuracy and loss of each network in each inner fold, at the epoch kept."""
 
     @property
     def learnt(self) -> Tables:
-        return {"history": self.history, "cutoffs": self.cutoffs.table()}
+        checked = {"cross_validation": self.cross_validation} if len(self.cross_validation) else {}
+        return {"history": self.history, "cutoffs": self.cutoffs.table()} | checked
 
     @cached_property
     def held_out(self) -> pd.DataFrame:
-        """Out of fold; or, for `paper` without inner folds, the patients who only chose the epoch."""
-        trainer, tiles = self.trainer, self.out_of_fold
-        cohort, fold_of = trainer.cohort, trainer.group_of
-        if not fold_of and trainer.inputs.store is None:
-            fold_of = dict.fromkeys(trainer.validation or (), 0)
-            tiles = self.tiles(trainer.inputs.of(cohort.of(fold_of).cases))
+        """The training tumours' calls out of fold. Empty without inner folds."""
+        tiles, cohort, fold_of = self.out_of_fold, self.trainer.cohort, self.trainer.group_of
         outcomes = cohort.of(fold_of).outcomes
         calls = call_tumours(tiles, self.cutoffs, outcomes.index, intervals=False)
         patients = calls.tumour_id.map(cohort.rows.groupby("tumour_id").patient_id.first())
@@ -132,19 +142,20 @@ class Trainer:
     settings: Settings
     work: Path
     groups: Sequence[frozenset[str]]
-    validation: Collection[str] | None
-    """The patients who choose the epoch of a `paper` network. None in a trial, where each group does."""
+    is_trial: bool
+    """A trial of `tune` needs only the scores out of fold."""
 
     @classmethod
     def for_fold(cls, inputs: TileInputs, fold: Fold, settings: Settings, work: Path) -> Self:
         cohort = inputs.cohort.of(fold.learning)
         check_trainable(cohort, settings)
-        inner = inner_folds(cohort, k=settings.risk.folds, seed=settings.seed) if is_fitted(settings) else []
-        return cls(inputs, cohort, settings, work, [frozenset(part.test) for part in inner], fold.validation)
+        return cls(inputs, cohort, settings, work, inner_groups(cohort, settings), is_trial=False)
 
     @classmethod
     def for_trial(cls, inputs: TileInputs, folds: Sequence[Fold], settings: Settings, work: Path) -> Self:
-        return cls(inputs, inputs.cohort, settings, work, [frozenset(fold.test) for fold in folds], None)
+        return cls(
+            inputs, inputs.cohort, settings, work, [frozenset(fold.test) for fold in folds], is_trial=True
+        )
 
     @cached_property
     def slides(self) -> list[LabelledSlide]:
@@ -164,7 +175,7 @@ class Trainer:
 
     def fit(self) -> FittedCsccNet:
         settings = self.settings
-        area, roi, roi_cutoff = self._selection() if self.validation is not None else self._trial_selection()
+        area, roi, roi_cutoff = self._trial_selection() if self.is_trial else self._selection()
         # The risk model learns from outlined tiles; where a slide has no outline, from selected ones.
         regions = {s: s.labels == 1 if self._is_outlined(s) else roi[s] >= roi_cutoff for s in self.slides}
         examples = risk_examples(regions, self.cohort, settings.risk.tiles_per_tumour, settings.seed)
@@ -173,10 +184,13 @@ class Trainer:
         scores = {s: _risk_scores(self.unseen(risk, s), s, roi[s] >= roi_cutoff) for s in left_out}
         tiles, cutoffs = _tile_table(left_out, scores), given_cutoffs(settings, roi_cutoff)
         if is_fitted(settings):
-            cutoffs = fit_cutoffs(tiles, self.cohort, roi_cutoff, settings)
-        curves = [net.history.assign(network=name) for name, net in (("area", area), ("risk", risk)) if net]
-        history = pd.concat(curves, ignore_index=True).set_index(["network", "step"]).reset_index()
-        return FittedCsccNet(area.final if area else None, risk.final, cutoffs, history, tiles, self)
+            cutoffs = fit_cutoffs(tiles, self.cohort, roi_cutoff, settings, self.groups)
+        nets = {name: net for name, net in (("area", area), ("risk", risk)) if net}
+        history = _by_network(
+            {name: net.history.set_index("step").reset_index() for name, net in nets.items()}
+        )
+        checked = _by_network({name: net.cross_validation for name, net in nets.items()})
+        return FittedCsccNet(area.final if area else None, risk.final, cutoffs, history, tiles, self, checked)
 
     def _is_outlined(self, slide: LabelledSlide) -> bool:
         return self.settings.risk.area_model and not np.isnan(slide.labels).all()
@@ -201,14 +215,17 @@ class Trainer:
     def _train(self, role: Role, examples: list[Examples]) -> Classifiers:
         store = self.inputs.store
         for group in ((), *self.groups):
-            left_out = {*group, *(() if store else self.validation or ())}
-            if not has_both_labels([item for item in examples if item.slide.patient_id not in left_out]):
+            if not has_both_labels([item for item in examples if item.slide.patient_id not in group]):
                 where = " With one inner fold left out, too few patients have them." if group else ""
                 raise InputError(f"The {role} model needs {NEEDS[role]}.{where}")
         if store:
             return train_heads(store, examples, self.groups, getattr(self.settings, role))
         spec = self.inputs.spec
-        return train_all_layers(role, spec, examples, self.groups, self.validation, self.settings, self.work)
+        return train_all_layers(role, spec, examples, self.groups, self.is_trial, self.settings, self.work)
+
+
+def _by_network(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["network", None]).reset_index(0).reset_index(drop=True)
 
 
 def _area_scores(area: Classifier | None, slide: LabelledSlide) -> np.ndarray:

@@ -84,7 +84,7 @@ def slide_maps(
 def add_examples(report: Report, evaluation: Evaluation) -> None:
     """The surest right call of each level, then the surest errors."""
     predictions, outcome, options = (
-        evaluation.findings["assessed"],
+        evaluation.first_tests(evaluation.findings["assessed"]),
         evaluation.outcome,
         evaluation.settings.report,
     )
@@ -97,7 +97,7 @@ def add_examples(report: Report, evaluation: Evaluation) -> None:
     chosen = chosen.head(options.inline_tumours).set_index("slide")
     pictures: dict[bool, list[Picture]] = {True: [], False: []}
     rows = evaluation.study.cohort.rows.set_index("slide").loc[chosen.index].reset_index()
-    for placed in drawable(rows, evaluation.tables["tiles"]):
+    for placed in drawable(rows, evaluation.first_tests(evaluation.tables["tiles"])):
         call = chosen.loc[placed.row["slide"]]
         caption = f"{call.name}: {call.true}, predicted {call.predicted} ({text.percent(call.top)})"
         with suppress(InputError), open_slide(placed.source) as slide:  # a bag's slide may be unreadable
@@ -116,10 +116,10 @@ def add_examples(report: Report, evaluation: Evaluation) -> None:
 def add_risk_maps(section: Section, evaluation: Evaluation) -> None:
     """The maps of the tumours that a risk report shows, if their slides are at hand."""
     rows, outcome, options = evaluation.study.cohort.rows, evaluation.outcome, evaluation.settings.report
-    drawn = False
+    tiles, drawn = evaluation.first_tests(evaluation.tables["tiles"]), False
     for heading, tumours in tumours_to_show(evaluation).items():
         pictures: list[Picture] = []
-        for placed in drawable(rows[rows.tumour_id.isin(tumours.tumour_id)], evaluation.tables["tiles"]):
+        for placed in drawable(rows[rows.tumour_id.isin(tumours.tumour_id)], tiles):
             caption = tumour_title(tumours[tumours.tumour_id == placed.row["tumour_id"]].iloc[0], outcome)
             with suppress(InputError), open_slide(placed.source) as slide:
                 pictures += slide_maps(slide, placed, outcome, caption, options).values()

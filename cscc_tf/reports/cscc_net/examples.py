@@ -19,7 +19,7 @@ def add_tumours(section: Section, evaluation: Evaluation, out: Path) -> None:
     """The tiles that are shown are saved in `out`/top_tiles."""
     assert isinstance(evaluation.inputs, TileInputs | ScoredInputs)
     settings, outcome, calls = evaluation.settings, evaluation.outcome, evaluation.findings["calls"]
-    stems, tiles = file_stems(calls.tumour_id), evaluation.tables["tiles"]
+    stems, tiles = file_stems(calls.tumour_id), evaluation.first_tests(evaluation.tables["tiles"])
     slides, rules = evaluation.inputs.scored_slides(tiles), evaluation.tables["cutoffs"].itertuples()
     cutoffs = {rule.fold: Cutoffs.of_row(rule) for rule in rules}
     for heading, tumours in tumours_to_show(evaluation).items():

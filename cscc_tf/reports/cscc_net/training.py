@@ -86,6 +86,7 @@ def internal_figures(training: Training) -> dict[str, str]:
         training.held_out,
         {"area": "Area tile AUC", "tumours": f"Tumour {measure(training.model.outcome)} within inner folds"},
     )
+    labels |= {f"{name}_accuracy": f"Tile accuracy of the {name} model" for name in ("area", "risk")}
     return {
         f"{labels[name]}, out of fold": text.number(value, 3) for name, value in training.figures.items()
     } | {

@@ -32,7 +32,7 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     model = describe_model(evaluation) if method.takes_bags else "cSCCNet"
     report = new_study_report(f"{risk_title(evaluation.outcome)} from H&E slides, by {model}", evaluation)
     has_area_model = not method.takes_bags and tables["cutoffs"].area_cutoff.any()
-    scores, outcome = tables["predictions"].score, evaluation.outcome
+    scores, outcome = tables["predictions"].groupby("tumour_id").score.first(), evaluation.outcome
     _add_design(report, evaluation, has_area_model)
     if isinstance(method, Frozen):
         add_frozen(report, method, evaluation)
@@ -106,6 +106,7 @@ def _familiar_centres(study: Study) -> str:
     new = pd.concat(
         ~centres[list(fold.test)].isin({"", *centres[list(fold.learning)]}) for fold in study.folds
     )
+    new = new.groupby(level=0).all()
     if not new.any():
         return "No centre was held out"
     return "" if new.all() else f"Only {new.sum():,} of {len(new):,} test patients are of a held-out centre"
@@ -126,7 +127,8 @@ def _overview(bags: bool, has_area_model: bool) -> str:
 
 def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) -> None:
     section, study, notes = report.section(DESIGN_TITLE), evaluation.study, evaluation.notes
-    predictions, trained = evaluation.tables["predictions"], not isinstance(study.method, Frozen)
+    predictions = evaluation.first_tests(evaluation.tables["predictions"])
+    trained = not isinstance(study.method, Frozen)
     section.paragraph(
         f"{_overview(study.method.takes_bags, has_area_model)} one score for the tumour, from 0 to 1, and a "
         "tumour whose score is above a cut-off is called high risk."

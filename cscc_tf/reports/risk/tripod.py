@@ -11,7 +11,8 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
     """By item number. An item is answered only if this run produced what it asks for."""
     methods, design = f"See “{METHODS_TITLE}”.", f"See “{DESIGN_TITLE}”."
     predictions, method = evaluation.tables["predictions"], evaluation.study.method
-    centres, outcomes = predictions.centre.nunique(), predictions[evaluation.outcome.name]
+    centres = predictions.centre.nunique()
+    outcomes = evaluation.first_tests(predictions)[evaluation.outcome.name]
     answers = {
         "7": methods,
         "9a": "The only predictor is the H&E image. Stage and other findings are comparators, never inputs.",

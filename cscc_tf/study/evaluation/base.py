@@ -39,3 +39,12 @@ class Evaluation:
     @property
     def outcome(self) -> Outcome:
         return self.study.cohort.outcome
+
+    def first_tests(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Of a table with `fold`, and `tumour_id` or `slide`: the rows of each patient's first fold."""
+        first = {patient: fold.name for fold in reversed(self.study.folds) for patient in fold.test}
+        if len(first) == sum(len(fold.test) for fold in self.study.folds):
+            return table
+        key = "slide" if "slide" in table else "tumour_id"
+        patients = self.study.cohort.rows.groupby(key).patient_id.first()
+        return table[table.fold == table[key].map(patients.map(first))]

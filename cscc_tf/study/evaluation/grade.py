@@ -61,7 +61,7 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     summary["pooled"] = pd.Series(
         {k: v for k, v in metrics.summarise(predictions, outcome).items() if "auc" not in k}
     )
-    yield "metrics", summary.reset_index(names="metric")
+    yield "metrics", summary.assign(unweighted_mean=values.mean()).reset_index(names="metric")
     if predictions.centre.nunique() > 1:
         yield (
             "centres",
@@ -77,7 +77,9 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     rows = evaluation.inputs.cohort.rows
     outlined = rows[rows.annotation_path.notna() & (rows.grade != "normal")]
     attended = (
-        found["tiles"].reindex(columns=["slide", "x", "y", "size", "attention"]).dropna(subset="attention")
+        evaluation.first_tests(found["tiles"])
+        .reindex(columns=["slide", "x", "y", "size", "attention"])
+        .dropna(subset="attention")
     )
     if len(table := localisation_table(outlined, attended, evaluation.settings.outlines)):
         yield "localisation", table

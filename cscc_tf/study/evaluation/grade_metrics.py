@@ -102,18 +102,18 @@ def mean_over_folds(folds: pd.DataFrame) -> pd.Series:
 
 
 def resampled_f1(predictions: pd.DataFrame, outcome: Outcome, seed: int) -> np.ndarray:
-    """`mean_over_folds` of macro F1 as each fold's patients are resampled.
+    """`mean_over_folds` of macro F1 as the patients are resampled. A patient has one weight in all folds.
 
     The draws depend on the seed and the patients only, so two models' values are paired.
     """
-    rng, folds = np.random.default_rng(seed), []
+    everyone, folds = pd.Index(predictions["patient_id"].unique()).sort_values(), []
+    # Weights that are never zero (Rubin 1981), so that a rare grade cannot drop out of the mean.
+    weights = np.random.default_rng(seed).standard_exponential((len(everyone), RESAMPLES), np.float32)
     for _, rows in predictions.groupby("fold"):
         patient, names = pd.factorize(rows["patient_id"], sort=True)
         counts = np.zeros((len(names), len(outcome.levels), len(outcome.levels)))
         np.add.at(counts, (patient, *_codes(rows, outcome)), 1)
-        # Weights that are never zero (Rubin 1981), so that a rare grade cannot drop out of the mean.
-        weights = rng.exponential(size=(RESAMPLES, len(names)))
-        folds.append(macro_f1(np.tensordot(weights, counts, 1)))
+        folds.append(macro_f1(np.tensordot(weights[everyone.get_indexer(names)].T, counts, 1)))
     return np.average(folds, axis=0, weights=predictions.groupby("fold").size())
 
 

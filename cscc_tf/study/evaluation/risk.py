@@ -53,14 +53,15 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
 
 def _call_tables(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Named]:
     outcome, settings = evaluation.outcome, evaluation.settings
-    evaluation.findings["calls"] = ranked = calls.ranked_calls(scored, outcome)
+    ranked = calls.ranked_calls(scored, outcome)
+    evaluation.findings["calls"] = evaluation.first_tests(ranked)
     if outcome.time:  # a tumour that left follow-up early makes a call neither right nor wrong
         return
     yield "set_aside", calls.set_aside_table(scored, outcome)
     listed = ["tumour_id", "patient_id", "centre", "fold", outcome.name, "call", "score", "cutoff", "n_roi"]
     wrong = ranked[~ranked.right].filter(listed)
     if "tiles" in evaluation.findings:
-        wrong["coverage"] = wrong.tumour_id.map(tumour_coverage(evaluation.findings["tiles"]))
+        wrong = wrong.join(tumour_coverage(evaluation.findings["tiles"]), on=["fold", "tumour_id"])
     yield "misclassified", wrong
     if isinstance(evaluation.study.method, Frozen):
         folds, seed, sensitivity = settings.validation.folds, settings.seed, settings.risk.sensitivity
@@ -113,7 +114,7 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         "predictions",
         tested if "label" in outcome.columns else tested.rename(columns={"variant_label": "label"}),
     )
-    reference = tested[tested.variant == REFERENCE].set_index("tumour_id").score
+    reference = tested[tested.variant == REFERENCE].set_index(["fold", "tumour_id"]).score
     for (comparison, variant, label), own in tested.groupby(
         ["comparison", "variant", "variant_label"], sort=False
     ):
@@ -123,7 +124,8 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         row |= {"not_assessable": len(own) - len(scored), metric: ranked[metric]}
         row |= {f"{metric}_{end}": ranked[end] for end in ("low", "high")}
         if variant != REFERENCE:
-            gain = ranking_gain(outcome, own, own.score, own.tumour_id.map(reference), **strata)
+            paired = reference.reindex(pd.MultiIndex.from_frame(own[["fold", "tumour_id"]]))
+            gain = ranking_gain(outcome, own, own.score, paired.to_numpy(), **strata)
             row |= {"n_paired": gain["n"], "events_paired": gain["events"]}
             row |= {name: gain[name] for name in ("difference", "ci_low", "ci_high", "p")}
         rows.append(row)

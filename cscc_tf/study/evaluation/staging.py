@@ -26,7 +26,7 @@ def with_clinical(calls: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
         columns=["eligible", "patient_id", "centre", *cohort.outcome.columns]
     )
     clinical = clinical.dropna(axis=1, how="all")
-    table = calls.merge(clinical, on="tumour_id", suffixes=("", " (cohort table)"), validate="one_to_one")
+    table = calls.merge(clinical, on="tumour_id", suffixes=("", " (cohort table)"), validate="many_to_one")
     return table[[*first, *table.columns.drop(first)]]
 
 

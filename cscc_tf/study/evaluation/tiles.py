@@ -25,15 +25,18 @@ def evaluate_tiles(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Nam
     if scored.empty:
         return
     selected = tiles[tiles.selected & tiles.tumour_id.isin(scored.tumour_id)]
-    truth = selected.tumour_id.map(scored.set_index("tumour_id")[outcome.name].astype(float))
+    truth = selected.tumour_id.map(scored.groupby("tumour_id")[outcome.name].first().astype(float))
     evaluation.findings["tile_scores"] = scores = {
         code: selected.risk_score[truth == code] for code in (1, 0)
     }
     rows = [{outcome.name: code, "tiles": len(own), **_quartiles(own)} for code, own in scores.items()]
     yield "tile_scores", pd.DataFrame(rows)
     count = evaluation.settings.report.top_tiles
-    top = pd.concat([extreme_tiles(own, count) for _, own in selected.groupby("tumour_id")])
-    yield "top_tiles", top.merge(scored[["tumour_id", outcome.name, "call"]], on="tumour_id")
+    top = pd.concat([extreme_tiles(own, count) for _, own in selected.groupby(["tumour_id", "fold"])])
+    yield (
+        "top_tiles",
+        top.merge(scored[["tumour_id", "fold", outcome.name, "call"]], on=["tumour_id", "fold"]),
+    )
 
 
 def coverage_table(tiles: pd.DataFrame) -> pd.DataFrame:
@@ -53,9 +56,9 @@ def coverage_table(tiles: pd.DataFrame) -> pd.DataFrame:
 
 
 def tumour_coverage(tiles: pd.DataFrame) -> pd.Series:
-    """The share of each tumour's outlined tiles that were selected."""
-    counts = coverage_table(tiles).groupby("tumour_id")[["n_outlined", "n_outlined_selected"]].sum()
-    return counts.n_outlined_selected / counts.n_outlined.where(counts.n_outlined > 0)
+    """By fold and tumour, the share of the outlined tiles that were selected."""
+    counts = coverage_table(tiles).groupby(["fold", "tumour_id"])[["n_outlined", "n_outlined_selected"]].sum()
+    return (counts.n_outlined_selected / counts.n_outlined.where(counts.n_outlined > 0)).rename("coverage")
 
 
 def _quartiles(scores: pd.Series, prefix: str = "") -> dict[str, float]:

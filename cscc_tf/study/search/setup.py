@@ -105,7 +105,7 @@ def set_up(target: str, method: Method, trials: int) -> Setup:
     oracle = oracle if options.method == "auto" else options.method
     if options.space is None:
         space = _around(space, settings, oracle, f"{method.outcome.task}.model")
-    elif oracle == "hyperband" and space.budget.setting == "epochs" and not method.chooses_epoch:
+    elif oracle == "hyperband" and space.budget.setting == "epochs" and not method.has_epochs:
         raise InputError(
             f"This model is solved exactly, so Hyperband has no epochs to ration. In {options.space}, "
             "name a budget such as `budget: {setting: risk.tiles_per_tumour, max: 500}`."

@@ -141,7 +141,7 @@ def _inner_folds(cohort: Cohort, setup: Setup) -> list[Fold]:
         cohort,
         k=SINGLE_SPLIT_PARTS if count == 1 else count,
         seed=settings.seed,
-        by_centre=settings.tune.split == "centre",
+        by=settings.tune.split,
         # A bag network chooses its epoch on patients of its own, not on those that score the trial.
         validation_share=settings.validation.validation_share if method.takes_bags else 0.0,
     )

@@ -157,7 +157,9 @@ def test_one_model_without_outlines_scores_all_tissue(table, quick, tmp_path):
 def test_the_paper_recipe_trains_two_networks_that_predict(table, quick, tmp_path):
     cohort = saved(table[table.centre.isin(["A", "B"])], tmp_path)
     settings = quick.updated({"recipe": "paper", "epochs": 1, "finetune.batch_size": 16, "area.cutoff": 0.01})
-    result = cscc_tf.train("risk", cohort, out=tmp_path / "model", settings=settings)
+    result = cscc_tf.train(
+        "risk", cohort, out=tmp_path / "model", settings=settings.updated({"risk.folds": 1})
+    )
     area, risk = (encoder.identity for encoder, _ in CompiledNetworks.load(result.out).passes)
     assert area != risk and result.tables["history"].network.tolist() == ["area", "risk"]
     tumours = cscc_tf.predict(result.out, table.slide.iloc[-1], out=tmp_path / "out").tables["tumours"]
