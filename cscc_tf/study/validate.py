@@ -86,11 +86,12 @@ def tested_tables(model: Model, inputs: Inputs, cohort: Cohort) -> Tables:
 
 def _fit_and_test(fold: Fold, work: Path, *, study: Study, inputs: Inputs, trials: int) -> Tables:
     tables: Tables = {}
-    alone = len(study.folds) == 1
+    # Beside training all layers, scoring the training slides too costs little.
+    whole_cohort = len(study.folds) == 1 or study.trainable.trains_all_layers
     if trials:
         study, inputs, tables = _tuned(study, inputs, fold, trials, work / "search")
     model, tested = study.method.fit(inputs, fold, work / "fit"), study.cohort.of(fold.test)
-    if alone and fold.learning and tested.outcome.task == "risk":
+    if whole_cohort and fold.learning and tested.outcome.task == "risk":
         tables["in_sample"] = tested_tables(model, inputs, inputs.cohort.of(fold.learning))["predictions"]
     tables["scored"] = tested.rows.loc[tested.rows.slide.isin(inputs.usable), ["slide"]]
     return tables | model.learnt | tested_tables(model, inputs, tested)

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from analysis import text
-from cohorts.outcome import Outcome
+from cohorts.splits import held_out_unit
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
-from cscc_tf.methods.cscc_net.cutoffs import is_fitted
+from cscc_tf.methods.cscc_net.cutoffs import has_inner_folds, inner_groups, is_fitted
 from cscc_tf.methods.cscc_net.data import TileInputs
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
@@ -94,8 +94,15 @@ def _networks(settings: Settings, precision: str | None) -> str:
         f"cross-entropy with Adam (initial rate {options.learning_rate:g}, decay {options.decay:g}, batches "
         f"of {options.batch_size}) and {AUGMENTATION[options.augmentation]}"
         + (f", on tiles shrunk to {options.input_size} pixels" if options.input_size else "")
-        + f". Training ran for up to {length}, and the epoch with the lowest loss on validation patients "
-        "was kept."
+        + f". Training ran for up to {length}. "
+        + (
+            f"Tile accuracy was checked by {settings.risk.folds}-fold cross-validation of the training "
+            "patients, each fold at its epoch of lowest validation loss. The final networks were then "
+            "trained afresh on all training patients"
+            if has_inner_folds(settings)
+            else "The networks were trained on all training patients"
+        )
+        + ", and kept from the epoch with the best training accuracy."
     )
 
 
@@ -169,13 +176,13 @@ def _validation(evaluation: Evaluation) -> str:
         f"The method was tested by {evaluation.design}.",
         "All slides of a patient stayed on one side of every split, and the models of a fold saw only its "
         "training patients.",
-        _cutoffs(evaluation.settings, evaluation.outcome),
+        _cutoffs(evaluation),
         search if evaluation.trials else "",
     )
 
 
-def _cutoffs(settings: Settings, outcome: Outcome) -> str:
-    options = settings.risk
+def _cutoffs(evaluation: Evaluation) -> str:
+    settings, outcome, options = evaluation.settings, evaluation.outcome, evaluation.settings.risk
     parts = {
         "the area cut-off (by tile accuracy)": options.area_model and settings.area.cutoff is None,
         f"the borderline band (by tumour {measure(outcome)})": options.band == "auto",
@@ -184,7 +191,10 @@ def _cutoffs(settings: Settings, outcome: Outcome) -> str:
     fitted = [name for name, is_open in parts.items() if is_open and is_fitted(settings)]
     if not fitted:
         return "All cut-offs were fixed beforehand."
+    learners = (evaluation.inputs.cohort.of(fold.learning) for fold in evaluation.study.folds)
+    units = sorted({held_out_unit(own, inner_groups(own, settings)) for own in learners} or {"patient"})
+    grouped = " or, where there were too few centres, by ".join(units)
     return (
-        f"Out-of-fold scores of those patients, from up to {options.folds} inner folds grouped by patient, "
+        f"Out-of-fold scores of those patients, from up to {options.folds} inner folds grouped by {grouped}, "
         f"chose {text.listing(fitted)}."
     )

@@ -4,11 +4,10 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
-from cohorts.outcome import Outcome
 from cscc_tf.reports.bags.methods import add_history
+from cscc_tf.reports.cscc_net.accuracy import add_tile_accuracy
 from cscc_tf.reports.cscc_net.curves import training_curves
 from cscc_tf.reports.design import add_tuned
-from cscc_tf.reports.risk.words import measure, ranking_text, rate_columns
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
 
@@ -23,6 +22,7 @@ def add_training(report: Report, evaluation: Evaluation) -> None:
     else:
         _add_curves(section, tables["history"], evaluation.settings.recipe)
     _add_cutoffs(section, tables["cutoffs"])
+    add_tile_accuracy(section, tables)
     if evaluation.trials:
         add_tuned(section, tables["tuned"])
 
@@ -90,19 +90,3 @@ def add_frozen(report: Report, frozen: Frozen, evaluation: Evaluation) -> None:
             "Tumours with an unfamiliar slide. All are marked in predictions.csv.",
             max_rows=15,
         )
-
-
-def add_whole_cohort(report: Report, table: pd.DataFrame, outcome: Outcome) -> None:
-    section = report.section("Whole cohort, including training data")
-    section.warning(
-        "These figures are not a test. They count tumours that the model was trained on, which it scores too "
-        "well. They are here only for comparison with papers that report them."
-    )
-    ranked = [ranking_text(row, outcome) for row in table.to_dict("records")]
-    shown = {"Tumours": table.tumours, "Number": table.n, f"{measure(outcome)} (95% CI)": ranked}
-    section.table(
-        pd.DataFrame(shown | rate_columns(table)),
-        "Only the first row says how the model does on new patients.",
-        name="including_training_data",
-        data=table,
-    )

@@ -16,8 +16,9 @@ from cscc_tf.reports.cscc_net.methods import describe_methods
 from cscc_tf.reports.design import add_balance, add_flow, new_study_report
 from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff, add_wrong_calls
 from cscc_tf.reports.risk.checks import add_checks
-from cscc_tf.reports.risk.folds import add_frozen, add_training, add_whole_cohort
+from cscc_tf.reports.risk.folds import add_frozen, add_training
 from cscc_tf.reports.risk.tripod import tripod_answers
+from cscc_tf.reports.risk.whole_cohort import add_whole_cohort
 from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened, risk_title
 from cscc_tf.reports.tripod import add_tripod
 from cscc_tf.study.evaluation.base import Evaluation
@@ -62,8 +63,7 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
             add_tumours(section, evaluation, out)
     for warning in graph_warnings(evaluation) if method.takes_bags else ():
         report.warning(warning)
-    if "including_training_data" in tables:
-        add_whole_cohort(report, tables["including_training_data"], outcome)
+    add_whole_cohort(report, evaluation)
     _add_methods(report.section(METHODS_TITLE), evaluation)
     add_tripod(report, tripod_answers(evaluation))
     return report, [headline, f"{scores.count():,} of {text.count(len(scores), 'test tumour')} got a score."]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from analysis.proportions import confusion
 from cohorts.outcome import Outcome
-from cscc_tf.methods.ranking import ranking
 from cscc_tf.study.evaluation.base import Named
 from cscc_tf.study.evaluation.local_cutoff import LocalCutoff
 
@@ -60,19 +59,3 @@ def local_cutoff_tables(local: LocalCutoff, frozen: float, outcome: Outcome) -> 
     ]
     yield "local_cutoff", pd.DataFrame(rows)
     yield "local_calls", local.calls
-
-
-def whole_cohort_table(in_sample: pd.DataFrame, predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
-    """The figures of papers that count their training tumours too."""
-    tested, learnt = (
-        part[["patient_id", *outcome.columns, "score", "call"]] for part in (predictions, in_sample)
-    )
-    parts = {"Test patients only": tested, "Training data only": learnt}
-    rows = []
-    for name, part in (
-        parts | {"Whole cohort, including training data": pd.concat([tested, learnt])}
-    ).items():
-        scored = part.dropna(subset=["score"])
-        ranked = ranking(outcome, scored, scored.score, cluster=scored.patient_id)
-        rows.append({"tumours": name} | ranked | rates(scored, outcome))
-    return pd.DataFrame(rows)

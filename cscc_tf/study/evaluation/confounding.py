@@ -36,7 +36,7 @@ def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterat
     size = scored[column] * (1 if counts[column][outcome.metric] >= 0.5 else -1)
     gain = ranking_gain(outcome, scored, scored.score, size, **strata)
     findings["size"] = counts[column], gain
-    known = scored[scored.centre.notna()].drop_duplicates("tumour_id")
+    known = evaluation.first_tests(scored[scored.centre.notna()])
     if known.centre.nunique() > 1 and known[outcome.name].nunique() > 1:
         results[f"Centre alone (its rate of {outcome.name})"], findings["centre_rates"] = _centre_alone(
             known, outcome

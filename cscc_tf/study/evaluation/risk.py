@@ -16,6 +16,7 @@ from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
 from cscc_tf.study.evaluation.local_cutoff import cross_validate_cutoff
 from cscc_tf.study.evaluation.staging import compare_predictions, with_clinical, with_stages
 from cscc_tf.study.evaluation.tiles import evaluate_tiles, tumour_coverage
+from cscc_tf.study.evaluation.whole_cohort import whole_cohort_tables
 from cscc_tf.study.study import Frozen
 
 
@@ -27,8 +28,8 @@ def with_truth(tumours: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
 
 def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     """`found` holds the folds' tables, joined."""
-    study, outcome, settings = evaluation.study, evaluation.outcome, evaluation.settings
-    predictions = with_clinical(found.pop("predictions"), study.cohort)
+    study, settings = evaluation.study, evaluation.settings
+    predictions = with_clinical(tested := found.pop("predictions"), study.cohort)
     if "probability" in predictions and (predictions.probability.isna() & predictions.score.notna()).any():
         # Some fold could not calibrate, so there is no scale that all tumours share.
         predictions = predictions.drop(columns=["probability", "prevalence", "horizon"], errors="ignore")
@@ -46,7 +47,7 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     if not study.method.takes_bags:
         yield from evaluate_tiles(evaluation, scored)
     if in_sample is not None:
-        yield "including_training_data", calls.whole_cohort_table(in_sample, predictions, outcome)
+        yield from whole_cohort_tables(evaluation, tested, in_sample)
     if len(scored):
         yield from _call_tables(evaluation, scored)
 

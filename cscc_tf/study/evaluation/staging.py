@@ -30,9 +30,13 @@ def with_clinical(calls: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     return table[[*first, *table.columns.drop(first)]]
 
 
-def compare_predictions(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Comparison:
+def question_of(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Question:
     options = _with_covariates(predictions, cohort, settings).comparison | _columns(cohort)
-    return analyse(predictions, against=_against(predictions, settings), **options)
+    return Question(against=_against(predictions, settings), **options)
+
+
+def compare_predictions(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Comparison:
+    return analyse(predictions, **vars(question_of(predictions, cohort, settings)))
 
 
 def check_comparison(cohort: Cohort, settings: Settings) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.auc import auc
+from analysis.proportions import share
+from cscc_tf.methods.cscc_net.aggregate import HIGH_TILE
 from cscc_tf.methods.cscc_net.scored import extreme_tiles
 from cscc_tf.study.evaluation.base import Evaluation, Named
 
@@ -31,8 +33,14 @@ def evaluate_tiles(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Nam
     }
     rows = [{outcome.name: code, "tiles": len(own), **_quartiles(own)} for code, own in scores.items()]
     yield "tile_scores", pd.DataFrame(rows)
+    if not outcome.time:
+        yield (
+            "tile_accuracy",
+            _accuracy_table(selected.assign(right=(selected.risk_score > HIGH_TILE) == truth)),
+        )
     count = evaluation.settings.report.top_tiles
-    top = pd.concat([extreme_tiles(own, count) for _, own in selected.groupby(["tumour_id", "fold"])])
+    tumours = selected.groupby(["tumour_id", "fold"])
+    top = pd.concat([extreme_tiles(own, count).assign(fold=fold) for (_, fold), own in tumours])
     yield (
         "top_tiles",
         top.merge(scored[["tumour_id", "fold", outcome.name, "call"]], on=["tumour_id", "fold"]),
@@ -66,12 +74,20 @@ def _quartiles(scores: pd.Series, prefix: str = "") -> dict[str, float]:
     return {f"{prefix}{name}": value for name, value in zip(("median", "q1", "q3"), values, strict=True)}
 
 
+def _with_each_fold(tiles: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return [("All", tiles), *(tiles.groupby("fold", sort=False) if tiles.fold.nunique() > 1 else ())]
+
+
+def _accuracy_table(selected: pd.DataFrame) -> pd.DataFrame:
+    """The share of selected tiles whose risk score is on the side of their tumour's outcome."""
+    found = {name: share(part.right, cluster=part.patient_id) for name, part in _with_each_fold(selected)}
+    rows = [(name, own.n, own.estimate, own.low, own.high) for name, own in found.items()]
+    return pd.DataFrame(rows, columns=["fold", "tiles", "accuracy", "low", "high"])
+
+
 def _area_table(labelled: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for name, part in [
-        ("All", labelled),
-        *(labelled.groupby("fold", sort=False) if labelled.fold.nunique() > 1 else ()),
-    ]:
+    for name, part in _with_each_fold(labelled):
         result = auc(part.label, part.roi_score, cluster=part.patient_id, fold=part.fold)
         accuracy = float((part.selected == (part.label == 1)).mean())
         row = {"fold": name, "patients": part.patient_id.nunique(), **asdict(result), "accuracy": accuracy}
