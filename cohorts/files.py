@@ -17,6 +17,10 @@ from cohorts.locks import LOCK
 # What a spreadsheet would run. Signed numbers are data. Text that already looks guarded is guarded
 # again, so that dropping one apostrophe always restores it.
 FORMULA = re.compile(r"'*(?![+-]\d*[.,]?\d+(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
+# Kinds of column: text in which an empty cell is "", text in which it is unknown, and other objects.
+TEXT, OR_EMPTY = "text", "text or unknown"
+OBJECTS = {"boolean": "boolean", "integer": "Int64", "floating": "float64", "mixed-integer-float": "float64"}
+PARSED = ("int", "uint", "float", "bool")
 
 
 @contextmanager
@@ -83,3 +87,38 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
             guarded[name] = cells.map(guard)
     with atomic(path) as partial:
         guarded.to_csv(partial, index=False, lineterminator="\n")
+
+
+def column_types(frame: pd.DataFrame) -> list[str]:
+    """What `read_csv` must be told: each column's dtype, or for a column of objects what they are."""
+
+    def of(column: pd.Series) -> str:
+        if column.dtype != object:
+            return str(column.dtype)
+        kind = pd.api.types.infer_dtype(column.dropna())
+        return OBJECTS.get(kind, OR_EMPTY if column.hasnans else TEXT)
+
+    return [of(column) for _, column in frame.items()]
+
+
+def read_csv(path: Path, types: list[str]) -> pd.DataFrame:
+    """A table that `write_csv` wrote, with the `column_types` that it had."""
+    if not types:
+        return pd.DataFrame()
+    numbers = {at: kind for at, kind in enumerate(types) if kind.lower().startswith(PARSED)}
+    frame = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(range(len(types)), object) | numbers,
+        keep_default_na=False,
+        na_values={at: [""] for at, kind in enumerate(types) if kind != TEXT},
+        float_precision="round_trip",
+        skip_blank_lines=False,
+    ).rename(columns=unguard)
+    for at, kind in enumerate(types):
+        if at not in numbers:
+            cells = frame.iloc[:, at]
+            cells = cells.replace(
+                {text: unguard(text) for text in cells.dropna().unique() if text[:1] == "'"}
+            )
+            frame.isetitem(at, cells if kind in (TEXT, OR_EMPTY) else cells.astype(kind))
+    return frame

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import load_cohort
@@ -14,6 +15,7 @@ from cscc_tf.study.ablate import Ablation
 from cscc_tf.study.split_plan import SplitPlan
 
 
+@not_repeated
 def ablate(
     task: str,
     cohort: Path | str,

@@ -15,12 +15,15 @@ from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
 from cohorts.errors import InputError
-from cscc_tf.core.run import Result, open_run
+from cscc_tf.core.progress import progress
+from cscc_tf.core.repeating import not_repeated, stop_if_unchanged
+from cscc_tf.core.run import STAGES, Result, open_run
 from cscc_tf.core.settings import Settings
 
 Names = str | Sequence[str] | None
 
 
+@not_repeated
 def compare(
     table: Table,
     *,
@@ -79,8 +82,10 @@ def compare(
         raise InputError(
             "A horizon needs each row's time to the event or to last contact. Name it with --time."
         )
-    comparison = compare_table(frame, plan)
     inputs = {"table": _identity(table), "clinical": _identity(clinical), "on": on} | roles
+    stop_if_unchanged(Path(out), inputs)
+    with progress(STAGES["statistics"]):
+        comparison = compare_table(frame, plan)
     with open_run(Path(out), "compare", settings, inputs, overwrite=overwrite) as run:
         source = "" if isinstance(table, pd.DataFrame) else f"{Path(table).name}: "
         subtitle = f"{source}{plan.score} as a predictor of {plan.outcome}"

@@ -9,6 +9,7 @@ from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import prediction_inputs
@@ -24,6 +25,7 @@ from cscc_tf.reports.publish import publish
 from cscc_tf.slides.tiles import TileSpec
 
 
+@not_repeated
 def import_weights(
     *,
     roi: Path | str,

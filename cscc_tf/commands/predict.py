@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cohorts.errors import InputError
 from cscc_tf.core.models import RECORD
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import content_hashes, overridden_scales, prediction_inputs
@@ -14,6 +15,7 @@ from cscc_tf.reports.publish import publish
 from cscc_tf.study.predict import predict_cohort
 
 
+@not_repeated
 def predict(
     model: Path | str,
     inputs: Path | str | Sequence[Path | str],

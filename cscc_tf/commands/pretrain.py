@@ -15,6 +15,7 @@ from cohorts.seen import Seen
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, Run, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import content_hashes, load_cohort
@@ -30,6 +31,7 @@ from cscc_tf.study.leaks import check_reference
 from cscc_tf.study.split_plan import SplitPlan
 
 
+@not_repeated
 def pretrain(
     cohort: Path | str,
     *,

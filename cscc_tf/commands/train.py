@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cohorts.errors import InputError
 from cscc_tf.core.hashes import digest
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import load_cohort
@@ -17,6 +18,7 @@ from cscc_tf.study.study import Study
 from cscc_tf.study.train import train_model
 
 
+@not_repeated
 def train(
     task: str,
     cohort: Path | str,

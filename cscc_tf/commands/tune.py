@@ -1,10 +1,10 @@
 """`cscc tune`: search for the settings of the area model, the risk model or the grading model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from cohorts.errors import InputError
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import load_cohort
@@ -20,6 +20,7 @@ from tuning.search import Watcher
 from tuning.trials import value_text
 
 
+@not_repeated
 def tune(
     target: str,
     cohort: Path | str,
@@ -58,8 +59,6 @@ def tune(
     ) as run:
         found, design = tune_study(study, setup, run, watch)
         report = search_report(found, run.tables, target, setup.measure, design, png=settings.statistics.png)
-        result = publish(report, run, [])
         values = ", ".join(f"{name}={value_text(value)}" for name, value in found.best.values.items())
-        return replace(
-            result, summary=f"{report.answers[0]}\n  {values}\nUse them with --config {run.out / 'best.yaml'}"
-        )
+        use = f"Use them with --config {run.out / 'best.yaml'}"
+        return publish(report, run, [report.answers[0], f"  {values}", use])

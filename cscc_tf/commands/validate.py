@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cohorts.errors import InputError
+from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.outcomes import with_outcome
@@ -13,6 +14,7 @@ from cscc_tf.study.split_plan import SplitPlan
 from cscc_tf.study.validate import plan_study, validate_study
 
 
+@not_repeated
 def validate(
     task: str,
     cohort: Path | str,

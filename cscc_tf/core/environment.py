@@ -4,6 +4,8 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+from cscc_tf.core.notices import hide_tensorflow_notices
+
 SIBLING_PACKAGES = ("analysis", "cohorts", "tuning")
 REQUIRED = {
     # OpenVINO, NNCF and the Hugging Face client send usage data unless told not to.
@@ -30,6 +32,8 @@ def prepare() -> None:
     os.environ.update(REQUIRED)
     for name, value in PREFERRED.items():
         os.environ.setdefault(name, value)
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+        hide_tensorflow_notices()
 
 
 def _refuse_shadowed_packages() -> None:

@@ -46,7 +46,7 @@ def claim(ledger: Ledger, record: RunJson, inputs: Collection[Path], overwrite: 
     On a resume, `record` takes over the earlier work folder and list of devices.
     """
     out = ledger.folder
-    earlier = _earlier_record(out)
+    earlier = earlier_record(out)
     if earlier is None and any(not path.name.startswith(".") for path in out.iterdir()):
         raise InputError(f"{out} holds files that cscc did not write. Name a new or empty --out folder.")
     if (out / WORK).is_file():
@@ -125,10 +125,11 @@ def _remove(ledger: Ledger, names: set[str], written: set[str]) -> None:
     ledger.remove(names)
 
 
-def _earlier_record(out: Path) -> RunJson | None:
+def earlier_record(out: Path) -> RunJson | None:
+    """The folder's run.json, if cscc wrote it."""
     try:
         earlier = json.loads((out / RECORD).read_bytes())
-    except (FileNotFoundError, IsADirectoryError, ValueError):
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
         return None
     ours = isinstance(earlier, dict) and {"command", "status", "settings", "inputs"} <= earlier.keys()
     return earlier if ours else None

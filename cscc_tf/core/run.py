@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -21,28 +21,28 @@ from cohorts.locks import locked
 from cscc_tf.core.device_log import on_device_used
 from cscc_tf.core.folder import EXCLUDED_HASH, RECORD, WORK, claim, complete, open_ledger
 from cscc_tf.core.hashes import file_hash
-from cscc_tf.core.progress import console
+from cscc_tf.core.progress import console, progress
+from cscc_tf.core.repeating import note_result, stop_if_unchanged
+from cscc_tf.core.result import Result
 from cscc_tf.core.settings import Settings
 from cscc_tf.core.sharing import shareable_settings, write_excluded
 
 FORMAT = 1
+# What the console calls a stage while no step of it has a bar.
+STAGES = {
+    "cohort": "Drawing the synthetic slides",
+    "encoding": "Preparing the slides and the encoder",
+    "training": "Training",
+    "compiling": "Compiling the model",
+    "calibrating": "Calibrating reduced precision",
+    "scoring": "Scoring",
+    "statistics": "Computing statistics",
+    "report": "Writing the report",
+}
 LIBRARIES = (
     *("cscc-tf", "numpy", "pandas", "scipy", "statsmodels", "lifelines", "scikit-learn"),
     *("tensorflow", "keras", "keras-hub", "keras-tuner", "tensorflow-gnn", "openvino", "openslide-bin"),
 )
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a command wrote. `tables` holds each CSV under its name without the suffix."""
-
-    out: Path
-    report: Path
-    tables: dict[str, pd.DataFrame] = field(repr=False)
-    excluded: pd.DataFrame = field(repr=False)
-    summary: str = ""
-    excluded_file: Path | None = None
-    """Where `excluded` was written. A model has this file beside its folder, and only if it has rows."""
 
 
 @dataclass
@@ -53,6 +53,7 @@ class Run:
     record: dict[str, Any]
     cache: Path
     shareable: bool = False
+    repeat_key: str | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     exclusions: dict[str, str] = field(default_factory=dict)
     _devices_shown: set[str] = field(default_factory=set)
@@ -87,7 +88,8 @@ class Run:
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
-        yield
+        with progress(STAGES[stage]) if stage in STAGES else nullcontext():
+            yield
         self.record["timings"][stage] = round(time.perf_counter() - start, 3)
 
     def finish(self, summary: str = "") -> Result:
@@ -99,7 +101,9 @@ class Run:
             self.excluded, self.out, self.record.pop(EXCLUDED_HASH, None), self.cache
         ):
             self.record[EXCLUDED_HASH] = file_hash(path)
-        return Result(self.out, self.out / "report.html", self.tables, self.excluded, summary, path)
+        result = Result(self.out, self.out / "report.html", self.tables, self.excluded, summary, path)
+        note_result(self.record, self.repeat_key, result)
+        return result
 
 
 @contextmanager
@@ -119,10 +123,12 @@ def open_run(
     content. A `Path` value stands for that file's content. `run.work` goes when the run succeeds.
     `reads` names further input files, such as slides, which `overwrite` must not remove.
     A `shareable` folder, such as a model's, gets no id or path: those go beside it or are withheld.
+    A `not_repeated` command ends here if its finished run is in `out` and nothing has changed.
     """
     out = Path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder with --out.")
+    repeat_key = stop_if_unchanged(out, inputs, reads := list(reads))
     files = [*reads, *_files_named_in(settings), *(v for v in inputs.values() if isinstance(v, Path))]
     hashed = {name: file_hash(value) if isinstance(value, Path) else value for name, value in inputs.items()}
     record = {
@@ -142,7 +148,7 @@ def open_run(
     busy = f"Another run is writing to {out}. Wait for it, or name another --out."
     with locked(out, busy), open_ledger(out, shareable=shareable) as ledger:
         claim(ledger, record, files, overwrite)
-        run = Run(out, record, settings.cache_folder, shareable)
+        run = Run(out, record, settings.cache_folder, shareable, repeat_key)
         run.work.mkdir(parents=True, exist_ok=True)
         with run.timed("total"), on_device_used(run.add_device):
             yield run
