@@ -2,6 +2,9 @@
 
 The oracles write nothing and open no port. Their own resume reruns finished trials and is not atomic, so the
 journal rebuilds one by repeating the same asks and tells.
+
+KerasTuner has no public way to skip a trial's file, to steer its random draws, or to learn the size of a
+bracket. Only those use its private names, which is why its version is held to one minor release.
 """
 
 from __future__ import annotations
@@ -41,9 +44,6 @@ class _InMemory:
     def _save_trial(self, trial: Any) -> None:
         """The journal holds the trials."""
 
-    def _check_consecutive_failures(self) -> None:
-        """Failures, however many in a row, never end a search."""
-
     def _random_values(self: Any) -> dict[str, Any] | None:
         """The first trial takes the starting values, which shows what the others have to beat."""
         if self.trials:
@@ -69,9 +69,9 @@ class _Hyperband(_InMemory, oracles.HyperbandOracle):
             if sum(self._get_size(bracket, step) for step in range(bracket + 1)) <= trials
             and self._get_size(bracket, 0) <= combinations
         ]
-        self._current_bracket = max(fitting, default=0)
-        self._brackets: list[dict[str, Any]] = []
-        self._start_new_bracket()
+        first = max(fitting, default=0)
+        opened = {"bracket_num": first, "rounds": [[] for _ in range(first + 1)]}
+        self.set_state(self.get_state() | {"current_bracket": first, "brackets": [opened]})
 
 
 class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
@@ -106,11 +106,12 @@ class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
         with warnings.catch_warnings(), threadpool_limits(1):
             warnings.simplefilter("ignore", ConvergenceWarning)
             self.gpr.set_params(n_restarts_optimizer=2).fit(places, [*scores, *guesses])
-        candidates = generator.random((BAYESIAN_CANDIDATES, len(self.hyperparameters.space)))
-        mean, deviation = self.gpr.predict(self._snapped(candidates), return_std=True)
-        order = np.argsort(mean - self.beta * deviation, kind="stable")
-        proposals = (self._vector_to_values(candidates[index].tolist()) for index in order)
-        return next((values for values in proposals if not self._duplicate(values)), None)
+        draws = generator.random((BAYESIAN_CANDIDATES, len(self.hyperparameters.space)))
+        candidates = [self._values_at(positions) for positions in draws.tolist()]
+        mean, deviation = self.gpr.predict(list(map(self._place, candidates)), return_std=True)
+        tried = {frozenset(trial.hyperparameters.values.items()) for trial in self.trials.values()}
+        proposals = (candidates[index] for index in np.argsort(mean - self.beta * deviation, kind="stable"))
+        return next((values for values in proposals if frozenset(values.items()) not in tried), None)
 
     def _remembered(self) -> list[Any]:
         trials = list(self.trials.values())
@@ -123,16 +124,13 @@ class _Bayesian(_InMemory, oracles.BayesianOptimizationOracle):
     def _place(self, values: dict[str, Any]) -> list[float]:
         return [hp.value_to_prob(values.get(hp.name, hp.default)) for hp in self.hyperparameters.space]
 
-    def _snapped(self, candidates: np.ndarray) -> list[list[float]]:
-        """Each candidate moved to where the trial that it stands for would lie."""
-        places = []
-        for candidate in candidates.tolist():
-            values: dict[str, Any] = {}
-            for hp, position in zip(self.hyperparameters.space, candidate, strict=True):
-                if all(condition.is_active(values) for condition in hp.conditions):
-                    values[hp.name] = hp.prob_to_value(position)
-            places.append(self._place(values))
-        return places
+    def _values_at(self, positions: list[float]) -> dict[str, Any]:
+        """The trial that a point of the unit cube stands for."""
+        values: dict[str, Any] = {}
+        for hp, position in zip(self.hyperparameters.space, positions, strict=True):
+            if all(condition.is_active(values) for condition in hp.conditions):
+                values[hp.name] = hp.prob_to_value(position)
+        return values
 
 
 @dataclass(frozen=True)
@@ -223,6 +221,7 @@ def _make_oracle(space: Space, plan: Plan) -> Any:
     common = {
         "objective": Objective(OBJECTIVE, "min"),
         "hyperparameters": _hyperparameters(space),
+        "max_consecutive_failed_trials": math.inf,
         # KerasTuner takes 0 for "unseeded", and seeds that lie close together draw the same values.
         "seed": int(np.random.default_rng(plan.seed).integers(1, 2**31)),
     }
