@@ -1,8 +1,9 @@
 """One sheet of an Excel workbook as a grid of text.
 
-calamine reads the values, several times faster than openpyxl. But it gives no number formats, takes an
+calamine reads the values, about ten times as fast as openpyxl. But it gives no number formats, takes an
 uncalculated formula for an empty cell, and fills the memory up to a sheet's farthest cell. openpyxl is
-asked about those three things, and only if the workbook shows a sign of them.
+asked about those three things, and only if a search of the XML finds a sign of them. No value comes from
+that search.
 """
 
 import io

@@ -15,6 +15,7 @@ from cohorts.outcome import Outcome
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.names import file_stems
 from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.core.progress import track
 from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import describe
@@ -63,9 +64,9 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     links = {}
     pictures: list[Picture] = []
     with ThreadPoolExecutor(available_threads()) as pool:
-        for name, maps in pool.map(
-            partial(_write_maps, stems, outcome, options, out), drawable(rows, prediction.tiles)
-        ):
+        placed = list(drawable(rows, prediction.tiles))
+        drawn = pool.map(partial(_write_maps, stems, outcome, options, out), placed)
+        for name, maps in track(drawn, "Drawing heatmaps", len(placed)):
             for kind, picture in list(maps.items())[:1]:
                 links[name] = Link(name, f"heatmaps/{stems[name]}-{kind}.{picture.kind}")
             pictures += maps.values() if name in inline else []

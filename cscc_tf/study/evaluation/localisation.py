@@ -13,6 +13,7 @@ from cohorts.errors import InputError
 from cohorts.schema import GRADES
 from cscc_tf.core.executor import available_threads
 from cscc_tf.core.options.outlines import OutlineOptions
+from cscc_tf.core.progress import track
 from cscc_tf.networks.survey import slide_sources
 from cscc_tf.slides.outlines import grade_tiles, label_tiles
 from cscc_tf.slides.reader import SlideSource, open_slide
@@ -46,7 +47,9 @@ def drawable(cohort: pd.DataFrame, tiles: pd.DataFrame) -> Iterator[Placed]:
 def localisation_table(slides: pd.DataFrame, tiles: pd.DataFrame, options: OutlineOptions) -> pd.DataFrame:
     """The scores of each of these outlined slides, or its `problem`."""
     with ThreadPoolExecutor(available_threads()) as pool:
-        return pd.DataFrame(pool.map(partial(_localise, options), drawable(slides, tiles)))
+        placed = list(drawable(slides, tiles))
+        scores = pool.map(partial(_localise, options), placed)
+        return pd.DataFrame(track(scores, "Comparing attention with outlines", len(placed)))
 
 
 def _localise(options: OutlineOptions, placed: Placed) -> dict[str, Any]:
