@@ -13,7 +13,7 @@ from benchmarks.harness import Row, cli, mosaic
 from benchmarks.support.organs import ORGANS, TILE, write_patient
 from cscc_tf.core.placement import open_executor
 from cscc_tf.networks.familiarity import Appearance, Familiarity
-from cscc_tf.networks.features import SlideFeatures, encode_slides
+from cscc_tf.networks.features import FeatureStore, SlideFeatures
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.tiles import TileSpec
 
@@ -37,7 +37,9 @@ def appearances(paths: Sequence[Path]) -> list[Appearance]:
     settings = cscc_tf.load_settings(None, {"tile.size": TILE})
     with open_executor(settings) as executor:
         sources = list(map(SlideSource, paths))
-        slides = encode_slides(sources, TileSpec.of(settings), settings.backbone, settings, executor)
+        slides = FeatureStore.of_backbone(TileSpec.of(settings), settings, executor).fill(
+            sources, settings, executor
+        )
     return [
         Appearance.of(slide.features, slide.stain) for slide in slides if isinstance(slide, SlideFeatures)
     ]

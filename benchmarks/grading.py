@@ -19,7 +19,7 @@ from cscc_tf.methods.bags.bag import make_bag, with_graphs
 from cscc_tf.methods.bags.graph import slide_graph
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.engine import encode
-from cscc_tf.networks.hardware import feature_precision
+from cscc_tf.networks.hardware import float_precision
 
 IMAGES = SHARED / "data/tiles/ebhi_colon"
 NEST, RESNET = 384, 2048
@@ -63,7 +63,7 @@ def against_dense_inversion() -> Row:
 def real_features() -> np.ndarray:
     """The default encoder's features of nine crops, which do not overlap, of each public colon image."""
     settings = cscc_tf.load_settings(None, {})
-    engine = Encoder.of_backbone(settings.backbone, 224, settings).engine(CROP, feature_precision("auto"))
+    engine = Encoder.of_backbone(settings.backbone, 224, settings).engine(CROP, float_precision("auto"))
     images = (np.asarray(Image.open(path).convert("RGB")) for path in sorted(IMAGES.rglob("*.jpg")))
     crops = [i[y : y + CROP, x : x + CROP].copy() for i in images for y in CROP_CORNERS for x in CROP_CORNERS]
     return encode(engine, crops.__getitem__, np.arange(len(crops)), np.float16)

@@ -17,7 +17,9 @@ import shapely
 import cscc_tf
 from benchmarks.harness import Row, at_two_sizes, call, cli
 from cohorts.files import write_csv, write_json
+from cscc_tf.core.executor import Executor
 from cscc_tf.methods.cscc_net.data import tile_spec
+from cscc_tf.methods.cscc_net.screen import REDUCTIONS
 from cscc_tf.networks.features import FeatureStore, save_array
 from cscc_tf.networks.survey import SurveyedSlide, pack_tiles, tiles_key
 from cscc_tf.slides.fingerprint import fingerprint
@@ -35,7 +37,7 @@ def plant_cohort(folder: Path, slides: int, settings: cscc_tf.Settings) -> Path:
     if table.exists():
         return table
     rng = np.random.default_rng(0)
-    store = FeatureStore.of_backbone(settings.backbone, tile_spec(settings), settings)
+    store = FeatureStore.of_backbone(tile_spec(settings), settings, Executor())
     # A decaying spectrum, as real features have: it decides how many steps the solver needs.
     axes = rng.standard_normal((256, WIDTH), np.float32) / np.arange(1, 257, dtype=np.float32)[:, None] ** 0.6
     pool = rng.standard_normal((4096, 256), np.float32) @ axes + rng.standard_normal(
@@ -53,6 +55,8 @@ def plant_cohort(folder: Path, slides: int, settings: cscc_tf.Settings) -> Path:
         features += 0.4 * pool[number] + axes[2 + centre]
         features[: tumour_rows * COLUMNS] += 4 * axes[0] + 1.5 * outcome * axes[1]
         save_array(store.path(survey), np.maximum(features, 0, out=features).astype(np.float16))
+        for times in REDUCTIONS:
+            store.path(survey, store.spec.size // times).hardlink_to(store.path(survey))
         save_array(
             store.shifts_path(survey), (0.2 * pool[rng.integers(len(pool), size=8)]).astype(np.float16)
         )

@@ -25,11 +25,23 @@ def to_openvino(network: Any, size: int) -> Any:
 
 def to_int8(graph: Any, tiles: Sequence[np.ndarray]) -> Any:
     """Quantise a graph, with activation ranges taken from these tiles."""
+    from cscc_tf.networks.quantising import is_plain, quantised
+
+    if is_plain(graph):
+        return quantised(graph, tiles)
     import nncf
 
     nncf.set_log_level(logging.ERROR)
     graph.reshape([1, *tiles[0].shape])
     calibration = nncf.Dataset([tile[None] for tile in tiles])
+    # 7-bit weights, or a CPU without VNNI would clip sums that the others do not.
+    portable = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     # NNCF draws its own progress bars and has no switch for them.
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-        return nncf.quantize(graph, calibration, subset_size=len(tiles), preset=nncf.QuantizationPreset.MIXED)
+        return nncf.quantize(
+            graph,
+            calibration,
+            subset_size=len(tiles),
+            preset=nncf.QuantizationPreset.MIXED,
+            advanced_parameters=portable,
+        )

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ from cscc_tf.core.settings import Settings
 from cscc_tf.networks.conversion import to_int8, to_openvino
 from cscc_tf.networks.engine import CpuEngine, Engine, KerasEngine
 from cscc_tf.networks.hardware import Precision, has_gpu, openvino_core
-from cscc_tf.networks.weights import backbone_identity
+from cscc_tf.networks.weights import backbone_identity, locate
 
 NETWORK, IDENTITY = "network.keras", "identity.txt"
-FILES = (NETWORK, "float32.bin", "float32.xml", IDENTITY)
+COMPILED = ("float32.bin", "float32.xml", IDENTITY)
+INT8 = ("int8.bin", "int8.xml")
 SIZES = "sizes.json"
 CACHE_FORMAT = 1
+
+_compiling = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -32,36 +36,37 @@ class Encoder:
     """A folder that holds a network from RGB tiles (0..255) to feature vectors."""
 
     folder: Path
+    build_network: Callable[[], Any] | None = field(default=None, compare=False)
+    """Makes the Keras network of a backbone that was compiled without it, if a GPU or a model needs it."""
 
     @classmethod
     def save(cls, network: Any, size: int, folder: Path, identity: str | None = None) -> "Encoder":
         """Store a Keras network and compile it."""
-        with atomic(folder / NETWORK) as partial:
-            network.save(partial)
-        _save_graph(to_openvino(network, size), folder / "float32.xml")
-        # Written last: an encoder is whole when it has an identity.
-        write_text(folder / IDENTITY, identity or file_hash(folder / NETWORK))
+        _save_network(network, folder)
+        _save_compiled(to_openvino(network, size), folder, identity or file_hash(folder / NETWORK))
         return cls(folder)
 
     @classmethod
     def of_backbone(cls, backbone: str, size: int, settings: Settings) -> "Encoder":
-        """A frozen backbone, compiled once into the cache. Only that first time imports TensorFlow."""
+        """A frozen backbone, compiled once into the cache. At most that first time imports TensorFlow."""
         weights = backbone_identity(backbone, pretrained=settings.pretrained, seed=settings.seed)
         identity = digest(CACHE_FORMAT, weights, size)
         folder = settings.cache_folder / "encoders" / identity
+        build = partial(_keras_backbone, backbone, size, settings.pretrained, settings.seed)
         with locked(folder):
             # The sizes are written last, and show any file that was cut short since.
             if not (folder / SIZES).is_file() or (folder / SIZES).read_bytes() != _sizes(folder).encode():
-                from cscc_tf.networks.backbones import load_backbone
-
-                network = load_backbone(backbone, size, pretrained=settings.pretrained, seed=settings.seed)
-                cls.save(network, size, folder, identity)
+                (folder / NETWORK).unlink(missing_ok=True)
+                if settings.pretrained and (graph := _resnet(backbone)) is not None:
+                    _save_compiled(graph, folder, identity)
+                else:
+                    cls.save(build(), size, folder, identity)
                 write_text(folder / SIZES, _sizes(folder))
-        return cls(folder)
+        return cls(folder, build)
 
     @property
     def is_whole(self) -> bool:
-        return all((self.folder / name).is_file() for name in FILES)
+        return all((self.folder / name).is_file() for name in COMPILED)
 
     @property
     def identity(self) -> str:
@@ -69,20 +74,44 @@ class Encoder:
         return (self.folder / IDENTITY).read_text()
 
     @property
+    def int8_identity(self) -> str:
+        """Changes when the int8 graph does: two CPUs may calibrate it a little differently."""
+        return digest([file_hash(self.folder / name) for name in INT8])
+
+    @property
     def takes_any_size(self) -> bool:
         return bool(openvino_core().read_model(self.folder / "float32.xml").is_dynamic())
 
-    def copy_to(self, folder: Path) -> "Encoder":
-        for name in FILES:
-            with atomic(folder / name) as partial:
-                shutil.copyfile(self.folder / name, partial)
+    @property
+    def runs_on_gpu(self) -> bool:
+        return has_gpu() and (self.build_network is not None or (self.folder / NETWORK).is_file())
+
+    def copy_to(self, folder: Path, precision: Precision = "float32") -> "Encoder":
+        """A copy for a model that learnt from features of this precision."""
+        self._add_network()
+        for name in (NETWORK, *(INT8 if precision == "int8" else ()), *COMPILED):
+            if name != NETWORK or (self.folder / name).is_file():
+                with atomic(folder / name) as copy:
+                    shutil.copyfile(self.folder / name, copy)
         return Encoder(folder)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for name in (NETWORK, *INT8, *COMPILED) if (path := self.folder / name).is_file()]
 
     def network(self) -> Any:
         """The Keras network. Loading runs no code from the file."""
         from cscc_tf.networks.backbones import load_network
 
+        self._add_network()
         return load_network(self.folder / NETWORK)
+
+    def _add_network(self) -> None:
+        if self.build_network:
+            with locked(self.folder):
+                if not (self.folder / NETWORK).is_file():
+                    _save_network(self.build_network(), self.folder)
+                    write_text(self.folder / SIZES, _sizes(self.folder))
 
     def quantise(self, tiles: Sequence[np.ndarray]) -> None:
         """Add the int8 graph, calibrated on these tiles."""
@@ -93,7 +122,8 @@ class Encoder:
         """The encoder, ready to run on tiles of this size. Kept for the next call."""
         graph = self.folder / ("int8.xml" if precision == "int8" else "float32.xml")
         try:
-            engine = _engine(graph, graph.stat().st_mtime_ns, size, precision)
+            with _compiling:
+                engine = _engine(self, graph, graph.stat().st_mtime_ns, size, precision)
         except (FileNotFoundError, RuntimeError) as error:
             raise InputError(
                 f"Cannot run {graph} on {size}-px tiles: {str(error).strip().splitlines()[-1]}. "
@@ -103,15 +133,40 @@ class Encoder:
         return engine
 
 
+def _keras_backbone(backbone: str, size: int, pretrained: bool, seed: int) -> Any:
+    from cscc_tf.networks.backbones import load_backbone
+
+    return load_backbone(backbone, size, pretrained=pretrained, seed=seed)
+
+
+def _resnet(backbone: str) -> Any | None:
+    from cscc_tf.networks.resnet import resnet_graph
+
+    path = locate(backbone)
+    return resnet_graph(path) if path and path.is_dir() else None
+
+
 def _sizes(folder: Path) -> str:
-    return json.dumps({name: (folder / name).stat().st_size for name in FILES if (folder / name).is_file()})
+    paths = (folder / name for name in (NETWORK, *COMPILED))
+    return json.dumps({path.name: path.stat().st_size for path in paths if path.is_file()})
 
 
 @lru_cache(maxsize=6)  # two networks in two precisions, a screen, and one to spare
-def _engine(graph: Path, modified: int, size: int, precision: Precision) -> Engine:
-    if precision == "float32" and has_gpu():
-        return KerasEngine(Encoder(graph.parent).network(), size)
+def _engine(encoder: Encoder, graph: Path, modified: int, size: int, precision: Precision) -> Engine:
+    if precision == "float32" and encoder.runs_on_gpu:
+        return KerasEngine(encoder.network(), size)
     return CpuEngine(graph, size, precision)
+
+
+def _save_network(network: Any, folder: Path) -> None:
+    with atomic(folder / NETWORK) as temporary:
+        network.save(temporary)
+
+
+def _save_compiled(graph: Any, folder: Path, identity: str) -> None:
+    _save_graph(graph, folder / "float32.xml")
+    # Written last: an encoder is whole when it has an identity.
+    write_text(folder / IDENTITY, identity)
 
 
 def _save_graph(graph: Any, path: Path) -> None:

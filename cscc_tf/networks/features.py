@@ -1,29 +1,33 @@
-"""The feature cache: every tile is encoded once, for all folds, trials and methods."""
+"""The feature cache: a tile is encoded when a result first needs it, for all folds, trials and methods."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from cohorts.errors import InputError
-from cohorts.files import atomic, write_text
+from cohorts.files import atomic
 from cscc_tf.core.cache import cached_array, mapped_array
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.threads import map_slides
 from cscc_tf.networks.encoder import Encoder
-from cscc_tf.networks.engine import encode
-from cscc_tf.networks.hardware import Precision, feature_precision
+from cscc_tf.networks.engine import Read, encode
+from cscc_tf.networks.hardware import Precision
+from cscc_tf.networks.reduced import study_precision
 from cscc_tf.networks.survey import SurveyedSlide, survey_slides, tiles_key
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.rescan import rescanned
 from cscc_tf.slides.tiles import TileSpec, open_tiles
 
 RESCANNED_TILES = 8
+
+Part = tuple[np.ndarray, np.ndarray]
+"""Some tiles of a slide by their rising indices, and a row of features for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,117 +40,119 @@ class SlideFeatures(SurveyedSlide):
         return mapped_array(self.path)
 
     @property
-    def precision(self) -> str:
-        """The arithmetic that computed the features, which the file's name states."""
-        return self.path.suffixes[-2].removeprefix(".")
-
-    @property
     def usable(self) -> np.ndarray:
         return ~np.isnan(self.features[:, 0])
 
 
-def precision_of(slides: Iterable[SlideFeatures]) -> str:
-    """The precision of these slides' features, or both if workers of two kinds computed them."""
-    return " and ".join(sorted({slide.precision for slide in slides}))
-
-
 @dataclass(frozen=True)
 class FeatureStore:
-    """One encoder's features, a file per slide, named by everything that they depend on.
+    """One encoder's features in one precision, in files named by everything that they depend on.
 
-    `precision` is the setting. With `auto`, the first machine to need a slide uses its own best precision,
-    and leaves a note of it. All other machines and later runs then read that same file.
+    A slide has one file for all its tiles, or a folder of parts. No file changes once it is written, so any
+    number of processes may share the cache. What is stored changes the time of a result, never its value.
     """
 
     encoder: Encoder
     spec: TileSpec
-    precision: str
+    precision: Precision
     folder: Path
 
     @classmethod
-    def of_encoder(cls, encoder: Encoder, spec: TileSpec, settings: Settings) -> "FeatureStore":
-        return cls(encoder, spec, settings.precision, settings.cache_folder / "features")
+    def of_backbone(cls, spec: TileSpec, settings: Settings, executor: Executor) -> "FeatureStore":
+        """The store of the settings' backbone. A worker chooses the precision, since it may have a GPU."""
+        encoder = Encoder.of_backbone(settings.backbone, spec.size, settings)
+        precision = executor.run(partial(study_precision, encoder, spec.size), settings.precision)
+        return cls(encoder, spec, precision, settings.cache_folder / "features")
 
-    @classmethod
-    def of_backbone(cls, backbone: str, spec: TileSpec, settings: Settings) -> "FeatureStore":
-        return cls.of_encoder(Encoder.of_backbone(backbone, spec.size, settings), spec, settings)
-
-    def path(self, slide: SurveyedSlide) -> Path:
-        return self._path(self._key(slide))
-
-    def get(self, slide: SurveyedSlide) -> SlideFeatures:
-        """A slide's features, computed now if they are not stored. Raises SlideError."""
-        path = self._stored(self._key(slide), partial(self._features, slide))
-        return SlideFeatures(slide.source, slide.fingerprint, slide.grid, slide.stain, path)
+    def path(self, slide: SurveyedSlide, size: int | None = None) -> Path:
+        """The file for all of a slide's tiles, at their full size or shrunken to `size`."""
+        return self._path(slide, f"{size}px." if size else "")
 
     def shifts_path(self, slide: SurveyedSlide) -> Path:
-        return self._path(f"{self._key(slide)}.shifts")
+        return self._path(slide, "shifts.")
+
+    def rows(self, slide: SurveyedSlide, tiles: np.ndarray, size: int | None = None) -> np.ndarray:
+        """The float16 features of these tiles, shrunken first if a `size` is given. A lost tile's are NaN.
+
+        Those that are not stored are encoded now.
+        """
+        path = self.path(slide, size)
+        if (whole := cached_array(path)) is not None:
+            return np.asarray(whole[tiles])
+        parts = _stored_parts(path)
+        missing = _missing(tiles, parts)
+        if len(missing) or not parts:
+            features = self._encode_tiles(slide, missing, size)
+            # A lost tile is tried again next time: the fault may have been the drive's.
+            if (readable := ~np.isnan(features[:, 0])).sum() == len(slide.grid):
+                save_array(path, features)
+            elif readable.any():
+                _save_part(path, missing[readable], features[readable])
+            parts.append((missing, features))
+        return _gathered(tiles, parts)
+
+    def get(self, slide: SurveyedSlide) -> SlideFeatures:
+        """The features of every tile. Raises SlideError if too many are lost."""
+        path, tiles = self.path(slide), np.arange(len(slide.grid))
+        if cached_array(path) is None:
+            features = self.rows(slide, tiles)
+            if lost := int(np.isnan(features[:, 0]).sum()):
+                with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+                    tiled.check_losses(lost)
+            if cached_array(path) is None:
+                save_array(path, features)
+        return SlideFeatures(slide.source, slide.fingerprint, slide.grid, slide.stain, path)
 
     def shifts(self, slide: SurveyedSlide) -> np.ndarray:
         """How the features of a few of the slide's tiles would move if it were scanned again."""
-        return np.array(
-            mapped_array(self._stored(f"{self._key(slide)}.shifts", partial(self._shifts, slide)))
-        )
-
-    def fill(self, slides: Sequence[SurveyedSlide], executor: Executor) -> list[SlideFeatures | SlideError]:
-        """`get` for many slides. One that fails does not stop the others."""
-        return executor.map(self._attempt, slides, label="Encoding slides")
-
-    def _attempt(self, slide: SurveyedSlide) -> SlideFeatures | SlideError:
-        try:
-            return self.get(slide)
-        except SlideError as error:
-            return error
-
-    def _key(self, slide: SurveyedSlide) -> str:
-        tiles = tiles_key(slide.fingerprint, slide.source, self.spec)
-        return digest(tiles, zlib.crc32(slide.grid.xy.tobytes()), self.encoder.identity)
-
-    def _noted(self, key: str) -> Path | None:
-        """The file that an earlier use of `auto` chose."""
-        note = self.folder / f"{key}.auto"
-        used = note.read_text("ascii", "replace") if self.precision == "auto" and note.is_file() else None
-        return self.folder / f"{key}.{used}.npy" if used in get_args(Precision) else None
-
-    def _path(self, key: str) -> Path:
-        return self._noted(key) or self.folder / f"{key}.{feature_precision(self.precision)}.npy"
-
-    def _stored(self, key: str, compute: Callable[[Precision], np.ndarray]) -> Path:
-        """The path of a whole array for `key`, which is computed here if there is none."""
-        if (path := self._noted(key)) and cached_array(path) is not None:
-            return path
-        precision = feature_precision(self.precision)
-        path = self.folder / f"{key}.{precision}.npy"
-        if cached_array(path) is None:
-            save_array(path, compute(precision))
-        if self.precision == "auto":
-            write_text(self.folder / f"{key}.auto", precision)
-        return path
-
-    def _features(self, slide: SurveyedSlide, precision: Precision) -> np.ndarray:
-        engine = self.encoder.engine(self.spec.size, precision)
-        with open_tiles(slide.source, self.spec, slide.grid) as tiled:
-            features = encode(engine, tiled.read, np.arange(len(slide.grid)), np.float16)
-            tiled.check_losses(int(np.isnan(features[:, 0]).sum()))
-        if np.isinf(features).any():
-            raise InputError("The backbone's features are too large to store. Choose another backbone.")
-        return features
-
-    def _shifts(self, slide: SurveyedSlide, precision: Precision) -> np.ndarray:
+        path = self.shifts_path(slide)
+        if (stored := cached_array(path)) is not None:
+            return np.array(stored)
         count = min(RESCANNED_TILES, (len(slide.grid) + 1) // 2)
         chosen = (2 * np.arange(count) + 1) * len(slide.grid) // (2 * count)
-        engine, stored = self.encoder.engine(self.spec.size, precision), self.get(slide)
         with open_tiles(slide.source, self.spec, slide.grid) as tiled:
 
             def read(number: int) -> np.ndarray | None:
                 tile = tiled.read(chosen[number])
                 return None if tile is None else rescanned(tile, number)
 
-            moved = encode(engine, read, np.arange(count))
-            # Features of another precision would add their rounding to the shift.
-            same = stored.precision == precision
-            moved -= stored.features[chosen] if same else encode(engine, tiled.read, chosen)
-        return moved[~np.isnan(moved[:, 0])].astype(np.float16)
+            moved = self._encode(read, np.arange(count), None) - self.rows(slide, chosen)
+        save_array(path, shifts := moved[~np.isnan(moved[:, 0])])
+        return shifts
+
+    def fill(
+        self, sources: Sequence[SlideSource], settings: Settings, executor: Executor
+    ) -> list[SlideFeatures | SlideError]:
+        """The features of every tile of each slide, or why it has none."""
+        surveys = survey_slides(sources, self.spec, settings, executor)
+        return map_slides(executor, self._attempt, surveys, "Encoding slides")
+
+    def _attempt(self, slide: SurveyedSlide | SlideError) -> SlideFeatures | SlideError:
+        try:
+            return slide if isinstance(slide, SlideError) else self.get(slide)
+        except SlideError as error:
+            return error
+
+    @cached_property
+    def _identity(self) -> str:
+        return self.encoder.int8_identity if self.precision == "int8" else self.encoder.identity
+
+    def _path(self, slide: SurveyedSlide, kind: str) -> Path:
+        tiles = tiles_key(slide.fingerprint, slide.source, self.spec)
+        key = digest(tiles, zlib.crc32(slide.grid.xy.tobytes()), self._identity)
+        return self.folder / f"{key}.{kind}{self.precision}.npy"
+
+    def _encode_tiles(self, slide: SurveyedSlide, tiles: np.ndarray, size: int | None) -> np.ndarray:
+        with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+            return self._encode(partial(tiled.read, size=size), tiles, size)
+
+    def _encode(self, read: Read, tiles: np.ndarray, size: int | None) -> np.ndarray:
+        features = encode(
+            self.encoder.engine(size or self.spec.size, self.precision), read, tiles, np.float16
+        )
+        if np.isinf(features).any():
+            raise InputError("The backbone's features are too large to store. Choose another backbone.")
+        return features
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
@@ -156,16 +162,28 @@ def save_array(path: Path, array: np.ndarray) -> None:
         file.write(np.ascontiguousarray(array).data)
 
 
-def encode_slides(
-    sources: Sequence[SlideSource],
-    spec: TileSpec,
-    backbone: str | Encoder,
-    settings: Settings,
-    executor: Executor,
-) -> list[SlideFeatures | SlideError]:
-    """Each slide's features from a backbone or a model's own encoder, or why it has none."""
-    encoder = Encoder.of_backbone(backbone, spec.size, settings) if isinstance(backbone, str) else backbone
-    surveys = survey_slides(sources, spec, settings, executor)
-    readable = [slide for slide in surveys if not isinstance(slide, SlideError)]
-    encoded = iter(FeatureStore.of_encoder(encoder, spec, settings).fill(readable, executor))
-    return [slide if isinstance(slide, SlideError) else next(encoded) for slide in surveys]
+def _save_part(whole: Path, tiles: np.ndarray, features: np.ndarray) -> None:
+    stem = whole.with_suffix(".parts") / digest(tiles.tolist())
+    save_array(stem.with_suffix(".npy"), features)
+    save_array(stem.with_suffix(".tiles.npy"), tiles)
+
+
+def _stored_parts(whole: Path) -> list[Part]:
+    indices = sorted(whole.with_suffix(".parts").glob("[!.]*.tiles.npy"))
+    pairs = [
+        (cached_array(path), cached_array(path.with_name(path.name.replace(".tiles", ""))))
+        for path in indices
+    ]
+    return [(tiles, features) for tiles, features in pairs if tiles is not None and features is not None]
+
+
+def _missing(tiles: np.ndarray, parts: Sequence[Part]) -> np.ndarray:
+    return np.setdiff1d(tiles, np.concatenate([tiles[:0], *(stored for stored, _ in parts)]))
+
+
+def _gathered(tiles: np.ndarray, parts: Sequence[Part]) -> np.ndarray:
+    rows = np.empty((len(tiles), parts[0][1].shape[1]), np.float16)
+    for stored, features in parts:
+        here = np.isin(tiles, stored)
+        rows[here] = features[np.searchsorted(stored, tiles[here])]
+    return rows

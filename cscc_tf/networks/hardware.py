@@ -68,11 +68,8 @@ def reduced_precisions() -> list[Precision]:
     return [precision for precision in CAPABILITIES if is_faster(precision)]
 
 
-def feature_precision(setting: str) -> Precision:
-    """The precision in which this machine computes features for the cache.
-
-    Never int8, whose calibration would tie them to other patients.
-    """
+def float_precision(setting: str) -> Precision:
+    """This machine's fastest precision that needs no calibration."""
     return "bfloat16" if setting == "auto" and not has_gpu() and is_faster("bfloat16") else "float32"
 
 

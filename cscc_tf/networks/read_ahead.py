@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from cscc_tf.core.threads import stop_if_abandoned
+
 Value = TypeVar("Value")
 
 
@@ -14,6 +16,7 @@ def read_ahead(
     """`pool.map` with at most `ahead` results waiting, so that memory does not follow the slide's size."""
     pending: deque[Future[Value]] = deque()
     for index in indices:
+        stop_if_abandoned()
         pending.append(pool.submit(work, int(index)))
         if len(pending) > ahead:
             yield pending.popleft().result()

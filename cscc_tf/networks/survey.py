@@ -13,6 +13,7 @@ from cscc_tf.core.cache import cached_arrays
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.threads import map_slides
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.source import NoTissue
@@ -58,7 +59,7 @@ def survey_slides(
     sources: Sequence[SlideSource], spec: TileSpec, settings: Settings, executor: Executor
 ) -> list[SurveyedSlide | SlideError]:
     """Each slide's survey, or why it cannot be used."""
-    return executor.map(partial(_survey, spec=spec, settings=settings), sources, label="Finding tissue")
+    return map_slides(executor, partial(_survey, spec=spec, settings=settings), sources, "Finding tissue")
 
 
 def _survey(source: SlideSource, spec: TileSpec, settings: Settings) -> SurveyedSlide | SlideError:

@@ -11,7 +11,7 @@ from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import FittedModel, Inputs, SavedModel
-from cscc_tf.methods.cscc_net.training import FittedCsccNet
+from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.study.evaluation import grade_metrics
@@ -61,7 +61,8 @@ def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:
         return {k: value for k, value in grade_metrics.summarise(held_out, outcome).items() if "auc" not in k}
     figures = {"tumours": ranking(outcome, held_out, held_out.score, fold=held_out.fold)[outcome.metric]}
     if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
-        figures["area"] = auc(fitted.out_of_fold.label, fitted.out_of_fold.roi_score).auc
+        sampled = fitted.out_of_fold[fitted.out_of_fold.sampled]
+        figures["area"] = auc(sampled.label, sampled.roi_score).auc
     if (checked := fitted.learnt.get("cross_validation")) is not None:
         figures |= checked.groupby("network").validation_accuracy.mean().add_suffix("_accuracy").to_dict()
     return figures

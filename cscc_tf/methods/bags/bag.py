@@ -14,8 +14,8 @@ from cscc_tf.core.cache import cached_array, mapped_array
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions, GraphOptions
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.bags.graph import edge_list, slide_graph
-from cscc_tf.methods.bags.threads import map_slides
 from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.networks.features import save_array
 from cscc_tf.networks.half import widened

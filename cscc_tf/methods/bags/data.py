@@ -20,12 +20,14 @@ from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.bags.bag import Bag, Stored, make_bag, with_graphs
 from cscc_tf.methods.bags.h5 import BagFile, read_bag
-from cscc_tf.methods.bags.threads import map_slides
 from cscc_tf.methods.base import Inputs
 from cscc_tf.networks.encoder import Encoder
-from cscc_tf.networks.features import SlideFeatures, encode_slides
+from cscc_tf.networks.features import FeatureStore, SlideFeatures
+from cscc_tf.networks.hardware import Precision
+from cscc_tf.networks.reduced import model_precision
 from cscc_tf.networks.survey import slide_sources
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
@@ -45,6 +47,8 @@ class FeatureSource:
     encoder: Encoder | None = None
     seen: Seen = Seen()
     """Whom the encoder learnt from, if cscc-tf trained it."""
+    precision: Precision = "float32"
+    """The arithmetic of the encoder."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -152,20 +156,23 @@ def _encode(
     cohort: pd.DataFrame, settings: Settings, executor: Executor, source: FeatureSource | None
 ) -> tuple[list[BagFile | SlideError], FeatureSource]:
     if source is None:
-        spec = tile_spec(settings)
-        encoder = Encoder.of_backbone(settings.backbone, spec.size, settings)
+        store = FeatureStore.of_backbone(tile_spec(settings), settings, executor)
     elif source.spec and source.encoder:
-        spec, encoder = source.spec, source.encoder
+        precision = executor.run(partial(model_precision, source.precision), settings.precision)
+        store = FeatureStore(source.encoder, source.spec, precision, settings.cache_folder / "features")
     else:
         raise InputError(
             "This model was trained on ready-made bags, so it cannot encode slides. Name .h5 files from the "
             "same encoder, or a table with a features column."
         )
-    name = f"cscc-tf-{digest(encoder.identity, spec.model_dump(mode='json'))}"
-    slides = encode_slides(slide_sources(cohort), spec, encoder, settings, executor)
+    spec, encoder, precision = store.spec, store.encoder, store.precision
+    name = (
+        f"cscc-tf-{digest(encoder.identity, spec.model_dump(mode='json'))}{'-int8' * (precision == 'int8')}"
+    )
+    slides = store.fill(slide_sources(cohort), settings, executor)
     found = map_slides(executor, _bag_of_slide, zip(cohort.slide, slides, strict=True), "Reading features")
     width = next((len(item.bag.mean) for item in found if not isinstance(item, SlideError)), 0)
-    return found, source or FeatureSource(name, width, spec, encoder, pretraining_seen(settings))
+    return found, source or FeatureSource(name, width, spec, encoder, pretraining_seen(settings), precision)
 
 
 def _bag_of_slide(item: tuple[str, SlideFeatures | SlideError]) -> BagFile | SlideError:

@@ -29,8 +29,9 @@ from cscc_tf.methods.base import Inputs, Tables
 from cscc_tf.methods.calls import RiskScale, choose_cutoff, cutoff_aim, fit_scale, with_probability
 from cscc_tf.methods.catalogue import BAG_MODELS
 from cscc_tf.methods.overruled import overruled_settings
-from cscc_tf.networks.encoder import FILES, Encoder
+from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.familiarity import TOO_FEW, Familiarity
+from cscc_tf.networks.hardware import Precision
 from cscc_tf.slides.tiles import TileSpec
 
 FORMAT = 2
@@ -50,6 +51,8 @@ class BagModelFile(BaseModel, frozen=True):
     tiles: TileSpec | None
     """None for a model of ready-made bags, which has no encoder."""
     encoder: str
+    precision: Precision = "float32"
+    """Of the features that it learnt from, if its own encoder made them."""
     features: int
     options: GradeOptions
     members: int
@@ -108,6 +111,7 @@ class BagModel:
             outcome=outcome,
             tiles=source.spec,
             encoder=source.name,
+            precision=source.precision,
             features=source.width,
             options=options,
             members=len(trained.members),
@@ -147,6 +151,7 @@ class BagModel:
         made_with = flatten({"grade": self.options.model_dump(exclude={"export_bags", "model"})})
         made_with[f"{self.outcome.task}.model"] = self.options.model
         made_with |= {"risk.cutoff": self.record.cutoff} if self.outcome.task == "risk" else {}
+        made_with |= {"precision": "int8"} if self.record.precision == "int8" else {}
         return overruled_settings(settings, self.source.spec, made_with)
 
     def prepare(
@@ -183,8 +188,8 @@ class BagModel:
         sizes = self.source.width, len(self.outcome.levels)
         names = learner_of(self.options).save(self.members, *sizes, self.options, folder)
         if self.source.encoder:
-            self.source.encoder.copy_to(folder / ENCODER)
-            names += [f"{ENCODER}/{name}" for name in FILES]
+            copy = self.source.encoder.copy_to(folder / ENCODER, self.source.precision)
+            names += [f"{ENCODER}/{path.name}" for path in copy.files]
         if self.familiarity:
             self.familiarity.save(folder / FAMILIARITY)
             names.append(FAMILIARITY)
@@ -207,7 +212,7 @@ class BagModel:
             Encoder(folder / ENCODER) if record.tiles else None,
             Seen.from_json(record.encoder_seen),
         )
-        source = FeatureSource(record.encoder, record.features, record.tiles, encoder, seen)
+        source = FeatureSource(record.encoder, record.features, record.tiles, encoder, seen, record.precision)
         familiarity = Familiarity.load(folder / FAMILIARITY) if FAMILIARITY in record.files else None
         return cls(record, members, source, familiarity)
 

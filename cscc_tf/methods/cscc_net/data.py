@@ -14,12 +14,15 @@ from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.base import Inputs
+from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES, lots, sample
 from cscc_tf.methods.cscc_net.scored import ScoredSlide
-from cscc_tf.networks.features import FeatureStore, precision_of
+from cscc_tf.networks.features import FeatureStore
+from cscc_tf.networks.half import widened
 from cscc_tf.networks.survey import SurveyedSlide, slide_sources, survey_slides
 from cscc_tf.slides.outlines import label_tiles
-from cscc_tf.slides.reader import SlideSource, open_slide
+from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileGrid, TileSpec
 
@@ -38,6 +41,12 @@ class LabelledSlide:
     eligible: bool = True
     """Whether it may train the risk model."""
 
+    def lots(self, seed: int) -> np.ndarray:
+        return lots(self.survey.fingerprint, len(self.labels), seed)
+
+    def sample(self, seed: int, cap: int = SAMPLE_TILES) -> np.ndarray:
+        return sample(self.survey.fingerprint, len(self.labels), seed, cap)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TileInputs(Inputs):
@@ -50,14 +59,19 @@ class TileInputs(Inputs):
     spec: TileSpec
     store: FeatureStore | None = None
     """The frozen backbone's features; None for the `paper` recipe."""
-    precision: str | None = None
-    """The arithmetic that computed those features."""
+    seed: int = 0
+    """Of each slide's sample."""
     last_selection: dict = field(default_factory=dict, init=False)
     """The tiles that the latest trial's area model selected, for trials that share its settings."""
 
     @property
     def usable(self) -> set[str]:
         return {slide.name for slide in self.slides}
+
+    @property
+    def precision(self) -> str | None:
+        """The arithmetic that computes the frozen backbone's features."""
+        return self.store.precision if self.store else None
 
     def of(self, cohort: Cohort) -> list[LabelledSlide]:
         """The usable slides of `cohort`, in an order that does not depend on the table's."""
@@ -66,8 +80,11 @@ class TileInputs(Inputs):
         return sorted(own, key=lambda slide: (slide.survey.fingerprint, slide.name))
 
     def mean_features(self) -> dict[str, np.ndarray]:
-        store = self.store
-        return {s.name: _sampled_mean(store.get(s.survey).features) for s in self.slides} if store else {}
+        """Of a few tiles of each slide's sample, so that little is read and nothing more is encoded."""
+        if (store := self.store) is None:
+            return {}
+        rows = ((s.name, store.rows(s.survey, s.sample(self.seed, TILES_IN_A_MEAN))) for s in self.slides)
+        return {name: np.nanmean(widened(own), axis=0) for name, own in rows if not np.isnan(own[:, 0]).all()}
 
     def scored_slides(self, tiles: pd.DataFrame) -> list[ScoredSlide]:
         """The slides of `tiles`, on the grid that scored them: a fold's search may have changed its size."""
@@ -81,19 +98,12 @@ class TileInputs(Inputs):
         return scored
 
 
-def _sampled_mean(features: np.ndarray) -> np.ndarray:
-    """The mean of evenly spaced tiles, so that little of the cache is read. Lost tiles are NaN rows."""
-    sample = np.asarray(features[:: -(-len(features) // TILES_IN_A_MEAN)], np.float32)
-    readable = sample[~np.isnan(sample[:, 0])]
-    return np.nanmean(readable if len(readable) else np.asarray(features, np.float32), axis=0)
-
-
 def tile_spec(settings: Settings) -> TileSpec:
     return TileSpec.of(settings, scope="tile" if settings.recipe == "paper" else "slide")
 
 
 def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor: Executor) -> TileInputs:
-    """Tile, label and (for `fast`) encode every slide."""
+    """Tile, label and (for `fast`) encode a sample of every slide."""
     spec, rows = tile_spec(settings), cohort.rows.assign(eligible=cohort.eligible).set_index("slide")
     excluded: dict[str, str] = {}
 
@@ -111,14 +121,17 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
     labels = sift(surveys, executor.map(label, outlines, label="Reading outlines"))
     tested = set(cohort.of([patient for fold in folds for patient in fold.test]).rows.slide)
     stray = {name: excluded.pop(name) for name in surveys if name not in labels and name in tested}
-    store, precision, names = None, None, [name for name in surveys if name not in excluded]
+    store, names = None, [name for name in surveys if name not in excluded]
     if settings.recipe == "fast" and names:
-        store = FeatureStore.of_backbone(settings.backbone, spec, settings)
-        features = sift(names, store.fill([surveys[name] for name in names], executor))
-        precision = precision_of(features.values())
-        if settings.area.steadiness or settings.risk.steadiness:
-            pending = [slide for slide in features.values() if not store.shifts_path(slide).exists()]
-            executor.map(store.shifts, pending, label="Imitating other scanners")
+        store = FeatureStore.of_backbone(spec, settings, executor)
+        with_shifts = bool(settings.area.steadiness or settings.risk.steadiness)
+        encode = partial(encode_sample, store=store, seed=settings.seed, with_shifts=with_shifts)
+        sift(
+            names,
+            map_slides(
+                executor, encode, [surveys[name] for name in names], "Encoding a sample of each slide"
+            ),
+        )
     slides = [
         LabelledSlide(name, row["patient_id"], row["tumour_id"], survey, own, row["eligible"])
         for name, survey in surveys.items()
@@ -132,13 +145,27 @@ def prepare(cohort: Cohort, folds: Sequence[Fold], settings: Settings, executor:
         cohort=usable.with_fingerprints({slide.name: slide.survey.fingerprint for slide in slides}),
         excluded=excluded | {name: why for name, why in stray.items() if name in learners},
         without_tissue=without_tissue,
-        key=digest(sorted(excluded), sorted(stray), precision),
+        key=digest(sorted(excluded), sorted(stray), store and store.precision),
         notes=[f"{name}: {why}" for name, why in stray.items()],
         slides=slides,
         spec=spec,
         store=store,
-        precision=precision,
+        seed=settings.seed,
     ).require_slides()
+
+
+def encode_sample(
+    slide: SurveyedSlide, store: FeatureStore, seed: int, with_shifts: bool
+) -> SlideError | None:
+    """Encode the slide's sample, or say why the slide cannot be used."""
+    try:
+        if np.isnan(store.rows(slide, sample(slide.fingerprint, len(slide.grid), seed))[:, 0]).any():
+            store.get(slide)  # Only all its tiles can tell whether too many are lost.
+        if with_shifts:
+            store.shifts(slide)
+    except SlideError as error:
+        return error
+    return None
 
 
 def outline_labels(

@@ -1,6 +1,5 @@
 """Which tiles train each of the two models, and with what label."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cscc_tf.methods.cscc_net.data import LabelledSlide
+from cscc_tf.methods.cscc_net.lots import lowest
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +29,12 @@ class Examples:
         return self.indices[chosen], self.labels[chosen]
 
 
-def draw(count: int, cap: int | None, seed: int, slide: LabelledSlide) -> np.ndarray:
-    """At most `cap` of `count` positions. Seeded by the slide's content, so no other slide can move it."""
-    if cap is None or count <= cap:
-        return np.arange(count)
-    rng = np.random.default_rng([seed, zlib.crc32(slide.survey.fingerprint.encode())])
-    return np.sort(rng.choice(count, cap, replace=False))
-
-
 def area_examples(slides: Sequence[LabelledSlide], cap: int | None, seed: int) -> list[Examples]:
     """Tiles inside against tiles outside the outlines."""
     examples = []
     for slide in slides:
         known = np.flatnonzero(~np.isnan(slide.labels))
-        if len(indices := known[draw(len(known), cap, seed, slide)]):
+        if len(indices := known[lowest(slide.lots(seed)[known], cap)]):
             examples.append(Examples(slide, indices, slide.labels[indices]))
     return examples
 
@@ -62,7 +54,7 @@ def risk_examples(
     for tumour, slides in tumours.items():
         tiles = np.concatenate([np.flatnonzero(regions[slide]) for slide in slides])
         owner = np.repeat(np.arange(len(slides)), [regions[slide].sum() for slide in slides])
-        chosen = draw(len(tiles), cap, seed, slides[0])
+        chosen = lowest(np.concatenate([slide.lots(seed)[regions[slide]] for slide in slides]), cap)
         for number, slide in enumerate(slides):
             if len(indices := tiles[chosen][owner[chosen] == number]):
                 examples.append(

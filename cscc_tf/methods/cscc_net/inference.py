@@ -38,6 +38,10 @@ OUTLINES_UNUSED = (
     "The table's outlines did not select the tiles. To score the outlined tiles instead, add "
     "--set risk.region=outline."
 )
+NOT_INT8 = (
+    "This model learnt from int8 features, and precision=float32 gave it others. Its scores were put on the "
+    "model's scale, but a close call may differ from the one that the model makes without that setting."
+)
 ONLY_IN_PREDICT = "risk.region=outline applies to `predict`. In a test the model selects the tiles."
 
 
@@ -76,7 +80,8 @@ class SavedCsccNet:
         rule = self.networks.cutoffs
         risk = {"area_model": "area" in self.networks.heads, "band": rule.band or "none", "cutoff": rule.risk}
         made_with = flatten({"area.cutoff": rule.roi, "risk": risk, "risk.aggregate": rule.aggregate})
-        return overruled_settings(settings, self.networks.spec, made_with)
+        other_features = settings.precision == "float32" and self.networks.record.precision == "int8"
+        return overruled_settings(settings, self.networks.spec, made_with) + [NOT_INT8] * other_features
 
     def prepare(
         self, cohort: Cohort, settings: Settings, executor: Executor, work: Path, test: bool

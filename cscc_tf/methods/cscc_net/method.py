@@ -7,9 +7,10 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.splits import Fold
-from cscc_tf.core.executor import Executor
+from cscc_tf.core.executor import Executor, ParallelExecutor
 from cscc_tf.methods.base import Inputs, Method, Variant
 from cscc_tf.methods.cscc_net import data, training, variants
+from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.slides.tiles import TileSpec
 from tuning.space import Space, read_space
 
@@ -49,7 +50,16 @@ class CsccNet(Method):
     def prepare(self, cohort: Cohort, folds: Sequence[Fold], executor: Executor, work: Path) -> Inputs:
         return data.prepare(cohort, folds, self.settings, executor)
 
-    def fit(self, inputs: data.TileInputs, fold: Fold, work: Path) -> training.FittedCsccNet:
+    def precompute(self, inputs: data.TileInputs, executor: Executor) -> None:
+        """Left to the folds, a cluster would encode each tile once per fold, on one worker each.
+
+        So a trial fit to everyone guesses which tiles they will need. It fills the cache and is dropped.
+        """
+        if inputs.store and isinstance(executor, ParallelExecutor):
+            everyone = training.Trainer(inputs, inputs.cohort, self.settings, Path(), [], is_trial=False)
+            everyone.select().encode_ahead(inputs.store, executor)
+
+    def fit(self, inputs: data.TileInputs, fold: Fold, work: Path) -> FittedCsccNet:
         return training.Trainer.for_fold(inputs, fold, self.settings, work).fit()
 
     def score_out_of_fold(self, inputs: data.TileInputs, folds: Sequence[Fold], work: Path) -> pd.DataFrame:

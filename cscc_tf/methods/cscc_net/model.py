@@ -22,7 +22,7 @@ ARRAYS, FAMILIARITY = "arrays.npz", "familiarity.npz"
 
 
 class LogitError(BaseModel, frozen=True):
-    """float32 logit = slope x reduced logit + shift, give or take `margin`."""
+    """The logit in the model's own precision = slope x this precision's + shift, give or take `margin`."""
 
     slope: float = 1.0
     shift: float = 0.0
@@ -30,7 +30,7 @@ class LogitError(BaseModel, frozen=True):
 
 
 class Reduced(BaseModel, frozen=True):
-    """What one reduced precision did to this model, measured when it was made."""
+    """What one precision did to this model, measured when it was made."""
 
     errors: dict[str, LogitError]
     tiles: int
@@ -56,7 +56,7 @@ class Screen(BaseModel, frozen=True):
 
 
 class CsccNetFile(BaseModel, frozen=True):
-    """The content of model.json. Format 1 lacks `outcome` and `scale`."""
+    """The content of model.json. Format 1 lacks `outcome`, `scale` and `precision`."""
 
     format: int = FORMAT
     kind: Literal["risk"] = "risk"
@@ -67,11 +67,18 @@ class CsccNetFile(BaseModel, frozen=True):
     scale: RiskScale | None = None
     encoders: dict[Literal["area", "risk"], Literal["encoder", "area_encoder", "risk_encoder"]]
     """Each network's encoder folder. Without `area`, all tissue is selected."""
+    precision: Precision = "float32"
+    """Of the features that the heads learnt from."""
     precisions: dict[Precision, Reduced] = {}
     screen: Screen | None = None
     seen: dict[str, Any]
     files: dict[str, str] = {}
     """SHA-256 of each file of the model."""
+
+    @property
+    def own_precision(self) -> Precision:
+        """The one whose scores are the model's. bfloat16 stands for float32, which it only rounds."""
+        return "int8" if self.precision == "int8" else "float32"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Measuring what int8 and bfloat16 do to a model, and choosing among them on this machine."""
+"""Measuring what other precisions than its own do to a model, and choosing among them on this machine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +27,10 @@ def logit_error(reduced: np.ndarray, exact: np.ndarray) -> LogitError:
 
 
 def measure(model: CompiledNetworks, tiles: Sequence[np.ndarray]) -> dict[Precision, Reduced]:
-    """Each reduced precision's error on these tiles, for those that are accurate enough to pay."""
+    """Each precision's error on these tiles.
+
+    For a model of floats, the reduced ones that are accurate enough to pay. For one of int8, also float32.
+    """
 
     def logits(precision: Precision) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = {}
@@ -37,12 +40,16 @@ def measure(model: CompiledNetworks, tiles: Sequence[np.ndarray]) -> dict[Precis
             found |= {name: model.heads[name].logits(features) for name in names}
         return found
 
-    exact, measured = logits("float32"), {}
-    for precision in reduced_precisions():
+    own = model.record.own_precision
+    exact, measured = logits(own), dict[Precision, Reduced]()
+    others: list[Precision] = ["float32"] if own == "int8" else reduced_precisions()
+    if own == "int8":
+        measured[own] = Reduced(errors={}, tiles=len(tiles), probe_error=probe_error(model, own))
+    for precision in others:
         reduced = logits(precision)
         errors = {name: logit_error(reduced[name], exact[name]) for name in exact}
         noise = {name: (exact[name] - error.slope * reduced[name]).std() for name, error in errors.items()}
-        if all(noise[name] <= WORTHWHILE * max(exact[name].std(), 2.0) for name in exact):
+        if own == "int8" or all(noise[name] <= WORTHWHILE * max(exact[name].std(), 2.0) for name in exact):
             probe = probe_error(model, precision)
             measured[precision] = Reduced(errors=errors, tiles=len(tiles), probe_error=probe)
     return measured
@@ -61,12 +68,17 @@ def probe_error(model: CompiledNetworks, precision: Precision) -> float:
 
 
 def choose_precision(model: CompiledNetworks, setting: str) -> Precision:
-    """The fastest measured precision that is as accurate on this CPU as on the one that measured it."""
-    if setting != "auto" or has_gpu():
+    """int8 for a model that learnt from it, or else the fastest that was measured.
+
+    Either must be as accurate on this CPU as on the one that measured it.
+    """
+    learnt_int8 = model.record.own_precision == "int8"
+    if setting != "auto" or (not learnt_int8 and has_gpu()):
         return "float32"
     key = model.folder, model.record.model_dump_json()
     if key not in _chosen:
-        usable = (name for name in reduced_precisions() if _holds_here(model, name))
+        candidates: list[Precision] = ["int8"] if learnt_int8 else reduced_precisions()
+        usable = (name for name in candidates if _holds_here(model, name))
         _chosen[key] = next(usable, "float32")
     return _chosen[key]
 

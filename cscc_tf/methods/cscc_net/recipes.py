@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cscc_tf.core.options.risk import AreaOptions, RiskOptions
+from cscc_tf.core.progress import track
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.calls import logit, sigmoid
 from cscc_tf.methods.cscc_net.data import LabelledSlide
@@ -18,6 +19,7 @@ from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.networks.encoder import Encoder
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.half import widened
+from cscc_tf.networks.hardware import float_precision
 from cscc_tf.slides.tiles import TileSpec
 
 Role = Literal["area", "risk"]
@@ -32,8 +34,8 @@ class Classifier:
     store: FeatureStore
     head: Head
 
-    def scores(self, slide: LabelledSlide, tiles: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return sigmoid(self.head.logits(self.store.get(slide.survey).features[tiles]))
+    def scores(self, slide: LabelledSlide, tiles: np.ndarray) -> np.ndarray:
+        return sigmoid(self.head.logits(self.store.rows(slide.survey, tiles)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +75,12 @@ def train_heads(
 ) -> Classifiers:
     """The `fast` recipe."""
     sizes = [len(item.indices) for item in examples]
-    features = np.empty((sum(sizes), store.get(examples[0].slide.survey).features.shape[1]), np.float32)
+    features = np.empty(
+        (sum(sizes), store.rows(examples[0].slide.survey, examples[0].indices[:1]).shape[1]), np.float32
+    )
     labels, owners, filled = [], [], 0
-    for item in examples:
-        rows = store.get(item.slide.survey).features[item.indices]
+    for item in track(examples, "Gathering training tiles", len(examples)):
+        rows = store.rows(item.slide.survey, item.indices)
         readable = ~np.isnan(rows[:, 0])
         features[filled : (filled := filled + readable.sum())] = widened(rows[readable])
         labels.append(item.labels[readable])
@@ -129,7 +133,7 @@ def train_all_layers(
         encoder = Encoder(folder / "encoder")
         if not encoder.is_whole:
             Encoder.save(result.encoder, spec.size, encoder.folder)
-        store = FeatureStore(encoder, spec, settings.precision, folder / "features")
+        store = FeatureStore(encoder, spec, float_precision(settings.precision), folder / "features")
         classifiers.append(Classifier(store, Head(result.weights.astype(np.float32), float(result.bias))))
         histories.append(history := result.history.rename(columns=VALIDATION).assign(inner_fold=number))
         kept.append(history[history.epoch == result.epoch])

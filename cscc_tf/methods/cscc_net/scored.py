@@ -31,7 +31,7 @@ class ScoredSlide:
 
 
 def statuses(tiles: pd.DataFrame) -> NDArray[np.str_]:
-    """`scored`, `screened`, `outside` or `lost` for each tile. A study's tiles are scored or lost."""
+    """`scored`, `screened`, `outside` or `lost` for each tile. Earlier studies stored no status."""
     if "status" in tiles:
         return tiles["status"].to_numpy(str)
     return np.where(tiles.roi_score.isna(), "lost", "scored")

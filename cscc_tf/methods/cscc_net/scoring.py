@@ -1,4 +1,7 @@
-"""Scoring one tumour's tiles with as little arithmetic as leaves its call equal to the float32 one."""
+"""Scoring one tumour's tiles with as little arithmetic as leaves its call as every tile would make it.
+
+A model that learnt from floats runs in a reduced precision first, and in float32 where that could matter.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -42,9 +45,8 @@ class SlideScores:
         self._heads = set(model.record.encoders) if outlined is None else {"risk"}
         self.logits = {"area": np.full(count, np.nan), "risk": np.full(count, np.nan)}
         self.screened, self.lost, self.exact = (np.zeros(count, bool) for _ in range(3))
-        reduced = model.record.precisions.get(precision)
-        self.errors = dict.fromkeys(self.logits, LogitError()) | (reduced.errors if reduced else {})
-        self.margins = {name: error.margin for name, error in self.errors.items()}
+        self.is_shortcut = precision not in ("float32", model.record.own_precision)
+        self.margins = {name: self._error(name, precision).margin for name in self.logits}
         width = len(model.heads[model.passes[0][1][0]].weights)
         self.features = np.zeros((count, width), np.float16)
         self._rng = np.random.default_rng(0)
@@ -73,7 +75,7 @@ class SlideScores:
         if self.selected[audited].any():
             self.undo_screen()
         self.tiled.check_losses(int(self.lost.sum()))
-        if self.precision != "float32":
+        if self.is_shortcut:
             pool = np.flatnonzero(self.selected if self.selected.any() else self.scored)
             self.rescore(self._sample(pool, min(PRECISION_AUDIT_MOST, math.ceil(len(pool) / 32))))
 
@@ -84,7 +86,7 @@ class SlideScores:
         self, tiles: np.ndarray, precision: Precision, advance: Callable[[int], None] | None = None
     ) -> None:
         """Run the first encoder on these tiles, and a second one on those that it selects."""
-        self.screened[tiles], self.exact[tiles] = False, precision == "float32"
+        self.screened[tiles], self.exact[tiles] = False, precision == "float32" or not self.is_shortcut
         self.logits["area"][tiles], self.logits["risk"][tiles] = np.inf, np.nan
         for number, (encoder, names) in enumerate(self.model.passes):
             tiles = tiles[self.selected[tiles]] if number else tiles
@@ -93,7 +95,7 @@ class SlideScores:
             engine = encoder.engine(self.model.spec.size, precision)
             for tile, features in self._encoded(engine, tiles):
                 for name in self._heads.intersection(names):
-                    error = LogitError() if precision == "float32" else self.errors[name]
+                    error = self._error(name, precision)
                     self.logits[name][tile] = error.slope * self._logit(name, features) + error.shift
                 if not number:
                     self.features[tile] = features
@@ -132,6 +134,10 @@ class SlideScores:
                 self.lost[tile] = True
             else:
                 yield tile, features
+
+    def _error(self, head: str, precision: Precision) -> LogitError:
+        measured = self.model.record.precisions.get(precision)
+        return measured.errors[head] if measured and head in measured.errors else LogitError()
 
     def _logit(self, head: str, features: np.ndarray) -> float:
         return self.model.heads[head].logits(features[None])[0]

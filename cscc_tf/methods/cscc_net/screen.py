@@ -1,49 +1,65 @@
 """Training and checking the screen: a head on shrunken tiles that skips what is surely not ROI."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.hashes import digest
-from cscc_tf.core.settings import Settings
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
-from cscc_tf.methods.cscc_net.certainty import Bounds, survives_screen
+from cscc_tf.methods.cscc_net.certainty import MISSED_SHARE, Bounds, survives_screen
 from cscc_tf.methods.cscc_net.data import LabelledSlide
-from cscc_tf.methods.cscc_net.examples import draw
 from cscc_tf.methods.cscc_net.head_fitting import fit_heads
 from cscc_tf.methods.cscc_net.heads import Head
-from cscc_tf.methods.cscc_net.model import CompiledNetworks, Screen
-from cscc_tf.methods.cscc_net.precision import choose_precision
-from cscc_tf.networks.engine import encode
-from cscc_tf.networks.features import save_array
-from cscc_tf.slides.tiles import open_tiles
+from cscc_tf.methods.cscc_net.model import Screen
+from cscc_tf.networks.features import FeatureStore
+from cscc_tf.networks.half import widened
 
 LEAST_KEPT = 0.99
 MISS_SHARE = 0.005  # what the threshold aims at, to leave room under LEAST_KEPT
 HIGHEST_THRESHOLD = -1.0  # however clean training was, skip only what the screen itself finds unlikely
-REDUCTIONS = (2, 4)
+REDUCTIONS = (8, 4, 2)
 LEAST_TILES, LEAST_SIZE, FOLDS = 100, 32, 5
 TRAINING_TILES_PER_SLIDE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
-    """A slide's selected tiles and some of its others, by index, and where their features are kept."""
+class TrainedScreen:
+    record: Screen
+    head: Head
+    store: FeatureStore
+    checked_on: pd.DataFrame
+    """The sampled training tiles: whether each is `selected`, its `fold`, and its `logit` out of fold."""
 
-    slide: LabelledSlide
-    indices: np.ndarray
-    folder: Path
+    @property
+    def cost(self) -> float:
+        """Of a shrunken tile, as a share of a full one's."""
+        return (self.record.size / self.store.spec.size) ** 2
 
-    def path(self, size: int) -> Path:
-        return self.folder / f"{size}.npy"
+    @property
+    def work_left(self) -> float:
+        """The cost of a typical training slide with the screen, as a share of its cost without."""
+        return self.cost + 1 - self.record.rejected * (~self.checked_on.selected).mean()
 
-    def features(self, size: int) -> np.ndarray:
-        return np.load(self.path(size))
+    def skips(self, slide: LabelledSlide, tiles: np.ndarray) -> np.ndarray:
+        """Which of these tiles it skips. One that cannot be read this small is left to the full pass."""
+        return (
+            self.head.logits(self.store.rows(slide.survey, tiles, self.record.size)) < self.record.threshold
+        )
+
+    def suits(self, slide: LabelledSlide, sampled: np.ndarray, selected: np.ndarray) -> bool:
+        """Whether, in the slide's sample, it pays and misses no more tiles than a call is made to survive."""
+        skipped = self.skips(slide, sampled)
+        return bool(skipped.mean() > self.cost and skipped[selected].sum() <= MISSED_SHARE * selected.sum())
+
+    def checked(self, risk_scores: np.ndarray, cutoffs: Cutoffs) -> Self:
+        """With its effect on the calls, once the tiles of `checked_on` have their risk scores."""
+        rows = self.checked_on.assign(risk_score=risk_scores)
+        return replace(self, record=check_screen(rows, cutoffs, self.record.size))
 
 
 def threshold(selected_logits: np.ndarray) -> float:
@@ -51,47 +67,44 @@ def threshold(selected_logits: np.ndarray) -> float:
 
 
 def train_screen(
-    model: CompiledNetworks,
+    store: FeatureStore,
     slides: Sequence[LabelledSlide],
-    tiles: pd.DataFrame,
-    settings: Settings,
+    sampled: pd.DataFrame,
+    roi_cutoff: float,
+    l2: float,
+    seed: int,
     executor: Executor,
-    work: Path,
-) -> tuple[Screen, Head] | None:
-    """Imitate the model's selection of these scored `tiles`, at the size that leaves the least work.
+) -> TrainedScreen | None:
+    """Imitate the area model's selection, at the size that leaves the least work. None if none can be made.
 
-    None where no screen can be made.
+    `sampled` has the tiles of each slide's sample in turn, with their `roi_score`.
     """
-    encoder = model.passes[0][0]
-    tiles = tiles.assign(selected=tiles.roi_score >= model.cutoffs.roi)
-    sizes = [size for times in REDUCTIONS if (size := model.spec.size // times) >= LEAST_SIZE]
-    fewest = min(tiles.selected.sum(), (~tiles.selected).sum())
-    if fewest < LEAST_TILES or not sizes or not encoder.takes_any_size:
-        return None
-    by_slide = dict(list(tiles.groupby("slide")))
-    samples = [_sample(own, by_slide[own.name].selected.to_numpy(), settings.seed, work) for own in slides]
     patients = dict.fromkeys(slide.patient_id for slide in slides)
     fold_of = {patient: number % FOLDS for number, patient in enumerate(patients)}
     folds = [fold_of[slide.patient_id] for slide in slides]
-    rows = pd.concat(
-        by_slide[item.slide.name].iloc[item.indices].assign(fold=fold)
-        for item, fold in zip(samples, folds, strict=True)
-    )
-    if rows.groupby("selected").fold.nunique().reindex([False, True], fill_value=0).min() < 3:
+    counts = [len(slide.sample(seed)) for slide in slides]
+    rows = sampled.assign(selected=sampled.roi_score >= roi_cutoff, fold=np.repeat(folds, counts))
+    sides = rows.groupby("selected").fold.agg(["size", "nunique"]).reindex([False, True], fill_value=0)
+    if sides["size"].min() < LEAST_TILES or sides["nunique"].min() < 3 or not store.encoder.takes_any_size:
         return None
-    executor.map(partial(_store_features, model=model, sizes=sizes), samples, label="Training the screen")
-
-    def attempt(size: int) -> tuple[Screen, Head]:
-        final, *without = _fit(samples, size, rows, settings)
-        logits = [
-            without[fold].logits(item.features(size)) for item, fold in zip(samples, folds, strict=True)
-        ]
-        return check_screen(rows.assign(logit=np.concatenate(logits)), model.cutoffs, size), final
-
-    def work_left(screen: Screen) -> float:
-        return (screen.size / model.spec.size) ** 2 + 1 - screen.rejected * (~tiles.selected).mean()
-
-    return min(map(attempt, sizes), key=lambda found: (not found[0].passed, work_left(found[0])))
+    # The same even draw from each slide, so that the screen's odds are those of real tissue.
+    taught = np.concatenate(
+        [np.isin(s.sample(seed), s.sample(seed, TRAINING_TILES_PER_SLIDE)) for s in slides]
+    )
+    found: list[TrainedScreen] = []
+    for times in REDUCTIONS:
+        least_work = times**-2 + rows.selected.mean()
+        is_beaten = any(screen.record.passed and screen.work_left <= least_work for screen in found)
+        if (size := store.spec.size // times) < LEAST_SIZE or is_beaten:
+            continue
+        shrunken = map_slides(executor, partial(_shrunken, store, size, seed), slides, "Training the screen")
+        final, *without = _fit(np.concatenate(shrunken)[taught], rows[taught], l2)
+        logits = [without[fold].logits(features) for features, fold in zip(shrunken, folds, strict=True)]
+        checked_on = rows.assign(logit=np.concatenate(logits))
+        found.append(
+            TrainedScreen(check_screen(checked_on, Cutoffs(roi_cutoff), size), final, store, checked_on)
+        )
+    return min(found, key=lambda screen: (not screen.record.passed, screen.work_left), default=None)
 
 
 def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
@@ -102,8 +115,8 @@ def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
     tumours = rows.tumour_id.unique()
     before, after = (call_tumours(part, cutoffs, tumours, intervals=False) for part in (rows, rows[~skipped]))
     kept, rejected = 1 - skipped[rows.selected].mean(), skipped[~rows.selected].mean()
-    moved = rows.assign(skipped=skipped)[rows.tumour_id.isin(before.tumour_id[before.call != after.call])]
-    undone = [_is_undone(tiles, cutoffs) for _, tiles in moved.groupby("tumour_id")]
+    moved = rows[rows.tumour_id.isin(before.tumour_id[before.call != after.call])]
+    undone = [is_close(tiles, skipped[tiles.index], cutoffs) for _, tiles in moved.groupby("tumour_id")]
     changed = undone.count(False)
     return Screen(
         size=size,
@@ -117,40 +130,18 @@ def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
     )
 
 
-def _is_undone(tiles: pd.DataFrame, cutoffs: Cutoffs) -> bool:
-    """Whether prediction would find this call too close to trust the screen, and score every tile."""
-    area, risk = tiles.loc[~tiles.skipped, ["roi_score", "risk_score"]].to_numpy(float).T
-    return not survives_screen(Bounds(area, area, risk, risk), cutoffs, int(tiles.skipped.sum()))
+def is_close(tiles: pd.DataFrame, skipped: pd.Series, cutoffs: Cutoffs) -> bool:
+    """Whether one tumour's call is too close to trust the screen, so that every tile must be scored."""
+    area, risk = tiles.loc[~skipped, ["roi_score", "risk_score"]].dropna().to_numpy(float).T
+    return not survives_screen(Bounds(area, area, risk, risk), cutoffs, int(skipped.sum()))
 
 
-def _sample(slide: LabelledSlide, selected: np.ndarray, seed: int, work: Path) -> _Sample:
-    chosen = selected.copy()
-    chosen[draw(len(selected), TRAINING_TILES_PER_SLIDE, seed, slide)] = True
-    indices = np.flatnonzero(chosen)
-    return _Sample(slide, indices, work / "screen" / digest(slide.name, indices.tolist()))
+def _shrunken(store: FeatureStore, size: int, seed: int, slide: LabelledSlide) -> np.ndarray:
+    return store.rows(slide.survey, slide.sample(seed), size)
 
 
-def _store_features(item: _Sample, model: CompiledNetworks, sizes: Sequence[int]) -> None:
-    if missing := [size for size in sizes if not item.path(size).exists()]:
-        encoder, precision = model.passes[0][0], choose_precision(model, "auto")
-        with open_tiles(item.slide.survey.source, model.spec, item.slide.survey.grid) as tiled:
-            for size in missing:
-                engine, read = encoder.engine(size, precision), partial(tiled.read, size=size)
-                save_array(item.path(size), encode(engine, read, item.indices, np.float16))
-
-
-def _fit(samples: Sequence[_Sample], size: int, rows: pd.DataFrame, settings: Settings) -> list[Head]:
-    """Fit on the same even draw from each slide, so that the screen's odds are those of real tissue."""
-    drawn = [
-        np.isin(
-            item.indices, draw(len(item.slide.labels), TRAINING_TILES_PER_SLIDE, settings.seed, item.slide)
-        )
-        for item in samples
-    ]
-    features = np.concatenate([item.features(size)[mask] for item, mask in zip(samples, drawn, strict=True)])
+def _fit(features: np.ndarray, rows: pd.DataFrame, l2: float) -> list[Head]:
+    """A head on all the readable rows, then one without each fold."""
     readable = ~np.isnan(features[:, 0])
-    rows = rows[np.concatenate(drawn)][readable]
-    used = rows.fold.to_numpy()[:, None] != np.arange(-1, FOLDS)
-    labels = rows.selected.to_numpy()
-    heads, _ = fit_heads(features[readable].astype(np.float32), labels, used, settings.area.l2)
-    return heads
+    used = rows.fold.to_numpy()[readable, None] != np.arange(-1, FOLDS)
+    return fit_heads(widened(features[readable]), rows.selected.to_numpy()[readable], used, l2)[0]

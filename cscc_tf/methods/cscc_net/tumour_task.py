@@ -110,13 +110,14 @@ def _arrays(scores: SlideScores) -> dict[str, Any]:
     if familiarity is not None and scores.scored.any():
         typical = scores.features[typical_tiles(area, scores.selected, familiarity.least_tiles)]
         reason = familiarity.reason(Appearance.of(typical, tiled.stain))
+    rescored = scores.exact & scores.is_shortcut
     unscored = {"lost": scores.lost, "screened": scores.screened, "outside": scores.outside}
     columns = {
         "roi_score": area,
         "risk_score": np.where(scores.selected, sigmoid(scores.logits["risk"]), np.nan),
         "status": np.select(list(unscored.values()), list(unscored), "scored"),
-        "precision": np.where(scores.exact, "float32", scores.precision),
-        "rescored": scores.exact & (scores.precision != "float32"),
+        "precision": np.where(rescored, "float32", scores.precision),
+        "rescored": rescored,
         "unfamiliar": reason,
     }
     outlined = {} if scores.outlined is None else {"outlined": scores.outlined}

@@ -1,6 +1,7 @@
 """The variants of cSCCNet that its paper compares: each differs from the method as set in one thing."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cscc_tf.methods.base import REFERENCE, Tables, Variant, choose_names
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_tumours
 from cscc_tf.methods.cscc_net.cutoffs import fit_cutoffs, given_cutoffs
 from cscc_tf.methods.cscc_net.data import tile_spec
-from cscc_tf.methods.cscc_net.training import FittedCsccNet
+from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
 from cscc_tf.methods.unseen import NOT_ASSESSABLE
 
@@ -82,7 +83,13 @@ def _other_aggregates(model: FittedCsccNet, tested: Tables) -> Tables:
     Each rule is fitted on the training patients, and `aggregates` says how it did on them.
     """
     settings, learners = model.trainer.settings, model.trainer.cohort
-    tiles = model.out_of_fold if len(model.out_of_fold) else model.tiles(model.trainer.slides)
+    # A training tumour's highest score must be that of all its tiles, as a test tumour's is.
+    whole = replace(model.trainer, every_tile=True)
+    is_partial = sum(map(len, model.trainer.scored_tiles.values())) < sum(
+        map(len, whole.scored_tiles.values())
+    )
+    tiles = (whole.fit() if is_partial else model).out_of_fold
+    tiles = tiles if len(tiles) else model.tiles(model.trainer.slides)
     outcome, cases, band = learners.outcome, learners.outcomes, borderline_band(settings)
     # Every rule is compared on the tumours that the model's own rule could assess.
     assessed = tested["predictions"].score.notna().to_numpy()

@@ -37,7 +37,7 @@ def add_area(report: Report, evaluation: Evaluation) -> None:
     )
     _area_table(section, area)
     section.figure(
-        _area_figure(evaluation.findings["tiles"].dropna(subset="roi_score"), outlined.coverage),
+        _area_figure(evaluation.findings["area_tiles"], outlined.coverage),
         "area",
         "Left: area scores of test tiles inside and outside the outlines. Right: coverage, the share of a "
         "slide's outlined tiles that were selected.",

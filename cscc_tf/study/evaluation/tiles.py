@@ -21,7 +21,10 @@ def evaluate_tiles(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Nam
         patient_id=tiles.slide.map(evaluation.study.cohort.rows.set_index("slide").patient_id),
         selected=(tiles.roi_score >= cutoff) & tiles.risk_score.notna(),
     )
-    if cutoff.any() and len(labelled := tiles.dropna(subset=["label", "roi_score"])):
+    # The tiles that the screen lets through are no fair test of the area model. Each slide's sample is.
+    sampled = tiles[tiles.sampled] if "sampled" in tiles else tiles
+    evaluation.findings["area_tiles"] = labelled = sampled.dropna(subset=["label", "roi_score"])
+    if cutoff.any() and len(labelled):
         yield "area", _area_table(labelled)
         yield "coverage", coverage_table(tiles)
     if scored.empty:

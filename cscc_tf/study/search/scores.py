@@ -1,5 +1,7 @@
 """Scores for comparing settings. Every trial is judged on the same points and tumours, whatever its tiles."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -13,12 +15,15 @@ from cscc_tf.study.evaluation.grade_metrics import FIRST_HIGH_RISK
 CLIP = 1e-4
 
 
-def scores_at(probes: TileGrid, tiles: TileGrid, scores: np.ndarray) -> np.ndarray:
-    """For the centre of each probe tile, the score of the tile that covers it. Unscored tissue gets 0."""
+def scores_at(
+    probes: TileGrid, chosen: np.ndarray, tiles: TileGrid, score: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """For each `chosen` probe tile, the score of the tile that covers its centre. Unscored tissue gets 0."""
     from scipy.spatial import KDTree
 
-    distance, nearest = KDTree(tiles.xy + tiles.extent / 2).query(probes.xy + probes.extent / 2, p=np.inf)
-    return np.where(distance <= tiles.extent / 2 + 0.5, np.nan_to_num(scores[nearest]), 0.0)
+    centres = probes.xy[chosen] + probes.extent / 2
+    distance, nearest = KDTree(tiles.xy + tiles.extent / 2).query(centres, p=np.inf)
+    return np.where(distance <= tiles.extent / 2 + 0.5, np.nan_to_num(score(nearest)), 0.0)
 
 
 def ranked_within_folds(cases: pd.DataFrame) -> float:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,13 +107,14 @@ class Trials:
         return self.cohort.of([patient for fold in self.folds for patient in fold.test])
 
     def _cases(self) -> pd.DataFrame:
-        """The `fold` and `truth` of every trial's cases: tiles of the finest grid, tumours or slides."""
+        """The `fold` and `truth` of every trial's cases: sampled tiles, tumours or slides."""
         fold_of = {patient: number for number, fold in enumerate(self.folds) for patient in fold.test}
         cohort, setup = self._scored, self.setup
         if setup.target == "roi":
             slides = self._inputs(setup.reference).of(cohort)
-            folds = np.repeat([fold_of[s.patient_id] for s in slides], [len(s.labels) for s in slides])
-            return pd.DataFrame({"fold": folds, "truth": np.concatenate([s.labels for s in slides])}).dropna()
+            labels = [slide.labels[slide.sample(setup.settings.seed)] for slide in slides]
+            folds = np.repeat([fold_of[s.patient_id] for s in slides], list(map(len, labels)))
+            return pd.DataFrame({"fold": folds, "truth": np.concatenate(labels)}).dropna()
         rows = cohort.cases.rows.assign(
             fold=lambda rows: rows.patient_id.map(fold_of), truth=cohort.cases.codes
         )
@@ -124,13 +126,16 @@ class Trials:
         return tumours.assign(months=cohort.outcomes[time]) if time else tumours
 
     def _area_scores(self, method: Method, work: Path) -> np.ndarray:
-        """At each tile of the finest grid, the score of an area model that left out its patient."""
+        """At each sampled tile of the finest grid, the score of an area model that left out its patient."""
         trainer = Trainer.for_trial(self._inputs(method), self.folds, method.settings, work)
         area, slides, found = trainer.train_area(), {slide.name: slide for slide in trainer.slides}, []
         for probe in self._inputs(self.setup.reference).of(self._scored):
-            slide = slides.get(probe.name)
-            scores = trainer.unseen(area, slide).scores(slide) if slide else np.zeros(len(probe.labels))
-            found.append(scores_at(probe.survey.grid, (slide or probe).survey.grid, scores))
+            chosen = probe.sample(self.setup.settings.seed)
+            if slide := slides.get(probe.name):
+                score = partial(trainer.unseen(area, slide).scores, slide)
+                found.append(scores_at(probe.survey.grid, chosen, slide.survey.grid, score))
+            else:
+                found.append(np.zeros(len(chosen)))
         return np.concatenate(found)
 
 

@@ -12,6 +12,7 @@ import cscc_tf
 from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net import precision
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
+from cscc_tf.networks import features
 from cscc_tf.networks.engine import KerasEngine, encode
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.synthetic import paint_tile, write_slide
@@ -60,9 +61,23 @@ def test_slides_of_one_tumour_are_pooled(predicted):
     assert tiles.groupby("tumour_id").risk_score.count().to_dict() == tumours.n_roi.to_dict()
 
 
-def test_auto_and_float32_give_the_same_calls(predicted, model, small_cohort, tmp_path):
-    settings = cscc_tf.load_settings(None, FEW_PICTURES | {"precision": "float32"})
-    exact = cscc_tf.predict(model, small_cohort, out=tmp_path, settings=settings)
+def test_a_model_that_learnt_from_floats_gives_the_calls_of_float32(
+    small_cohort, quick, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(features, "study_precision", lambda *_: "float32")  # as on a GPU
+    model = cscc_tf.train(
+        "risk", small_cohort, out=tmp_path / "model", test_centres=["D"], settings=quick
+    ).out
+    predicted, exact = (
+        cscc_tf.predict(
+            model,
+            small_cohort,
+            out=tmp_path / name,
+            settings=cscc_tf.load_settings(None, FEW_PICTURES | {"precision": name}),
+        )
+        for name in ("auto", "float32")
+    )
+    assert predicted.tables["tiles"].rescored.any() == bool(CompiledNetworks.load(model).record.precisions)
     assert set(exact.tables["tiles"].precision) == {"float32"}
     assert exact.tables["tumours"].call.equals(predicted.tables["tumours"].call)
 
@@ -71,15 +86,17 @@ def test_the_keras_networks_in_the_folder_give_the_compiled_scores(predicted, mo
     import keras
 
     tiles, loaded = predicted.tables["tiles"], CompiledNetworks.load(model)
-    row = tiles[(tiles.precision == "float32") & tiles.risk_score.notna()].iloc[0]
+    row = tiles[tiles.risk_score.notna()].iloc[0]
     source = SlideSource(next(predicted.out.parents[1].rglob(row.slide.split("/")[-1])))
     with open_tiles(source, loaded.spec) as tiled:
         index = np.flatnonzero((tiled.grid.xy == (row.x, row.y)).all(axis=1))
-        features = encode(KerasEngine(loaded.passes[0][0].network(), 64), tiled.read, index)
+        encoder = loaded.passes[0][0]
+        own = encode(encoder.engine(64, row.precision), tiled.read, index)
+        assert encode(KerasEngine(encoder.network(), 64), tiled.read, index) == pytest.approx(own, abs=0.02)
     for name, score in (("area", row.roi_score), ("risk", row.risk_score)):
         head = keras.saving.load_model(model / f"{name}_head.keras")
-        assert head(features).numpy().item() == pytest.approx(score, abs=1e-3)
-        assert sigmoid(loaded.heads[name].logits(features)).item() == pytest.approx(score, abs=1e-3)
+        assert head(own).numpy().item() == pytest.approx(score, abs=1e-3)
+        assert sigmoid(loaded.heads[name].logits(own)).item() == pytest.approx(score, abs=1e-3)
 
 
 def test_the_model_folder_names_nobody(model, table):

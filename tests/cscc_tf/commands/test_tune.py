@@ -239,7 +239,8 @@ def test_probes_take_the_score_of_the_tile_that_covers_them():
         return TileGrid(np.array(corners), extent, np.array(corners) // extent)
 
     probes = grid([(0, 0), (10, 10), (20, 0), (40, 0), (0, 20)], 10)
-    found = scores_at(probes, grid([(0, 0), (20, 0), (0, 20)], 20), np.array([0.2, 0.9, np.nan]))
+    tiles, scores = grid([(0, 0), (20, 0), (0, 20)], 20), np.array([0.2, 0.9, np.nan])
+    found = scores_at(probes, np.arange(len(probes.xy)), tiles, scores.take)
     assert found.tolist() == [0.2, 0.2, 0.9, 0, 0]
 
 

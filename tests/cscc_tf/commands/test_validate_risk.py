@@ -7,8 +7,8 @@ import shapely
 
 import cscc_tf
 from cohorts.errors import InputError
+from cscc_tf.methods.cscc_net import data as tile_data
 from cscc_tf.methods.cscc_net.method import CsccNet
-from cscc_tf.networks.features import FeatureStore
 from cscc_tf.slides.reader import SlideError
 from tests.support.studies import editable, saved
 
@@ -121,12 +121,13 @@ def test_an_interrupted_study_resumes_to_the_same_predictions(study, quick, tmp_
 
 
 def test_folds_are_not_resumed_once_a_slide_has_recovered(small_cohort, quick, tmp_path, monkeypatch):
-    table, fitted, fit, fill = (
-        saved(editable(small_cohort), tmp_path),
-        [],
-        CsccNet.fit,
-        FeatureStore.fill,
-    )
+    table, fitted, fit = saved(frame := editable(small_cohort), tmp_path), [], CsccNet.fit
+    encode = tile_data.encode_sample
+
+    def offline(slide, **options):
+        return (
+            SlideError("Offline.") if str(slide.source.path) == frame.slide[0] else encode(slide, **options)
+        )
 
     def interrupted(method, data, fold, *rest):
         fitted.append(fold.name)
@@ -135,8 +136,8 @@ def test_folds_are_not_resumed_once_a_slide_has_recovered(small_cohort, quick, t
         return fit(method, data, fold, *rest)
 
     monkeypatch.setattr(CsccNet, "fit", interrupted)
-    for filling in (lambda *arguments: [SlideError("The share is offline."), *fill(*arguments)[1:]], fill):
-        monkeypatch.setattr(FeatureStore, "fill", filling)
+    for encoding in (offline, encode):
+        monkeypatch.setattr(tile_data, "encode_sample", encoding)
         with pytest.raises(KeyboardInterrupt):
             cscc_tf.validate("risk", table, out=tmp_path / "out", settings=quick)
     assert fitted == ["A", "B", "A"]

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from cscc_tf.core.executor import LOCAL_WORKERS, Executor
-from cscc_tf.networks import encoder, hardware, tile_stream
-from cscc_tf.networks.features import FeatureStore, precision_of
-from cscc_tf.networks.survey import survey_slides
+from cscc_tf.networks import encoder, hardware, quantising, reduced, tile_stream
+from cscc_tf.networks.features import FeatureStore
 from tests.support.networks import SPEC, labelled_tiles
 
 
@@ -19,21 +18,11 @@ def tiles(tmp_path_factory):
     return labelled_tiles(tmp_path_factory.mktemp("slides"), 0)
 
 
-@pytest.fixture
-def engines(monkeypatch):
-    """The precision of each engine that is asked for."""
-    asked, real = [], encoder.Encoder.engine
-    monkeypatch.setattr(
-        encoder.Encoder,
-        "engine",
-        lambda self, size, precision: asked.append(precision) or real(self, size, "float32"),
-    )
-    return asked
-
-
-def become(monkeypatch, *, bfloat16, gpu=False):
-    monkeypatch.setattr(hardware, "is_faster", lambda precision: bfloat16)
-    monkeypatch.setattr(hardware, "has_gpu", lambda: gpu)
+def become(monkeypatch, *faster, gpu=False):
+    for module in (hardware, reduced):
+        monkeypatch.setattr(module, "is_faster", faster.__contains__)
+    for module in (hardware, encoder):
+        monkeypatch.setattr(module, "has_gpu", lambda: gpu)
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(0.5, ["int8"]), (1.0, []), (3.0, [])])
@@ -55,26 +44,23 @@ def test_a_listed_precision_is_used_only_if_it_is_faster(monkeypatch, seconds, e
     assert hardware.reduced_precisions() == expected
 
 
-def test_each_worker_uses_its_best_precision_and_the_cache_names_it(
-    monkeypatch, tiles, quick, tmp_path, engines
-):
-    settings = quick.updated({"cache": tmp_path})
-    first, second = survey_slides([part.source for part in tiles], SPEC, settings, Executor())
-    become(monkeypatch, bfloat16=True)  # the driver
-    store = FeatureStore.of_backbone(settings.backbone, SPEC, settings)
-    stored = [store.get(first)]
-    become(monkeypatch, bfloat16=True, gpu=True)
-    stored.append(store.get(second))
-    assert engines == [slide.precision for slide in stored] == ["bfloat16", "float32"]
-    assert precision_of(stored) == "bfloat16 and float32"
+def test_int8_features_serve_a_cpu_that_would_not_have_chosen_them(monkeypatch, tiles, quick, tmp_path):
+    def store(*faster, gpu=False, **changes):
+        become(monkeypatch, *faster, gpu=gpu)
+        return FeatureStore.of_backbone(SPEC, quick.updated({"cache": tmp_path} | changes), Executor())
 
-    for bfloat16 in (True, False):
-        become(monkeypatch, bfloat16=bfloat16)
-        assert [store.get(slide).path for slide in (first, second)] == [slide.path for slide in stored]
-    store.shifts(first)
-    assert engines[2:] == ["float32"]
-    exact = FeatureStore.of_backbone(settings.backbone, SPEC, settings.updated({"precision": "float32"}))
-    assert precision_of([exact.get(first), exact.get(second)]) == "float32"
+    assert [store().precision, store("bfloat16").precision] == ["float32", "bfloat16"]
+    (made,) = store("int8", "bfloat16").fill([tiles[0].source], quick, Executor())
+    assert made.path.name.endswith(".int8.npy") and store().path(made) == made.path
+    assert store("int8", gpu=True).precision == store("int8", precision="float32").precision == "float32"
+
+
+def test_an_encoder_that_int8_distorts_keeps_its_floats(monkeypatch, quick, tmp_path):
+    become(monkeypatch, "int8")
+    monkeypatch.setattr(quantising, "LEVELS", 2)
+    assert (
+        FeatureStore.of_backbone(SPEC, quick.updated({"cache": tmp_path}), Executor()).precision == "float32"
+    )
 
 
 def test_local_workers_each_plan_for_their_share_of_a_gpu(monkeypatch):

@@ -35,6 +35,7 @@ def scored(exact, reduced, cutoffs, *, two_networks=False, screen=False, slides=
     network, error = Network(exact, reduced), LogitError(margin=MARGIN)
     record = SimpleNamespace(
         precisions={"int8": SimpleNamespace(errors={"area": error, "risk": error})},
+        own_precision="float32",
         encoders={"area": "", "risk": ""},
         screen=SimpleNamespace(size=1, threshold=0),
     )

@@ -1,7 +1,8 @@
 """Working on a few slides at once, for steps in which one slide cannot keep every core busy."""
 
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
@@ -9,6 +10,8 @@ from cscc_tf.core.executor import Executor, Item, ParallelExecutor, Value, avail
 
 # Each has its features in memory.
 MOST_AT_ONCE = 4
+
+_own = threading.local()
 
 
 class _Threads(ParallelExecutor):
@@ -26,5 +29,16 @@ def map_slides(
     if isinstance(executor, ParallelExecutor):
         return executor.map(function, items, label)
     at_once = min(available_threads(), MOST_AT_ONCE)
-    with threadpool_limits(available_threads() // at_once, "blas"), ThreadPoolExecutor(at_once) as pool:
-        return _Threads(pool).map(function, items, label)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(at_once, initializer=setattr, initargs=(_own, "abandoned", abandoned))
+    with threadpool_limits(available_threads() // at_once, "blas"), pool:
+        try:
+            return _Threads(pool).map(function, items, label)
+        finally:
+            abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """End a task of `map_slides` whose caller has stopped. Ctrl-C would otherwise wait for whole slides."""
+    if hasattr(_own, "abandoned") and _own.abandoned.is_set():
+        raise CancelledError
