@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME...]: time features on a quiet machine and print a Markdown table."""
 
 import argparse
+import os
 import pkgutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 import benchmarks
-from benchmarks.harness import Row
+from benchmarks.harness import CASES, PEER_SIDE, Row
 
 
 def line(row: Row) -> str:
@@ -38,7 +39,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(known)}")
     parser.add_argument("--work", type=Path, help="keep inputs and outputs in this folder")
+    parser.add_argument(
+        "--case", action="append", metavar="TEXT", help="predict, study, outcomes: only cases with this text"
+    )
+    parser.add_argument(
+        "--peer-side", type=int, metavar="N", help="time WSInfer on N x N tiles, and scale its time per tile"
+    )
     arguments = parser.parse_args()
+    os.environ.update({CASES: "\n".join(arguments.case)} if arguments.case else {})
+    os.environ.update({PEER_SIDE: str(arguments.peer_side)} if arguments.peer_side else {})
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no benchmark named {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as scratch:

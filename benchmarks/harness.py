@@ -6,13 +6,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import cscc_tf
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 # A Python with torch, wsinfer and torch_geometric; rows that need a peer are left out without it.
 PEER_PYTHON = os.environ.get("CSCC_PEER_PYTHON")
+# Set by --case and --peer-side, so that they reach each benchmark's own process.
+CASES, PEER_SIDE = "CSCC_BENCHMARK_CASES", "CSCC_PEER_SIDE"
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Row:
         growth = f"{job:.1f}x the job: {self.seconds / small.seconds:.1f}x time"
         if self.peak_mb and small.peak_mb:
             growth += f", {self.peak_mb / small.peak_mb:.1f}x memory"
+        if self.seconds > job * small.seconds:
+            growth += " (grows faster than its job)"
         return replace(self, growth=growth)
 
     def versus(self, peer: "Row") -> "Row":
@@ -71,6 +78,31 @@ def call(name: str, function: Callable[[], object]) -> Row:
     start = time.perf_counter()
     function()
     return Row(name, time.perf_counter() - start)
+
+
+def both_ways(
+    name: str, command: str, *arguments: Any, changes: Mapping[str, Any] | None = None, **options: Any
+) -> list[Row]:
+    """`cscc COMMAND`, then its function, with these `changes` of settings. A list repeats an option."""
+    words = [f"--set={key}={value}" for key, value in (changes or {}).items()]
+    for key, value in options.items():
+        repeats = (
+            value if isinstance(value, list) else [",".join(value) if isinstance(value, tuple) else value]
+        )
+        words += [f"--{key.replace('_', '-')}={each}" for each in repeats]
+    function, settings = getattr(cscc_tf, command), cscc_tf.load_settings(None, changes or {})
+    return [
+        cli(f"cscc {command}, {name}", command, *arguments, *words, "--overwrite"),
+        call(
+            f"cscc_tf.{command}, {name}",
+            lambda: function(*arguments, **options, settings=settings, overwrite=True),
+        ),
+    ]
+
+
+def is_asked_for(case: str) -> bool:
+    """Whether the case's name holds one of the texts of --case. Without that option, every case runs."""
+    return any(text in case for text in os.environ.get(CASES, "").split("\n"))
 
 
 def at_two_sizes(measure: Callable[[int], Sequence[Row]], small: int, large: int) -> list[Row]:

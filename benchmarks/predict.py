@@ -3,6 +3,7 @@
 import json
 import shutil
 import uuid
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 import cscc_tf
-from benchmarks.harness import PEER_PYTHON, SHARED, Row, call, cli, mosaic, process
+from benchmarks.harness import Row, call, cli, is_asked_for, mosaic
+from benchmarks.support.weak_screen import REDUCTION, REJECTED
+from benchmarks.support.wsinfer import AVX2, beside, wsinfer
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import choose_precision
 from cscc_tf.networks.engine import encode
@@ -20,7 +23,7 @@ from cscc_tf.slides.tiles import open_tiles
 PEER_PASSES = 1.27  # the area model on every tile, then the risk model on the 27% that are ROI
 EXACT = ("--set", "precision=float32")
 NO_SCREEN = ("--set", "risk.screen=false")
-AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+SIDE = 40
 FINE_TUNED = (
     "recipe=paper",
     "risk.folds=1",
@@ -62,7 +65,7 @@ def predicted_in_python(work: Path, name: str, model: Path, slide: Path, mpp: fl
 
 
 def cohort_agreement(work: Path, model: Path, cohort: Path) -> list[Row]:
-    """Whether the shortcuts change any call of a whole cohort."""
+    """How many calls of a whole cohort are the same with every tile in float32."""
     rows, calls = [], []
     for name, options in (("float32", EXACT), ("default", ())):
         out = work / "runs" / uuid.uuid4().hex
@@ -72,57 +75,46 @@ def cohort_agreement(work: Path, model: Path, cohort: Path) -> list[Row]:
     return [exact, default.noting(f"{calls[0].eq(calls[1]).sum()} of {len(calls[0])} calls equal float32's")]
 
 
-def wsinfer(name: str, slide: Path, **env: str) -> Row | None:
-    if PEER_PYTHON is None:
-        return None
-    whole = process(name, PEER_PYTHON, SHARED / "tools" / "wsinfer_baseline.py", slide, env=env)
-    found = json.loads(whole.note)
-    seconds = PEER_PASSES * found["tiles"] * found["ms_per_tile"] / 1000
-    note = f"{found['tiles']} tiles x {found['ms_per_tile']:.0f} ms x {PEER_PASSES}"
-    return Row(name, seconds, whole.peak_mb, note=note)
-
-
-def beside(peer: Row | None, *rows: Row) -> list[Row]:
-    return [peer, *(row.versus(peer) for row in rows)] if peer else list(rows)
-
-
-def with_weaker_screen(model: Path, slide: Path, rejected: float) -> Path:
-    """A copy of the model whose screen skips only this share of the slide's unselected tiles."""
+def with_weaker_screen(model: Path, slide: Path) -> Path:
+    """A copy of the model whose screen costs and skips what the mosaic cohort's does."""
     loaded = CompiledNetworks.load(model)
-    screen = loaded.record.screen
-    assert screen is not None
-    engine = loaded.passes[0][0].engine(screen.size, choose_precision(loaded, "auto"))
+    size = loaded.spec.size // REDUCTION
+    engine = loaded.passes[0][0].engine(size, choose_precision(loaded, "auto"))
     with open_tiles(SlideSource(slide), loaded.spec) as tiled:
-        features = encode(engine, partial(tiled.read, size=screen.size), np.arange(len(tiled)))
-    threshold = float(np.quantile(loaded.heads["screen"].logits(features), rejected * (2 - PEER_PASSES)))
+        features = encode(engine, partial(tiled.read, size=size), np.arange(len(tiled)))
+    threshold = float(np.quantile(loaded.heads["screen"].logits(features), REJECTED * (2 - PEER_PASSES)))
     copy = shutil.copytree(model, model.with_name("weaker-screen"), dirs_exist_ok=True)
     record = json.loads((copy / "model.json").read_text())
-    record["screen"]["threshold"] = threshold
+    record["screen"] |= {"threshold": threshold, "size": size}
     (copy / "model.json").write_text(json.dumps(record))
     return copy
 
 
 def run(work: Path) -> list[Row]:
     skin = mosaic("skin", work / "skin") / "cohort.csv"
-    slide = mosaic("slide", work / "20x.svs", "--side", 40)
-    fine = mosaic("slide", work / "40x.svs", "--side", 40, "--mpp", 0.25)
-    model, two = trained(work / "fast", skin), trained(work / "paper", skin, *FINE_TUNED)
-    cohort = mosaic("cohort", work / "mosaic") / "cohort.csv"
-    colon = trained(work / "colon", cohort, "tile.size=224")
-    rejected = json.loads((colon / "model.json").read_text())["screen"]["rejected"]
-    weaker, predict = with_weaker_screen(model, slide, rejected), partial(predicted, work)
-    return [
-        *beside(
-            wsinfer("WSInfer", slide),
-            predict("default", model, slide),
-            predict("default, 40x (the peer reads the 20x copy)", model, fine),
-            predict("two fine-tuned networks, no screen", two, slide),
-            predict("no screen", model, slide, *NO_SCREEN),
-            predict(f"screen rejecting {rejected:.0%}, as on the mosaic cohort", weaker, slide),
-            predicted_in_python(work, "cscc_tf.predict", model, slide),
-            predict("float32, no screen", model, slide, *EXACT),
-            predict("two fine-tuned networks, float32", two, slide, *EXACT),
+    slide, model = mosaic("slide", work / "20x.svs", "--side", SIDE), trained(work / "fast", skin)
+    # These are built only for the cases that are asked for.
+    fine = partial(mosaic, "slide", work / "40x.svs", "--side", SIDE, "--mpp", 0.25)
+    two, predict = partial(trained, work / "paper", skin, *FINE_TUNED), partial(predicted, work)
+    cases: dict[str, Callable[[str], Row]] = {
+        "default settings": lambda name: predict(name, model, slide),
+        "40x (the peer reads the 20x copy)": lambda name: predict(name, model, fine()),
+        "two fine-tuned networks, no screen": lambda name: predict(name, two(), slide),
+        "no screen": lambda name: predict(name, model, slide, *NO_SCREEN),
+        f"screen rejecting {REJECTED:.0%}": lambda name: predict(
+            name, with_weaker_screen(model, slide), slide
         ),
-        *beside(wsinfer("WSInfer on AVX2", slide, **AVX2), predict("default on AVX2", model, slide, **AVX2)),
-        *cohort_agreement(work, colon, cohort),
-    ]
+        "cscc_tf.predict": lambda name: predicted_in_python(work, name, model, slide),
+        "all tiles in float32": lambda name: predict(name, model, slide, *EXACT),
+        "two fine-tuned networks, float32": lambda name: predict(name, two(), slide, *EXACT),
+    }
+    peer = partial(wsinfer, slide=slide, tiles=SIDE**2, passes=PEER_PASSES)
+    rows = beside(partial(peer, "WSInfer"), cases)
+    rows += beside(
+        partial(peer, "WSInfer on AVX2", **AVX2),
+        {"on AVX2": lambda name: predict(name, model, slide, **AVX2)},
+    )
+    if is_asked_for("mosaic cohort"):
+        cohort = mosaic("cohort", work / "mosaic") / "cohort.csv"
+        rows += cohort_agreement(work, trained(work / "colon", cohort, "tile.size=224"), cohort)
+    return rows

@@ -1,11 +1,10 @@
-"""`validate risk` and `ablate risk` at a tenth of the cSCCNet paper's size and at all of it; and `demo`.
+"""`validate risk` and `ablate risk` at a tenth of the cSCCNet paper's size and at all of it.
 
 The studies' cache is warm and synthetic: invented features of ResNet50's width, filed under small stand-in
 slides. So their times leave out encoding, and the heatmaps read less than they would from real slides.
 """
 
 import json
-import tempfile
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -115,14 +114,8 @@ def _studies(work: Path, slides: int) -> list[Row]:
     ]
 
 
-def _demo(work: Path) -> Row:
-    with tempfile.TemporaryDirectory(dir=work) as cache:
-        options = ("--set", f"cache={cache}", "--overwrite", "--out", work / "demo")
-        return cli("cscc demo, cold cache", "demo", *options)
-
-
 def run(work: Path) -> list[Row]:
     # Or the first call from Python would pay for the imports, and hide how the time grows.
     import_module("cscc_tf.reports.risk.study")
     import_module("cscc_tf.reports.risk.ablation")
-    return [*at_two_sizes(partial(_studies, work), PAPER_SLIDES // 10 + 1, PAPER_SLIDES), _demo(work)]
+    return at_two_sizes(partial(_studies, work), PAPER_SLIDES // 10 + 1, PAPER_SLIDES)

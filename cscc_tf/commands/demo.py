@@ -13,7 +13,8 @@ from cscc_tf.slides.synthetic import make_cohort
 PATIENTS = 64
 # Small tiles and short training keep the demo to minutes. The user's own settings win.
 QUICK = {"table.name": "Synthetic demo cohort", "tile.size": 128}
-QUICK_GRADE = {"epochs": 25, "grade.members": 1}
+# Grading takes the risk study's tiles, which are already encoded.
+QUICK_GRADE = {"epochs": 25, "grade.members": 1, "stain.method": "macenko", "tissue.min_entropy": 0.0}
 STUDIES = {"risk": "Metastatic risk, against staging", "grade": "Tumour grade"}
 
 

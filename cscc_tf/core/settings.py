@@ -51,7 +51,7 @@ class Settings(Options):
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every random choice."""
     precision: Literal["auto", "float32"] = "auto"
-    """`auto` uses int8 or bfloat16 where they are faster, and float32 for tiles that could change a call."""
+    """`auto` encodes in int8 or bfloat16 where that is faster, and lets cSCCNet's screen skip tiles."""
     cache: Path | None = None
     """Folder for tile features and compiled networks. Empty: $CSCC_CACHE, or the user's cache folder."""
     cluster: str | None = None

@@ -9,15 +9,19 @@ from threadpoolctl import threadpool_limits
 
 from cscc_tf.core.executor import available_threads
 from cscc_tf.methods.base import Method
+from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES
+from cscc_tf.networks.hardware import time_share
 
 # ResNet50 (He et al. 2016) takes 4.1e9 multiply-adds for 224 x 224 pixels and gives 2,048 features.
 _FLOPS_PER_PIXEL = 2 * 4.1e9 / 224**2
 _FEATURE_BYTES = 2048 * np.dtype(np.float16).itemsize
 # Time relative to the same arithmetic as one float32 matrix product, from best to worst case.
-# bfloat16 and tuned convolutions beat the product; reading tiles and small layers fall short of it.
-_ENCODING = np.array([0.3, 1.3])
+_ENCODING = np.array([0.8, 1.6])
 _TRAINING = np.array([2.0, 7.0])
 _MATRIX_SIDE = 768
+# The screen's cost as a share of a full tile's, and the share of other tissue that it lets through.
+_SCREEN_COST, _SCREEN_PASSES = np.array([1 / 64, 1 / 4]), np.array([0.0, 0.6])
+_USUAL_ROI = 0.3  # for a slide without outlines
 
 
 def matrix_flops() -> float:
@@ -42,8 +46,18 @@ def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.Dat
     """
     settings, per_tile = method.settings, _FLOPS_PER_PIXEL * method.spec.size**2 / flops
     tiles = int(slides.n_tissue.sum())
-    encoding = (tiles, *(tiles * per_tile * _ENCODING), tiles * _FEATURE_BYTES)
-    if not method.trains_all_layers:
+    share = 1.0
+    if settings.precision == "auto":  # A network that was trained in all layers scores in floats.
+        share = min(share, time_share("bfloat16"), share if method.trains_all_layers else time_share("int8"))
+    per_encoding = per_tile * share * _ENCODING
+    encoding = (tiles, *(tiles * per_encoding), tiles * _FEATURE_BYTES)
+    may_screen = settings.precision == "auto" and settings.risk.screen and settings.risk.area_model
+    if may_screen and not (method.takes_bags or method.trains_all_layers):
+        full, shrunken = _tiles_behind_screen(slides)
+        seconds = (full + shrunken * _SCREEN_COST) * per_encoding
+        needed = (round(full.mean()), *seconds, round(full.max() + shrunken) * _FEATURE_BYTES)
+        steps = {"Encode a sample of each slide and what the screen lets through, once for all folds": needed}
+    elif not method.trains_all_layers:
         steps = {"Encode every tile, once for all folds and trials": encoding}
     else:
         from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS  # Slow to import, and rarely needed.
@@ -63,3 +77,14 @@ def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.Dat
             steps[f"Train the {model} model for {epochs} epochs, once per fold"] = (count, *seconds, 0)
     columns = ["step", "tiles", "seconds_low", "seconds_high", "disk_bytes"]
     return pd.DataFrame([(step, *values) for step, values in steps.items()], columns=columns)
+
+
+def _tiles_behind_screen(slides: pd.DataFrame) -> tuple[np.ndarray, int]:
+    """How many tiles cSCCNet encodes at full size, at best and at worst; and how many shrunken."""
+    from cscc_tf.methods.cscc_net.scoring import SCREEN_FROM_TILES  # Slow to import.
+
+    large = slides[slides.n_tissue >= SAMPLE_TILES + SCREEN_FROM_TILES]
+    tissue = large.n_tissue.astype(float)
+    other = tissue - large.n_roi.astype(float).fillna(_USUAL_ROI * tissue)
+    skippable = (other * (1 - SAMPLE_TILES / tissue)).sum()
+    return slides.n_tissue.sum() - skippable * (1 - _SCREEN_PASSES), int(tissue.sum())

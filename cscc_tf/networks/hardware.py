@@ -73,11 +73,15 @@ def float_precision(setting: str) -> Precision:
     return "bfloat16" if setting == "auto" and not has_gpu() and is_faster("bfloat16") else "float32"
 
 
-@cache
 def is_faster(precision: Precision) -> bool:
-    """Whether the CPU lists this precision and beats float32 in it. Some list one that they only simulate."""
+    return time_share(precision) <= FAST_ENOUGH
+
+
+@cache
+def time_share(precision: Precision) -> float:
+    """A reduced precision's time, as a share of float32's. Some CPUs list one that they only simulate."""
     if CAPABILITIES[precision] not in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        return False
+        return math.inf
     names: tuple[Precision, ...] = (precision, "float32")
     requests = {name: compile_for_cpu(_convolutions(name), name, 1).create_infer_request() for name in names}
     pixels = np.ones((1, TIMED_CHANNELS, TIMED_SIDE, TIMED_SIDE), np.float32)
@@ -87,11 +91,11 @@ def is_faster(precision: Precision) -> bool:
         start = time.perf_counter()
         requests[name].infer(pixels, share_inputs=True, share_outputs=True)
         best[name] = min(best[name], time.perf_counter() - start)
-    return best[precision] <= FAST_ENOUGH * best["float32"]
+    return best[precision] / best["float32"]
 
 
 def _convolutions(precision: Precision) -> Any:
-    """A few layers like those of a ResNet. For int8 they are quantised as NNCF quantises them."""
+    """A few layers like those of a ResNet. For int8 they are quantised as an encoder's are."""
     import openvino
     from openvino import opset13 as ops
 

@@ -5,6 +5,8 @@ clinical findings each lean towards it too, so that staging is a fair comparator
 """
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cohorts.files import write_csv, write_json, write_text
 from cohorts.schema import GRADES
+from cscc_tf.core.threads import map_slides
 from cscc_tf.slides.synthetic_tissue import Gain, paint_section, paint_tile, write_slide
 
 __all__ = ["make_cohort", "paint_tile", "write_slide"]
@@ -51,7 +54,7 @@ def make_cohort(out: Path, *, patients: int = 48, tile_size: int = 128, seed: in
     """
     out = Path(out)
     (out / "outlines").mkdir(parents=True, exist_ok=True)
-    rows = []
+    tasks = []
     earlier = {0: 0, 1: 0}
     for index in range(patients):
         turn, place = divmod(index, len(_CENTRES))
@@ -60,7 +63,8 @@ def make_cohort(out: Path, *, patients: int = 48, tile_size: int = 128, seed: in
         grade = cycle[earlier[outcome] % len(cycle)]
         earlier[outcome] += 1
         rng = np.random.default_rng([seed, index])
-        rows += _write_patient(out, index, _CENTRES[place], outcome, grade, tile_size, rng)
+        tasks.append(partial(_write_patient, out, index, _CENTRES[place], outcome, grade, tile_size, rng))
+    rows = [row for own in map_slides(None, call, tasks, "Painting slides") for row in own]
     write_text(out / "SYNTHETIC.txt", _NOTICE)
     write_csv(pd.DataFrame(rows, dtype=object), out / "cohort.csv")
     return out / "cohort.csv"

@@ -54,7 +54,7 @@ class RiskOptions(Options):
     sensitivity: float | None = Field(default=None, gt=0, le=1)
     """Fit the cut-off to reach this sensitivity. Empty: Youden's index or, with `time`, the median."""
     screen: bool = True
-    """Let `predict` skip tissue with a low-resolution screen, if the model's own check of it passed."""
+    """Let studies and `predict` skip tissue with a low-resolution screen, if its own check passed."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -55,7 +55,7 @@ def describe_features(inputs: Inputs) -> str:
     return (
         f"Tissue was cut into tiles of {source.spec.size} px at {source.spec.mpp:g} µm per pixel, with "
         f"{'no' if stain == 'none' else stain.capitalize()} stain normalisation. A frozen encoder gave "
-        f"{source.width:,} features per tile."
+        f"{source.width:,} features per tile, in {source.precision} arithmetic."
     )
 
 

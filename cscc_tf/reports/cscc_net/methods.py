@@ -10,7 +10,10 @@ from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.methods.cscc_net.cutoffs import has_inner_folds, inner_groups, is_fitted
 from cscc_tf.methods.cscc_net.data import TileInputs
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
+from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES
+from cscc_tf.methods.cscc_net.model import CsccNetFile
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
+from cscc_tf.methods.cscc_net.training import LEAST_SCORED
 from cscc_tf.methods.cscc_net.variants import AGGREGATES
 from cscc_tf.reports.risk.words import measure, span
 from cscc_tf.slides.stain import DEFAULT_REFERENCES
@@ -33,9 +36,11 @@ def describe_methods(evaluation: Evaluation) -> list[str]:
     if isinstance(method, Frozen):
         assert isinstance(method.model, SavedCsccNet)
         record = method.model.networks.record
-        return [_tiles(record.tiles), _frozen(method.name, record.recipe, settings), calls]
+        return [_tiles(record.tiles), _frozen(method.name, record, evaluation.tables["tiles"]), calls]
     assert isinstance(inputs, TileInputs)
-    networks = text.sentences(_networks(settings, inputs.precision), _examples(settings))
+    networks = text.sentences(
+        _networks(settings, inputs.precision), _examples(settings), _shortcuts(evaluation)
+    )
     return [_tiles(inputs.spec), networks, calls, _validation(evaluation)]
 
 
@@ -123,12 +128,34 @@ def _examples(settings: Settings) -> str:
     )
 
 
-def _frozen(name: str, recipe: str, settings: Settings) -> str:
-    origin = "imported weights" if recipe == "imported" else f"the {recipe} recipe"
+def _shortcuts(evaluation: Evaluation) -> str:
+    """How the tiles that were not needed were left out, if any were."""
+    tiles, settings = evaluation.tables["tiles"], evaluation.settings
+    skipped, cap = (tiles.status == "screened").mean(), max(settings.risk.tiles_per_tumour, LEAST_SCORED)
+    may_sample = settings.precision == "auto" and settings.risk.screen and settings.risk.aggregate != "max"
+    return text.sentences(
+        f"The area model was judged on a random sample of up to {SAMPLE_TILES} tiles per slide."
+        if settings.risk.area_model and not tiles.sampled.all()
+        else "",
+        f"For setting cut-offs, a training tumour with more than {cap} such tiles was scored on a random "
+        "share of its tissue that held about that many."
+        if may_sample and tiles.groupby(["fold", "tumour_id"]).size().max() > cap
+        else "",
+        "A screen on shrunken tiles, trained and checked on each fold's training patients, skipped "
+        f"{skipped:.0%} of the test tiles as outside the region of interest. It was not used for a tumour "
+        "whose call was close."
+        if skipped
+        else "",
+    )
+
+
+def _frozen(name: str, record: CsccNetFile, tiles: pd.DataFrame) -> str:
+    origin = "imported weights" if record.recipe == "imported" else f"the {record.recipe} recipe"
+    used = text.listing(sorted(set(tiles.precision)))
     arithmetic = (
-        "Arithmetic was float32."
-        if settings.precision == "float32"
-        else "Where reduced precision was used, tiles that could change a call were rescored in float32."
+        "Reduced precision was used, and tiles that could change a call were rescored in float32."
+        if tiles.rescored.any()
+        else f"Arithmetic was {used}, and the model had learnt from {record.precision} features."
     )
     return (
         f"A frozen cSCCNet model ({PAPER}; {name}, from {origin}) scored the tiles, with no "

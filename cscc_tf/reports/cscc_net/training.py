@@ -103,6 +103,8 @@ def describe_shortcuts(model: CompiledNetworks) -> dict[str, str]:
         + f" ({SAFETY:g} times the largest on {reduced.tiles} tiles)"
         for precision, reduced in model.record.precisions.items()
     } or {"Precision": "float32 only"}
+    if model.record.precision == "int8":
+        facts = {"Precision": "int8, calibrated on painted tiles, in training and in prediction alike."}
     if (screen := model.record.screen) is None:
         return facts | {"Low-resolution screen": "None was made."}
     restored = f" Another {screen.calls_restored} stood only because it is undone for close calls."

@@ -195,6 +195,18 @@ def test_a_misspelt_class_is_refused_even_where_empty_outlines_are_allowed(table
         preflight(cohort, SETTINGS.updated({"outlines.classes": "Tumr"}), takes_bags=False)
 
 
+def test_the_forecast_counts_int8_and_the_tiles_that_the_screen_spares(monkeypatch):
+    monkeypatch.setattr("cscc_tf.intake.estimate.time_share", {"int8": 0.25, "bfloat16": 0.5}.get)
+    slides = pd.DataFrame({"n_tissue": [1024, 50], "n_roi": [256, None]})
+    auto, exact = (
+        estimate_study(slides, CsccNet(METASTASIS, SETTINGS.updated({"precision": name})), 1e9).iloc[0]
+        for name in ("auto", "float32")
+    )
+    # At best: the ROI, the other 192 tiles of the sample and the small slide; and 1,024 tiles at an eighth.
+    assert auto.seconds_low / exact.seconds_low == pytest.approx(0.25 * (256 + 192 + 50 + 16) / 1074)
+    assert 498 < auto.tiles < exact.tiles == 1074
+
+
 def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():
     slides = pd.DataFrame(
         {"tumour_id": list("aab"), "metastasis": [1, 1, None], "n_tissue": 1000, "n_roi": [400, 400, None]}

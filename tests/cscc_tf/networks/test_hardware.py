@@ -40,7 +40,7 @@ def test_a_listed_precision_is_used_only_if_it_is_faster(monkeypatch, seconds, e
     )
     monkeypatch.setattr(hardware, "compile_for_cpu", compiled)
     monkeypatch.setattr(hardware, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(hardware, "is_faster", hardware.is_faster.__wrapped__)
+    monkeypatch.setattr(hardware, "time_share", hardware.time_share.__wrapped__)
     assert hardware.reduced_precisions() == expected
 
 
