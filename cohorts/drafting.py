@@ -80,3 +80,8 @@ def _with_unit(entry: Entry, cells: pd.Series, column: Column) -> Entry:
 def needed(entries: list[Entry]) -> list[Entry]:
     """Without the entries that only say that a column has its own name."""
     return [entry for entry in entries if entry != Entry(entry.name, Source(entry.name))]
+
+
+def headers_of(entries: list[Entry]) -> dict[str, str]:
+    """The header of each known column that the entries take from the table."""
+    return {entry.name: entry.source.header for entry in entries if entry.source and entry.active}

@@ -196,9 +196,16 @@ def _fold(name: str, learning: pd.DataFrame, test: Iterable[str], share: float, 
 
 def check_folds(cohort: Cohort, folds: Sequence[Fold]) -> None:
     """Refuse, before any training, folds with nobody to test or too few patients to learn from."""
-    labels, outcome, problems = patient_table(cohort)["label"], cohort.outcome, []
+    # A patient counts for each outcome that one of their slides has.
+    pairs = pd.DataFrame({"patient": cohort.rows.patient_id, "label": cohort.codes}).drop_duplicates()
+    outcome, problems = cohort.outcome, []
     for fold in folds:
-        counts = labels.reindex(fold.learning).value_counts().drop(NO_LEVEL, errors="ignore").sort_index()
+        counts = (
+            pairs.label[pairs.patient.isin(fold.learning)]
+            .value_counts()
+            .drop(NO_LEVEL, errors="ignore")
+            .sort_index()
+        )
         if (counts >= FEWEST_PER_CLASS).sum() < 2:
             found = ", ".join(f"{n} with {outcome.name} {outcome.levels[int(c)]}" for c, n in counts.items())
             found = found or f"none with a known {outcome.name}"

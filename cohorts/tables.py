@@ -15,7 +15,7 @@ from cohorts.grids import LIMITS, TOP_ROWS, Recogniser, cell_name, check_limit, 
 from cohorts.headers import header_key, known_column
 from cohorts.labelled import FORMATS, read_labelled
 from cohorts.problems import some
-from cohorts.workbooks import is_workbook, workbook_grid
+from cohorts.workbooks import is_workbook, sheet_titles, workbook_grid
 
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
 NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
@@ -50,6 +50,16 @@ def read_table(
         table = _table(path, text_grid(path, content, encoding, recognised), recognised, delimited=True)
     table.attrs["source"] = str(path)
     return table
+
+
+def read_sheets(path: Path, encoding: str | None = None) -> dict[str, np.ndarray]:
+    """The trimmed cells of each visible sheet, with no header looked for. A text file's title is empty."""
+    content = _content(path)
+    if is_workbook(content):
+        sheets = {title: workbook_grid(path, content, title, len) for title in sheet_titles(path, content)}
+    else:
+        sheets = {"": text_grid(path, content, encoding, lambda _: 0)}
+    return {title: np.vectorize(clean, [object])(cells) for title, cells in sheets.items()}
 
 
 def _table(path: Path, cells: np.ndarray, recognised: Recogniser, delimited: bool) -> pd.DataFrame:

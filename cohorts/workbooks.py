@@ -9,6 +9,7 @@ that search.
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -52,24 +53,36 @@ def is_workbook(content: bytes) -> bool:
 
 def workbook_grid(path: Path, content: bytes, name: str | None, recognised: Recogniser) -> Grid:
     """The sheet called `name`, or else the only one that holds a table."""
+    with _reading(path):
+        book = _Workbook(path, content)
+        title = _only_table(book, recognised) if name is None else _named(book, name)
+        retyped = book.retyped_cells(title)
+        sheet = book.sheet(title)
+        grid = _cells(path, sheet, retyped)
+    used = (grid != "").any(axis=1)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        if top < len(grid) and left < grid.shape[1]:
+            grid[top : bottom + 1, left][used[top : bottom + 1]] = grid[top, left]
+    return grid
+
+
+def sheet_titles(path: Path, content: bytes) -> list[str]:
+    """Those of the visible worksheets."""
+    with _reading(path):
+        return _visible(_Workbook(path, content))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
         with catch_warnings(action="ignore"):  # openpyxl's, about features that it cannot write back
-            book = _Workbook(path, content)
-            title = _only_table(book, recognised) if name is None else _named(book, name)
-            retyped = book.retyped_cells(title)
-            sheet = book.sheet(title)
-        grid = _cells(path, sheet, retyped)
+            yield
     except InputError:
         raise
     except PasswordError:
         raise InputError(f"{path} has a password. Save a copy without it.") from None
     except Exception as error:  # the zip, XML and calamine readers each have errors of their own
         raise InputError(f"{path} is not a readable xlsx or xls workbook ({error}). {SAVE_AS}") from None
-    used = (grid != "").any(axis=1)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        if top < len(grid) and left < grid.shape[1]:
-            grid[top : bottom + 1, left][used[top : bottom + 1]] = grid[top, left]
-    return grid
 
 
 class _Workbook:
@@ -189,12 +202,13 @@ def _named(book: _Workbook, name: str) -> str:
     raise InputError(f"{book.path} has no sheet {name!r}. Name one of {quoted(titles)}.")
 
 
+def _visible(book: _Workbook) -> list[str]:
+    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    return [each.name for each in book.fast.sheets_metadata if (each.typ, each.visible) == shown]
+
+
 def _only_table(book: _Workbook, recognised: Recogniser) -> str:
-    tops = {
-        each.name: book.top_rows(each.name)
-        for each in book.fast.sheets_metadata
-        if (each.typ, each.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    }
+    tops = {title: book.top_rows(title) for title in _visible(book)}
     filled = [title for title in tops if any(tops[title])] or list(tops)[:1]
     tables = [title for title in filled if sum(len(row) > 1 for row in tops[title]) > 1] or filled
     likely = [title for title in tables if any(map(recognised, tops[title]))] or tables

@@ -57,8 +57,7 @@ def settings_from(
     """The file's settings, then those of --set, then the options that stand for a setting."""
     from cscc_tf.core.settings import load_settings
 
-    given = {key: value for key, value in (options | {"cluster": cluster}).items() if value is not None}
-    return load_settings(config, overrides or ()).updated(given)
+    return load_settings(config, overrides or ()).with_options(options | {"cluster": cluster})
 
 
 def conclude(result: "Result") -> None:

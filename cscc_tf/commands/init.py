@@ -1,5 +1,6 @@
 """`cscc init`: from a researcher's folders and workbook to study.yaml and a cohort table."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,15 +8,21 @@ import pandas as pd
 
 from cohorts.clinical import load
 from cohorts.cohort import PATHS, inspect_cohort
-from cohorts.drafting import Entry, draft_columns, needed
+from cohorts.drafting import needed
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_text
-from cohorts.headers import as_sources, find_sources, header_key
+from cohorts.headers import find_sources
 from cohorts.problems import Problem, refuse
 from cscc_tf.core.folder import open_ledger
-from cscc_tf.core.settings import Settings, load_settings
-from cscc_tf.intake import gathering
+from cscc_tf.core.settings import Settings, flatten, load_settings
+from cscc_tf.intake.finding import Listing, find_slides, for_a_table
+from cscc_tf.intake.first_draft import Sources, column_map, gather
+from cscc_tf.intake.gathering import Gathered, blank_table
+from cscc_tf.intake.image_rows import table_beside
 from cscc_tf.intake.inputs import inspect_table
+from cscc_tf.intake.outcomes import implied_task
+from cscc_tf.intake.path_names import PatientPattern
+from cscc_tf.intake.scale import ScaleQuestion
 from cscc_tf.intake.study_file import study_text
 
 
@@ -29,6 +36,8 @@ class Draft:
     notes: tuple[str, ...]
     questions: tuple[str, ...]
     problems: tuple[Problem, ...]
+    task: str
+    """`risk` or `grade`, as the settings imply."""
 
 
 def init(
@@ -38,6 +47,12 @@ def init(
     outlines: Path | str | None = None,
     table: Path | str | None = None,
     sheet: str | None = None,
+    cores: Path | str | None = None,
+    orientation: str | Sequence[str] = (),
+    patient: str | None = None,
+    each_image: bool = False,
+    mpp: float | None = None,
+    ask: Callable[[str], str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
 ) -> Draft:
@@ -45,12 +60,18 @@ def init(
 
     The user's columns are copied as typed, and the `columns:` map in study.yaml says how to read them.
     With no slides and no other table, a cohort.csv that is already there is kept.
+    `slides` may hold plain images or cut tiles or, with the map `cores`, tissue microarrays.
+    `mpp` is for files that state no scale. Without it, `ask` is called once with a question.
     """
     out, settings = Path(out), settings or Settings()
-    slides, outlines, table = (None if path is None else Path(path) for path in (slides, outlines, table))
+    slides, outlines, table, cores = (
+        None if p is None else Path(p) for p in (slides, outlines, table, cores)
+    )
     config, cohort, leftovers = out / "study.yaml", out / "cohort.csv", out / "unmatched.csv"
     if outlines and not (slides or table):
         raise InputError("Outlines are matched to slides. Add --slides, or a --table that names the slides.")
+    if (cores and not slides) or (orientation and not cores):
+        raise InputError("A tissue microarray needs both --slides, its folder, and --cores, its map.")
     own_table = cohort.is_file() and (
         not (table or slides) or bool(table and table.resolve() == cohort.resolve())
     )
@@ -58,16 +79,21 @@ def init(
         raise InputError(f"{cohort} is the table to read and would be replaced. Name another folder.")
     _claim(out, [config] if own_table else [config, cohort, leftovers], overwrite)
     layout = settings.layout | ({"sheet": sheet} if sheet else {})
+    found = find_slides(slides) if slides else Listing([], {})
+    notes: list[str] = []
+    if slides and found.are_images and not (table or cores):
+        table, notes = table_beside(slides, for_a_table(found)[0], [cohort, leftovers], layout)
     typed = _read(cohort if own_table else table, layout, blank_ok=own_table)
-    if typed is None:
-        entries = [Entry(name, source) for name, source in as_sources(settings.layout["columns"]).items()]
+    if own_table or not (slides or table):
+        gathered = Gathered(blank_table() if typed is None else typed, entries=column_map(typed, settings))
     else:
-        entries = draft_columns(typed, settings.layout["columns"])
-        entries = [entry for entry in entries if not _is_own_outcome(entry, settings)]
-    gathered = gathering.Gathered(gathering.blank_table() if typed is None else typed)
+        turns = [orientation] if isinstance(orientation, str) else orientation
+        pattern, scale = PatientPattern(patient) if patient else None, ScaleQuestion(mpp, ask)
+        sources = Sources(typed, slides, found, outlines, cores, turns, pattern, each_image, scale)
+        gathered = gather(out, sources, settings)
+        settings = _suited(settings, gathered)
+    entries = gathered.entries
     if not own_table:
-        if slides or table:
-            gathered = gathering.gather(out, typed, entries, slides, outlines)
         # The new table has its paths under their own names, and is UTF-8 with one sheet.
         present = set(gathered.rows.columns)
         entries = [e for e in entries if e.name not in PATHS and (not e.source or e.source.header in present)]
@@ -78,6 +104,8 @@ def init(
     unmatched = pd.DataFrame(gathered.unmatched, columns=["kind", "name", "reason"])
     # These files are made to be edited, so an earlier one that differs is moved aside.
     with open_ledger(out) as ledger:
+        for file, text in gathered.descriptions.items():
+            write_text(file, text)
         if not own_table:
             write_csv(gathered.rows, cohort)
         if len(unmatched):
@@ -96,14 +124,18 @@ def init(
     questions = tuple(
         entry.question + ("" if entry.active else " Not used yet.") for entry in entries if entry.question
     )
-    return Draft(config, cohort, unmatched, tuple(gathered.notes), questions, tuple(problems))
+    return Draft(
+        config, cohort, unmatched, (*notes, *gathered.notes), questions, tuple(problems), implied_task(saved)
+    )
 
 
-def _is_own_outcome(entry: Entry, settings: Settings) -> bool:
-    """Whether a drafted entry would give a known meaning to a column that the settings make an outcome."""
-    own = {header_key(name) for name in (settings.outcome, settings.time) if name}
-    own |= {"grade"} if not settings.outcome and (settings.levels or settings.classes) else set()
-    return bool(entry.question and entry.source and header_key(entry.source.header) in own)
+def _suited(settings: Settings, gathered: Gathered) -> Settings:
+    """With the settings that suit the files, wherever the user has not chosen."""
+    chosen = flatten(settings.model_dump(exclude_unset=True))
+    changes = {key: value for key, value in gathered.settings.items() if key not in chosen}
+    if shown := [f"{key}: {value}" for key, value in changes.items() if "." in key]:
+        gathered.notes.append(f"Set to suit these files: {', '.join(shown)}.")
+    return settings.updated(changes)
 
 
 def _claim(out: Path, files: list[Path], overwrite: bool) -> None:

@@ -91,6 +91,13 @@ class Settings(Options):
         folder = self.cache or os.environ.get("CSCC_CACHE") or user_cache_path("cscc-tf")
         return Path(folder).expanduser().absolute()
 
+    def with_options(self, options: Mapping[str, Any]) -> "Settings":
+        """With the options that a command was given. Levels and classes go with the outcome they were for."""
+        given = {key: value for key, value in options.items() if value is not None}
+        other_outcome = self.outcome is not None and given.get("outcome", self.outcome) != self.outcome
+        outdated = ("levels", "classes") if other_outcome or {"levels", "classes"} & set(given) else ()
+        return self.updated({key: None for key in outdated if getattr(self, key)} | given)
+
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with dotted keys, or nested sections, replaced and checked."""
         values = self.model_dump(exclude_unset=True)

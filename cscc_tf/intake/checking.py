@@ -18,6 +18,7 @@ from cscc_tf.intake.slide import BAG, Inspection, inspect_slide
 from cscc_tf.methods.base import Method
 
 ERROR, EXCLUDED, WARNING = "error", "excluded", "warning"
+SAMPLED_IMAGES = 240
 
 
 def check_cohort(
@@ -25,10 +26,10 @@ def check_cohort(
 ) -> dict[str, Any]:
     """Write the tables to `run`, adding to the table's own `problems`. Returns each slide's drawing."""
     settings, inspect = method.settings, partial(inspect_slide, spec=method.spec, method=method, draw=draw)
+    step = 1 + len(cohort) // SAMPLED_IMAGES
+    rows = [{**row, "sampled": number % step == 0} for number, row in enumerate(rows_of(cohort))]
     with run.timed("slides"), open_executor(settings) as executor:
-        inspected = (executor.map if settings.cluster else in_threads)(
-            inspect, rows_of(cohort), "Checking slides"
-        )
+        inspected = (executor.map if settings.cluster else in_threads)(inspect, rows, "Checking slides")
     problems = problems + file_problems(cohort.rows, [item.findings for item in inspected], settings.outlines)
     slides = _slides_table(cohort, inspected, problems)
     estimate = estimate_study(

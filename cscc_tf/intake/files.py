@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -16,7 +17,7 @@ from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.core.progress import track
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.survey import source_of
-from cscc_tf.slides.fingerprint import fingerprint
+from cscc_tf.slides.fingerprint import fingerprints
 from cscc_tf.slides.outlines import OutlineError, Outlines, Role, class_roles, read_outlines
 from cscc_tf.slides.outlines.classes import (
     region_of_interest,
@@ -43,6 +44,8 @@ class Findings:
     row: int
     slide: str
     fingerprint: str | None = None
+    images: dict[Path, str] = field(default_factory=dict)
+    """The fingerprint of each of the cut tiles that make up the slide."""
     unusable: str | None = None
     missing: str | None = None
     program: str = ""
@@ -121,7 +124,7 @@ def _read_outlines(row: Row, options: OutlineOptions, found: Findings) -> Outlin
 
 def _open_slide(row: Row, outlines: Outlines | None, settings: Settings, found: Findings) -> None:
     try:
-        found.fingerprint = fingerprint(row["path"], settings.cache_folder)
+        found.fingerprint, found.images = fingerprints(row["path"], settings.cache_folder)
         with open_slide(source_of(row)) as slide:
             _compare_scales(slide, found)
             if outlines and not found.has_error("annotation"):

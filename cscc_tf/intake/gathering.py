@@ -1,10 +1,11 @@
 """From a researcher's folders and table to the rows of a cohort table."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePath
+from typing import Any
 
 import pandas as pd
 
@@ -12,15 +13,14 @@ from cohorts.cohort import NO_FILE, path_finder
 from cohorts.drafting import Entry
 from cohorts.errors import InputError
 from cohorts.matching import Matches, match_outlines, match_rows
-from cohorts.problems import quoted, some
+from cohorts.problems import quoted
 from cohorts.schema import COLUMNS
 from cohorts.tables import NUMERIC
-from cscc_tf.slides.source import CHECK_DRIVE, printable
+from cscc_tf.intake.finding import BAG, find_files, for_a_table
 
-MOST_FILES = 1_000_000
-# These are listed too, so that `cscc check` names their format and says how to convert them.
-UNREADABLE_SLIDES = frozenset({".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc"})
-BAG = ".h5"
+
+class NoColumnFits(InputError):
+    """A table names none of the files."""
 
 
 @dataclass
@@ -31,35 +31,41 @@ class Gathered:
     files: list[Path | None] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unmatched: list[tuple[str, str, str]] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    """The `columns:` map of the rows."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The settings that suit the files, by dotted key."""
+    descriptions: dict[Path, str] = field(default_factory=dict)
+    """The text of each core, tile list and outline that the rows name, and that is still to be written."""
+    outlines: list[Path | None] | None = None
+    """Each row's outline, if these are among the descriptions."""
+    samples: list[Path] | None = None
+    """For each row, a file that has its scale, where `files` are not yet written."""
 
     def leave(self, kind: str, reasons: Mapping) -> None:
         self.unmatched += [(kind, str(item), reason) for item, reason in reasons.items()]
 
 
-def gather(
-    out: Path, typed: pd.DataFrame | None, entries: list[Entry], slides: Path | None, outlines: Path | None
-) -> Gathered:
-    """The new table: its path columns first, then the user's own columns."""
-    used = [] if typed is None else entries
-    headers = {entry.name: entry.source.header for entry in used if entry.source and entry.active}
-    home = out if typed is None else Path(typed.attrs["source"]).parent
-    found, left = _for_a_table(find_slides(slides)) if slides else ([], {})
-    if typed is None:
-        gathered = from_slides(slides or out, found)
-    elif slides:
-        gathered = join_slides(typed, headers, slides, found)
-    else:
-        gathered = from_table(typed, headers, home)
-    gathered.leave("slide", left)
+def add_paths(
+    gathered: Gathered,
+    out: Path,
+    home: Path,
+    headers: Mapping[str, str],
+    outlines: Path | None,
+    slides: list[Path],
+) -> None:
+    """Put the path columns first. `home` is the table's folder, and `slides` are all that were found."""
     rows, paths = gathered.rows, {"slide": gathered.files}
     cells = {name: rows[headers[name]] for name in ("annotation", "features") if headers.get(name) in rows}
     if outlines:
-        every_slide = [slides / file for file in found] if slides else list(filter(None, gathered.files))
+        every_slide = list(dict.fromkeys([*slides, *filter(None, gathered.files)]))
         paths["annotation"] = join_outlines(gathered, outlines, every_slide, cells.get("annotation"))
+    elif gathered.outlines:
+        paths["annotation"] = gathered.outlines
     if "annotation" in cells:
         paths.setdefault("annotation", typed_outlines(cells["annotation"], home))
         leave_lost_outlines(gathered, cells["annotation"], paths["annotation"])
-    if found and found[0].suffix.lower() == BAG:
+    if slides and slides[0].suffix.lower() == BAG:
         paths["features"] = paths.pop("slide")
     elif "features" in cells:
         paths["features"] = typed_paths(cells["features"], home)
@@ -67,81 +73,6 @@ def gather(
     rows = rows.rename(columns={name: f"{name} (as typed)" for name in paths})
     texts = {name: written(column, out) for name, column in paths.items()}
     gathered.rows = pd.concat([pd.DataFrame(texts), rows], axis=1)
-    return gathered
-
-
-@dataclass(frozen=True)
-class Listing:
-    """What a search of a folder found, relative to it."""
-
-    files: list[PurePath]
-    unreadable: dict[PurePath, str]
-    """The subfolders that could not be searched, and why."""
-
-
-def find_files(folder: Path, suffixes: Collection[str]) -> Listing:
-    """Visible files in a folder and below it. Links are followed, each folder once."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Check the path.")
-    found: list[PurePath] = []
-    errors: list[OSError] = []
-    visited, count = set(), 0
-    for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if (count := count + len(names)) > MOST_FILES:
-            raise InputError(f"{folder} holds more than {MOST_FILES:,} files. Name a smaller folder.")
-        for path in (Path(parent, name) for name in names if name[0] != "."):
-            if path.suffix.lower() in suffixes:
-                found.append(path.relative_to(folder))
-            elif not path.suffix:  # A link to a folder whose drive is gone is listed as a file.
-                try:
-                    path.stat()
-                except OSError as error:
-                    errors.append(error)
-    unreadable = {
-        PurePath(error.filename).relative_to(
-            folder
-        ): f"It cannot be searched ({error.strerror}). {CHECK_DRIVE}"
-        for error in errors
-    }
-    return Listing(sorted(found), unreadable)
-
-
-def find_slides(folder: Path) -> Listing:
-    """One file for each slide; or the ready-made bags, in a folder that has no slides."""
-    from cscc_tf.slides.formats import SLIDE_SUFFIXES
-
-    found = find_files(folder, SLIDE_SUFFIXES | UNREADABLE_SLIDES | {BAG})
-    slides = [file for file in found.files if file.suffix.lower() != BAG] or found.files
-    if not slides:
-        why = [f"{printable(folder / name)}: {reason}" for name, reason in found.unreadable.items()]
-        remedy = why[0] if why else "Check the path."
-        raise InputError(f"{folder} holds no slides ({some(sorted(SLIDE_SUFFIXES), 20)}). {remedy}")
-    return replace(found, files=sorted({_scan(folder / file): file for file in reversed(slides)}.values()))
-
-
-def _for_a_table(found: Listing) -> tuple[list[PurePath], dict[str, str]]:
-    """The files that a table can name, and why each of the other files and folders is left out."""
-    odd = {file: "Its name is not UTF-8. Rename it." for file in found.files if printable(file) != str(file)}
-    left = {printable(name): reason for name, reason in (found.unreadable | odd).items()}
-    return [file for file in found.files if file not in odd], left
-
-
-def _scan(path: Path) -> object:
-    """What the files of one scan share: DICOM keeps each level in its own file, and any of them opens all."""
-    import openslide
-
-    if path.suffix.lower() != ".dcm":
-        return path
-    try:
-        with openslide.OpenSlide(path) as slide:
-            return path.parent, slide.properties.get("dicom.SeriesInstanceUID", path)
-    except openslide.OpenSlideError:
-        return path
 
 
 def from_slides(folder: Path, slides: list[PurePath]) -> Gathered:
@@ -159,10 +90,7 @@ def join_slides(
     if "slide" in headers and tried[headers["slide"]].files:
         key = headers["slide"]
     if key is None or not tried[key].files:
-        raise InputError(
-            f"No column of {table.attrs['source']} names a file in {folder}, such as {quoted(slides, 3)}. "
-            "Add a slide column with the file names, or name it with --set columns.slide=HEADER."
-        )
+        raise no_column_fits(table, folder, slides)
     matches = tried[key]
     pairs = [(row, file) for row in table.index for file in matches.files.get(row, [])]
     own = {headers.get("slide"), None if key in headers.values() else key} - {None}
@@ -182,6 +110,13 @@ def join_slides(
     gathered.leave("row", {row: f"No single slide file fits {name!r}." for row, name in missing.items()})
     gathered.leave("slide", matches.left)
     return gathered
+
+
+def no_column_fits(table: pd.DataFrame, folder: Path, files: Sequence[PurePath]) -> NoColumnFits:
+    return NoColumnFits(
+        f"No column of {table.attrs['source']} names a file in {folder}, such as {quoted(files, 3)}. "
+        "Add a slide column with the file names, or name it with --set columns.slide=HEADER."
+    )
 
 
 def _attempts(
@@ -237,7 +172,7 @@ def join_outlines(
     """Each row's outline file: the one that its `typed` cell names, else the one named after its slide."""
     from cscc_tf.slides.outlines.reading import READERS
 
-    outlines, left = _for_a_table(find_files(folder, READERS))
+    outlines, left = for_a_table(find_files(folder, READERS))
     gathered.leave("outline", left)
     by_slide = match_outlines(slides, outlines)
     cells = pd.Series("" if typed is None else typed.to_numpy(), range(len(gathered.files)))

@@ -1,7 +1,7 @@
 """What the commands start from: a cohort table, or the slides to predict on."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,19 +12,17 @@ import pandas as pd
 from cohorts.cases import Cohort
 from cohorts.cohort import ALWAYS, PATHS, doubts
 from cohorts.errors import InputError
-from cohorts.labelled import FORMATS
 from cohorts.outcome import METASTASIS, Outcome
 from cohorts.problems import Problem, quoted
 from cohorts.stages import SYSTEMS
 from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
-from cscc_tf.intake.gathering import BAG, find_slides
+from cscc_tf.intake.finding import BAG, TABLE_SUFFIXES, find_slides
 from cscc_tf.intake.outcomes import implied_task, task_outcome
 from cscc_tf.slides.fingerprint import fingerprint
+from cscc_tf.slides.positions import named_position
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import printable
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", *FORMATS)
 
 
 def columns_used(outcome: Outcome, settings: Settings, compared: bool) -> list[str]:
@@ -117,12 +115,37 @@ def _slides_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     found = find_slides(path)
-    return [path / name for name in (*found.files, *found.unreadable)]
+    files = [path / name for name in found.files]
+    return [
+        *(_tile_folders(files) if found.are_images else files),
+        *(path / name for name in found.unreadable),
+    ]
+
+
+def _tile_folders(images: list[Path]) -> list[Path]:
+    """Each image, but the folder for those whose names say that they are the tiles of one slide."""
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for image in images:
+        folders[image.parent].append(image)
+    outer, slides = {parent for folder in folders for parent in folder.parents}, []
+    for folder, own in folders.items():
+        tiles = Counter(slide for slide, position in map(named_position, own) if position)
+        if max(tiles.values(), default=0) < 2:
+            slides += own
+        elif len(tiles) == 1 and tiles.total() == len(own) and folder not in outer:
+            slides.append(folder)
+        else:
+            raise InputError(
+                f"{folder} holds the tiles of several slides, or tiles and other images. Sort them into "
+                "slides with `cscc init`, and name the table that it writes."
+            )
+    return slides
 
 
 def _rows_of_files(files: Sequence[Path]) -> pd.DataFrame:
     unique = list({file.resolve(): file for file in files}.values())
-    stems = Counter(file.stem for file in unique)
+    names = {file: file.resolve().name if file.is_dir() else file.stem for file in unique}
+    uses = Counter(names.values())
     cohort = pd.DataFrame(
         None, range(len(unique)), [*dict.fromkeys([*ALWAYS, *PATHS, *PATHS.values()])], object
     )
@@ -133,6 +156,6 @@ def _rows_of_files(files: Sequence[Path]) -> pd.DataFrame:
         ]
     return cohort.assign(
         slide=list(map(printable, unique)),
-        tumour_id=[printable(file.stem if stems[file.stem] == 1 else file) for file in unique],
+        tumour_id=[printable(names[file] if uses[names[file]] == 1 else file) for file in unique],
         mpp=math.nan,
     )

@@ -31,7 +31,7 @@ def with_outcome(
 ) -> Settings:
     """The settings, with those of a command's outcome arguments that were given."""
     given = {"outcome": outcome, "time": time, "levels": levels, "classes": classes}
-    return (settings or Settings()).updated({key: value for key, value in given.items() if value is not None})
+    return (settings or Settings()).with_options(given)
 
 
 def implied_task(settings: Settings) -> str:

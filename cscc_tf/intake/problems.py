@@ -13,6 +13,7 @@ from cohorts.problems import Problem, quoted
 from cohorts.seen import duplicate_slides
 from cscc_tf.core.options.outlines import OutlineOptions
 from cscc_tf.intake.files import Findings
+from cscc_tf.intake.overlaps import overlapping_cores, shared_tiles
 from cscc_tf.methods.base import UNUSED_BAGS, Method
 from cscc_tf.slides.outlines import Role
 from cscc_tf.slides.outlines.classes import (
@@ -30,6 +31,8 @@ def file_problems(cohort: pd.DataFrame, found: Sequence[Findings], options: Outl
         merged.setdefault(replace(problem, rows=()), []).extend(problem.rows)
     return [
         *duplicate_slides(cohort, [item.fingerprint for item in found]),
+        *shared_tiles(cohort, found),
+        *overlapping_cores(cohort),
         *_class_problems(found, options),
         *_shared_outlines(cohort, found),
         *(replace(problem, rows=tuple(rows)) for problem, rows in merged.items()),

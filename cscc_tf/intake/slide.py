@@ -40,7 +40,10 @@ class Inspection:
 
 
 def inspect_slide(row: Row, *, spec: TileSpec, method: Method, draw: Callable[..., Any]) -> Inspection:
-    """Tile a slide as training would. Whatever is wrong is recorded, and the slide is still drawn."""
+    """Tile a slide as training would. Whatever is wrong is recorded, and the slide is still drawn.
+
+    A sound image of a single tile is drawn only if its row is `sampled`, as a cohort may have thousands.
+    """
     settings = method.settings
     found, outlines = inspect_files(row, settings, method.takes_bags)
     measures: dict[str, Any] = {"fingerprint": found.fingerprint, "outline_program": found.program}
@@ -59,11 +62,16 @@ def inspect_slide(row: Row, *, spec: TileSpec, method: Method, draw: Callable[..
                 fit = _fit(outlines, slide, grid, settings.outlines, found)
             if fit:
                 measures |= {"n_roi": int(fit.inside.sum()), "outline_on_tissue": fit.on_tissue}
-            drawn = fit.roi if fit else _everything_drawn(outlines, slide, settings.outlines)
-            view = draw(slide, grid, fit.inside if fit else None, drawn, settings.report)
+            if row["sampled"] or found.unusable or found.problems or not _is_one_tile(slide, grid):
+                drawn = fit.roi if fit else _everything_drawn(outlines, slide, settings.outlines)
+                view = draw(slide, grid, fit.inside if fit else None, drawn, settings.report)
     except SlideError as error:
         found.unusable = found.unusable or str(error)
     return Inspection(found, measures, view)
+
+
+def _is_one_tile(slide: Slide, grid: TileGrid | None) -> bool:
+    return grid is not None and max(slide.dimensions) < 2 * grid.extent
 
 
 def _measure_bag(row: Row, settings: Settings, found: Findings) -> dict[str, Any]:

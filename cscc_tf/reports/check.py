@@ -15,6 +15,7 @@ from cohorts.cases import Cohort
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.checking import ERROR, EXCLUDED, WARNING
+from cscc_tf.reports.arrays import add_arrays
 from cscc_tf.reports.maps.heatmaps import backdrop, category_map, rejected_marks
 from cscc_tf.slides.reader import DamagedRegion, Slide
 from cscc_tf.slides.tiles import TileGrid
@@ -101,6 +102,7 @@ def check_report(
     )
     report.fact("Disk for features", _size(first.disk_bytes), "in the cache folder")
     _add_problems(report.section("Problems"), problems)
+    add_arrays(report, cohort.rows)
     _add_centres(report, cohort, slides, views)
     if len(tables["classes"]):
         caption = "What was drawn, and how it is read. The setting outlines.classes names the ROI classes."
@@ -213,6 +215,7 @@ def _add_sheets(
     ]
     section.paragraph(
         "Slides with a problem come first. Untinted tissue is not used; crosses are rejected tiles."
+        + f" {len(pictures):,} of {len(slides):,} are shown." * (len(pictures) < len(slides))
     )
     for start in range(SHEET_SLIDES, len(pictures), SHEET_SLIDES):
         sheet, file = pictures[start : start + SHEET_SLIDES], f"sheet-{start // SHEET_SLIDES + 1}.html"

@@ -58,17 +58,21 @@ def without_spare_byte(rgbx: Pixels) -> Pixels:
     return rgb
 
 
-def to_srgb(icc_profile: bytes) -> ColourMap:
-    """The map from a scanner's colours to sRGB, with the profile's own rendering intent."""
-    profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
-    transform = ImageCms.buildTransform(
+def srgb_transform(profile: ImageCms.ImageCmsProfile, mode: str = "RGB") -> ImageCms.ImageCmsTransform:
+    """From a profile's colours to sRGB, with its own rendering intent."""
+    return ImageCms.buildTransform(
         profile,
         ImageCms.createProfile("sRGB"),
-        "RGB",
+        mode,
         "RGB",
         ImageCms.Intent(ImageCms.getDefaultIntent(profile)),
         flags=ImageCms.Flags.NOCACHE,  # The one-pixel cache is not meant to be shared by threads.
     )
+
+
+def to_srgb(icc_profile: bytes) -> ColourMap:
+    """The map from a scanner's colours to sRGB."""
+    transform = srgb_transform(ImageCms.ImageCmsProfile(io.BytesIO(icc_profile)))
 
     def convert(colours: Pixels) -> Pixels:
         converted = np.array(transform.apply(Image.fromarray(np.ascontiguousarray(colours[None]))))[0]

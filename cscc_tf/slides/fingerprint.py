@@ -1,9 +1,11 @@
 """A slide's identity: a hash of its image data, whatever the file is called."""
 
 import hashlib
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
@@ -12,13 +14,19 @@ from tifffile import TiffFile, TiffPage
 
 from cohorts.files import write_text
 from cscc_tf.core.settings import Settings
-from cscc_tf.slides.formats import open_pyramid
+from cscc_tf.slides.core_format import CORE
+from cscc_tf.slides.formats import open_pyramid, read_core
+from cscc_tf.slides.image_format import TILES
+from cscc_tf.slides.images import ImageFile, decoded
 from cscc_tf.slides.pyramid import Pyramid
-from cscc_tf.slides.source import unreadable
+from cscc_tf.slides.source import DamagedRegion, unreadable
 from cscc_tf.slides.tiff_format import scan_series
 
 VERSION = "1"
 READ_BYTES = 2**20
+HASH_CHARACTERS = 2 * hashlib.sha256().digest_size
+# A picture whose green varies by no more than this shows nothing.
+BLANK_RANGE = 8
 REMEMBER_ABOVE_BYTES = 16 * 2**20
 # File times tick as slowly as this on some disks, so a younger file could change unnoticed.
 SETTLED_NS = 2 * 10**9
@@ -33,25 +41,63 @@ def fingerprint(path: Path, cache: Path | None = None) -> str:
     That of a large slide is remembered under `cache` for as long as its files are untouched.
     Raises SlideError when the slide cannot be opened.
     """
+    return fingerprints(path, cache)[0]
+
+
+def fingerprints(path: Path, cache: Path | None = None) -> tuple[str, dict[Path, str]]:
+    """A slide's fingerprint and, if it is made of cut tiles, the one that each would have alone."""
     path = Path(path)
     with closing(open_pyramid(path)) as pyramid:
         try:
+            if pyramid.format == CORE:
+                core, array = read_core(path)
+                return _joined(fingerprint(array, cache), core.x, core.y, core.radius), {}
             files = slide_files(path, pyramid)
-            note = _note_path(files, cache)
-            if note and note.is_file() and note.stat().st_size == 2 * hashlib.sha256().digest_size:
-                return note.read_text(encoding="ascii")
-            found = _hash(files, pyramid)
+            hashes = _remembered(files, pyramid, cache)
         except OSError as error:
             raise unreadable(path, error) from None
+    if pyramid.format != TILES:
+        return hashes[0], {}
+    return _joined(hashes, np.asarray(pyramid.pictures).tolist(), pyramid.mpp), dict(
+        zip(files, hashes, strict=True)
+    )
+
+
+def _joined(*parts: object) -> str:
+    return hashlib.sha256(ascii((VERSION, *parts)).encode()).hexdigest()
+
+
+def _remembered(files: list[Path], pyramid: Pyramid, cache: Path | None) -> list[str]:
+    """The hash of each of a slide's plain images, or else the one of all its files."""
+    note = _note_path(files, cache)
+    if note and note.is_file() and note.stat().st_size == HASH_CHARACTERS * max(1, len(pyramid.images)):
+        return re.findall("." * HASH_CHARACTERS, note.read_text(encoding="ascii"))
+    hashes = [_image_hash(image, pyramid.format == TILES) for image in pyramid.images] or [
+        _hash(files, pyramid)
+    ]
     if note:
         with suppress(OSError):  # A full or read-only cache only costs time.
-            write_text(note, found)
-    return found
+            write_text(note, "".join(hashes))
+    return hashes
+
+
+@lru_cache(maxsize=16)  # Every core of an array asks for the array's.
+def _image_hash(image: ImageFile, may_be_lost: bool) -> str:
+    """Of the pixels, so that a lossless copy in another format is the same image.
+
+    Blank and damaged images are nobody's tissue. Each has a hash of its own, so none is another's duplicate.
+    """
+    with suppress(*[DamagedRegion] * may_be_lost):
+        if np.ptp((pixels := decoded(image))[..., 1]) > BLANK_RANGE:
+            return _joined(image.size, hashlib.sha256(pixels.data).hexdigest())
+    return _joined(str(image.path.resolve()), image.version)
 
 
 def slide_files(path: Path, pyramid: Pyramid) -> list[Path]:
     """The files that hold a slide's image, in an order that does not depend on its name."""
     properties = pyramid.properties
+    if pyramid.images:
+        return [image.path for image in pyramid.images]
     if pyramid.format == "mirax":
         parts = path.with_suffix("").iterdir()
         return sorted(part for part in parts if part.suffix.lower() in (".dat", ".ini"))

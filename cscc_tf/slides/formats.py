@@ -1,6 +1,7 @@
 """Choosing the library that opens a slide, and naming the formats that none can."""
 
 import logging
+import stat
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -8,11 +9,15 @@ from pathlib import Path
 import openslide
 from PIL import Image
 from PIL.ImageCms import PyCMSError
-from tifffile import COMPRESSION, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
+from cscc_tf.slides.core_format import core_of
+from cscc_tf.slides.descriptions import CORE_SUFFIX, TILES_SUFFIX, Core, beside, read_description
+from cscc_tf.slides.image_format import open_folder, open_image, open_list
+from cscc_tf.slides.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, is_plain_tiff, is_tiff
 from cscc_tf.slides.openslide_format import open_with_openslide
 from cscc_tf.slides.pyramid import Pyramid
-from cscc_tf.slides.source import CHECK_DRIVE, SlideError, unreadable
+from cscc_tf.slides.source import CHECK_DRIVE, SlideError, bad_profile, unreadable
 from cscc_tf.slides.tiff_format import open_with_tifffile
 
 SLIDE_SUFFIXES = frozenset(
@@ -29,9 +34,6 @@ OTHER_FORMATS = {
     ".nd2": "Nikon ND2",
     ".lif": "Leica LIF",
     ".jp2": "JPEG 2000",
-    ".jpg": "JPEG",
-    ".jpeg": "JPEG",
-    ".png": "PNG",
     ".heic": "HEIF",
     ".jxl": "JPEG XL",
     ".ets": "Olympus VSI",
@@ -61,7 +63,7 @@ NEWER_CODECS = {
         "LZMA",
     )
 }
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+READ_IN_BLOCKS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
 # What the libraries raise on a malformed header.
 MALFORMED = (
     *(openslide.OpenSlideError, struct.error, ValueError, LookupError, TypeError),
@@ -74,9 +76,9 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 def open_pyramid(path: Path) -> Pyramid:
     try:
-        if path.suffix.lower() == PREVIEW_SUFFIX and path.stat():
-            raise _other_format(path, OTHER_FORMATS[PREVIEW_SUFFIX])
-        return open_with_tifffile(path) if needs_tifffile(path) else open_with_openslide(path)
+        return _open(path)
+    except SlideError:
+        raise
     except FileNotFoundError:
         if path.is_symlink():
             raise SlideError(f"{path}: it is a link to something that is not there. {CHECK_DRIVE}") from None
@@ -87,6 +89,58 @@ def open_pyramid(path: Path) -> Pyramid:
         raise bad_profile(path, error) from None
     except MALFORMED as error:
         raise _refusal(path, error) from None
+
+
+def _open(path: Path) -> Pyramid:
+    suffix = path.suffix.lower()
+    if stat.S_ISDIR(path.stat().st_mode):
+        if scans := [
+            file for file in path.iterdir() if file.suffix.lower() in SLIDE_SUFFIXES - TIFF_SUFFIXES
+        ]:
+            raise SlideError(
+                f"{path}: a folder cannot be read as one slide. Name a file, such as {scans[0].name}."
+            )
+        return open_folder(path)
+    if suffix == PREVIEW_SUFFIX:
+        raise _other_format(path, OTHER_FORMATS[PREVIEW_SUFFIX])
+    if suffix == TILES_SUFFIX:
+        return open_list(path)
+    if suffix == CORE_SUFFIX:
+        core, array = read_core(path)
+        return core_of(open_pyramid(array), core)
+    if suffix in IMAGE_SUFFIXES:
+        return open_image(path)
+    if not needs_tifffile(path):
+        return open_with_openslide(path)
+    return open_image(path) if _needs_decoding_whole(path) else open_with_tifffile(path)
+
+
+def read_core(path: Path) -> tuple[Core, Path]:
+    """A core's disc, and the slide of its array."""
+    core = read_description(path, Core)
+    if (array := beside(path, core.array)).suffix.lower() == CORE_SUFFIX:
+        raise SlideError(f"{path}: its array is itself a core. Name the array's slide.")
+    return core, array
+
+
+def is_plain_image(path: Path) -> bool:
+    """Whether a file is one picture, and not a scanner's slide. A damaged TIFF is taken for a slide."""
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return path.suffix.lower() in IMAGE_SUFFIXES
+    with suppress(OSError, *MALFORMED), TiffFile(path) as tiff:
+        return is_plain_tiff(tiff)
+    return False
+
+
+def _needs_decoding_whole(path: Path) -> bool:
+    """True for a plain TIFF that is turned, or whose pixels are anything but three 8-bit colours."""
+    with TiffFile(path) as tiff:
+        page = tiff.pages.first
+        in_colour = page.photometric in READ_IN_BLOCKS and (page.samplesperpixel, page.bitspersample) == (
+            3,
+            8,
+        )
+        return is_plain_tiff(tiff) and not (in_colour and page.tags.valueof("Orientation", 1) == 1)
 
 
 def _refusal(path: Path, error: Exception) -> SlideError:
@@ -122,21 +176,14 @@ def _other_format(path: Path, name: str) -> SlideError:
     return SlideError(f"{path}: this {name} file cannot be read as a slide. {CONVERT}")
 
 
-def bad_profile(path: Path, error: Exception) -> SlideError:
-    return SlideError(
-        f"{path}: its ICC colour profile cannot be applied ({error}). Export it again, in sRGB."
-    )
-
-
 def needs_tifffile(path: Path) -> bool:
     """True for the TIFFs that OpenSlide refuses or misreads.
 
     It refuses strips and newer codecs, misses the pyramid and scale of an OME-TIFF, and takes the first
     page for the scan even when that is a preview.
     """
-    with path.open("rb") as file:
-        if file.read(4) not in TIFF_SIGNATURES:
-            return False
+    if not is_tiff(path):
+        return False
     vendor = openslide.OpenSlide.detect_format(path)
     if vendor not in (None, "generic-tiff"):
         return False

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cscc_tf.slides.beneath import tissue_beneath
+from cscc_tf.slides.picture_verdicts import judge_pictures
 from cscc_tf.slides.pyramid import Mask, Pixels, Positions
 from cscc_tf.slides.reader import GIVE_MPP, DamagedRegion, Slide, SlideError
 from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.spec import TileSpec
-from cscc_tf.slides.stain_kind import is_dark_field
+from cscc_tf.slides.stain_kind import DARK_FIELD, is_dark_field, is_grey
 from cscc_tf.slides.texture import detail, gradient_entropy
-from cscc_tf.slides.tissue import find_masks
+from cscc_tf.slides.tissue import MAX_FAULT_SHARE, find_masks
 from cscc_tf.slides.unseen import UnseenTissue
 
 REASONS = {
@@ -33,9 +34,9 @@ OVERVIEW_MPP = 8.0
 MIN_PIXELS_PER_CELL = 14
 MAX_OVERVIEW_PIXELS = 48_000_000
 FAT_CELL_PIXELS = 15
-# A tile with more pen, black or damage than this is left out; with less, and too little tissue, it is
-# still reported when the fault covers a visible part of it.
-MAX_FAULT_SHARE = 0.25
+# A single picture with room for more tiles than this is a whole section, and is tiled as a scan is.
+MAX_PICTURE_CELLS = 64
+# A tile with too little tissue is still reported when a fault covers this much of it.
 VISIBLE_FAULT_SHARE = 0.1
 # Texture is judged at about 5x, from a cheap level. Sensor noise hides blur at finer scales.
 SCREEN_MPP = 2.0
@@ -71,28 +72,32 @@ class TileGrid:
 
 
 def find_tiles(slide: Slide, spec: TileSpec) -> TileGrid:
-    """Lay a grid from the slide's origin, and keep the whole tiles that are clean tissue."""
+    """Lay a grid from the slide's origin, and keep the whole tiles that are clean tissue.
+
+    Small images, cut tiles and small cores are tiled picture by picture instead, up to their edges.
+    """
     pitch = tile_pitch(slide, spec)
     extent = round(pitch)
     columns, rows = (cell_count(side, pitch) for side in slide.dimensions)
+    is_section = len(slide.pictures) == 1 and columns * rows > MAX_PICTURE_CELLS * slide.is_plain
+    if not is_section:
+        return _tiles_of_pictures(slide, spec, extent)
     if columns * rows > MAX_CELLS:
         raise SlideError(
             f"{slide.path}: its {columns * rows:,} tile positions exceed the limit of {MAX_CELLS:,}. "
             "Use a larger tile.size, or export the tissue alone."
         )
     verdicts = np.full((rows, columns), "", "U10")
-    holds_tissue = np.zeros(verdicts.shape, bool)
-    if verdicts.size:
-        colours = _judge_by_colour(verdicts, slide, spec, pitch)
-        for row, column in np.argwhere(verdicts == "tissue").tolist():
-            verdicts[row, column] = _judge_by_texture(
-                slide, spec, round(column * pitch), round(row * pitch), extent
-            )
-        # In the overview a little colour bleeds onto the glass beside tissue.
-        pale = np.ptp(colours, axis=2) < colours.max(2) * (2 * spec.tissue.min_saturation / 255)
-        verdicts[(verdicts == "flat") & pale] = PLAIN
-        holds_tissue = _holds_tissue(verdicts, colours, slide, spec, pitch)
-        verdicts[verdicts == PLAIN] = "flat"
+    colours = _judge_by_colour(verdicts, slide, spec, pitch)
+    for row, column in np.argwhere(verdicts == "tissue").tolist():
+        verdicts[row, column] = _judge_by_texture(
+            slide, spec, round(column * pitch), round(row * pitch), extent
+        )
+    # In the overview a little colour bleeds onto the glass beside tissue.
+    pale = np.ptp(colours, axis=2) < colours.max(2) * (2 * spec.tissue.min_saturation / 255)
+    verdicts[(verdicts == "flat") & pale] = PLAIN
+    holds_tissue = _holds_tissue(verdicts, colours, slide, spec, pitch)
+    verdicts[verdicts == PLAIN] = "flat"
 
     def corners(cells: Mask) -> Positions:
         # Each corner is rounded on its own. Stepping by the rounded extent would drift across the slide.
@@ -104,6 +109,17 @@ def find_tiles(slide: Slide, spec: TileSpec) -> TileGrid:
     kept = verdicts == "tissue"
     cells = np.argwhere(kept)[:, ::-1].copy()
     return TileGrid(corners(kept), extent, cells, by_reason(True), by_reason(holds_tissue))
+
+
+def _tiles_of_pictures(slide: Slide, spec: TileSpec, extent: int) -> TileGrid:
+    corners, verdicts = judge_pictures(
+        slide, spec, extent, lambda x, y: _judge_by_texture(slide, spec, x, y, extent)
+    )
+    obscured = {name: xy for name in REASONS if name != "dark" and len(xy := corners[verdicts == name])}
+    verdicts[verdicts == PLAIN] = "flat"
+    rejected = {name: xy for name in REASONS if len(xy := corners[verdicts == name])}
+    kept = corners[verdicts == "tissue"]
+    return TileGrid(kept, extent, (2 * kept + extent) // (2 * extent), rejected, obscured)
 
 
 def tile_pitch(slide: Slide, spec: TileSpec) -> float:
@@ -134,9 +150,10 @@ def _judge_by_colour(verdicts: NDArray[np.str_], slide: Slide, spec: TileSpec, p
     size = columns * per_cell, rows * per_cell
     overview, damaged = slide.overview(whole_tiles, size)
     if is_dark_field(overview):
+        raise NoTissue(f"{slide.path}: {DARK_FIELD}")
+    if slide.is_plain and is_grey(overview[::8, ::8]) and np.ptp(overview):
         raise NoTissue(
-            f"{slide.path}: the image is light on black, like a fluorescence scan, and not H&E in "
-            "bright field. Use the tumour's H&E slide."
+            f"{slide.path}: the image is in greyscale. Use a colour scan of the tumour's H&E slide."
         )
     gap = min(FAT_CELL_PIXELS, per_cell * 2 // 3 | 1)
     masks = find_masks(overview, spec.tissue.min_saturation, gap)
@@ -186,7 +203,7 @@ def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int)
         return "tissue"
     # If the tile itself is damaged, it is counted as lost when it is read.
     with suppress(DamagedRegion):
-        small = slide.read_raw(x, y, extent, max(size, 2))
+        small = slide.read_tile(x, y, extent, max(size, 2))
         if check_focus:
             fine, coarse = detail(small)
             if coarse < MIN_CURVATURE:
@@ -196,6 +213,6 @@ def _judge_by_texture(slide: Slide, spec: TileSpec, x: int, y: int, extent: int)
         # Reduction multiplies a smooth gradient by its factor, which adds that factor's bits at most.
         # So only a tile that is nearly flat when small needs reading in full.
         if min_entropy and gradient_entropy(small) - math.log2(spec.size / size) < min_entropy:
-            in_full = gradient_entropy(slide.read_raw(x, y, extent, spec.size))
+            in_full = gradient_entropy(slide.read_tile(x, y, extent, spec.size))
             return PLAIN if in_full < min_entropy else "tissue"
     return "tissue"

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from cscc_tf.slides.images import ImageFile
 
 # Images are RGBX, shape (height, width, 4), until they leave this package. The spare byte lets
 # NumPy treat a pixel as one word, and lets Pillow work on the array without a copy.
@@ -63,3 +67,7 @@ class Pyramid:
     offset: tuple[int, int] = (0, 0)
     gaps: Gaps | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
+    pictures: Positions | None = None
+    """Left, top, right and bottom of each plain image, or of a core. None for a scanner's slide."""
+    images: tuple["ImageFile", ...] = ()
+    """The files of those pictures, where they are decoded whole."""

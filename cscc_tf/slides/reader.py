@@ -1,6 +1,7 @@
 """A slide at a known physical scale, in sRGB. Positions are level-0 pixels from the top left."""
 
 import math
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -8,11 +9,12 @@ import numpy as np
 from PIL import ImageCms
 
 from cscc_tf.slides.colour import ColourMap, for_images, to_srgb, without_spare_byte
-from cscc_tf.slides.formats import bad_profile, open_pyramid
-from cscc_tf.slides.pyramid import Mask, Pixels, Pyramid
+from cscc_tf.slides.fields import joined_fields, mirrored, picture_fields
+from cscc_tf.slides.formats import open_pyramid
+from cscc_tf.slides.pyramid import Mask, Pixels, Positions, Pyramid
 from cscc_tf.slides.resizing import Box
 from cscc_tf.slides.sampling import read_overview, read_square
-from cscc_tf.slides.source import DamagedRegion, SlideError, SlideSource
+from cscc_tf.slides.source import DamagedRegion, NoScale, SlideError, SlideSource, bad_profile
 
 __all__ = ["DamagedRegion", "Slide", "SlideError", "SlideSource", "open_slide"]
 
@@ -21,7 +23,9 @@ PLAUSIBLE_MPP = (0.06, 10.0)
 MAX_PIXEL_ASPECT = 1.02
 MAX_SIDE = 1_000_000
 MAX_AREA_MM2 = 20_000
-GIVE_MPP = "Give its microns per pixel in the table's `mpp` column (or, for `predict`, with --mpp)."
+GIVE_MPP = (
+    "Give its microns per pixel in the table's `mpp` column (or, for `init` and `predict`, with --mpp)."
+)
 
 
 class Slide:
@@ -37,12 +41,19 @@ class Slide:
         self.dimensions = pyramid.dimensions
         """Width and height of level 0."""
         self.offset = pyramid.offset
-        """Where QuPath counts from: the corner of the scanned area of a MIRAX or Leica slide, else (0, 0)."""
+        """Where QuPath counts from: the corner of the scanned area of a MIRAX or Leica slide, or that of a
+        core's array, which is negative. Else (0, 0)."""
+        self.is_plain = pyramid.pictures is not None
+        """Whether this is a plain image, cut tiles or a core, and not a scanner's whole slide."""
+        self.pictures = np.array([[0, 0, *self.dimensions]]) if pyramid.pictures is None else pyramid.pictures
+        """Left, top, right and bottom of each picture. Only cut tiles have several."""
+        self._joined = cache(partial(joined_fields, self.pictures))
         self.mpp = _scale(source, pyramid.mpp)
         """Microns per level-0 pixel."""
         self.file_mpp = pyramid.mpp[0] if pyramid.mpp else None
         """The scale that the file states, which the source may have overridden."""
-        _check_size(self.path, self.dimensions, self.mpp)
+        if len(self.pictures) == 1:
+            _check_size(self.path, self.dimensions, self.mpp)
         self.to_srgb = _colour_map(self.path, pyramid.icc_profile)
         """What the file's ICC profile does to colours, if it has one."""
         self._convert = for_images(self.to_srgb, not scattered) if self.to_srgb else None
@@ -54,6 +65,26 @@ class Slide:
     def read_raw(self, x: int, y: int, extent: int, size: int) -> Pixels:
         """As `read`, but RGBX and in the scanner's own colours."""
         return read_square(self._pyramid.levels, int(x), int(y), int(extent), size)
+
+    def read_tile(self, x: int, y: int, extent: int, size: int, *, in_srgb: bool = False) -> Pixels:
+        """As `read_raw`, for a model: a picture that is smaller than the tile is mirrored to fill it."""
+        pixels = self.read_raw(x, y, extent, size)
+        within = (self.pictures[:, :2] <= (x, y)).all(1) & (self.pictures[:, 2:] > (x, y)).all(1)
+        filled = self.pictures[within.argmax(), 2:] - (x, y)
+        if filled.min() < extent and self._joined(extent) is None:
+            # Resampling blends the last pixel with the white beyond it.
+            width, height = np.where(filled < extent, filled * size // extent - (size != extent), size).clip(
+                1
+            )
+            pixels = mirrored(pixels[:height, :width], size)
+        return self._in_srgb(pixels) if in_srgb else pixels
+
+    def fields(self, extent: int) -> tuple[Positions, Positions]:
+        """The corners of the tiles that cover the pictures, and a number that those of one picture share."""
+        joined = self._joined(extent)
+        return (
+            picture_fields(self.pictures, extent) if joined is None else (joined, np.zeros(len(joined), int))
+        )
 
     def overview(self, field: Box, size: tuple[int, int]) -> tuple[Pixels, Mask]:
         """A field of level 0 as RGB of `size`, and where it is damaged. Damaged parts are white."""
@@ -100,11 +131,11 @@ def open_slide(source: SlideSource, *, scattered: bool = False) -> Slide:
 def _scale(source: SlideSource, in_file: tuple[float, float] | None) -> float:
     stated = in_file if source.mpp is None else (source.mpp, source.mpp)
     if stated is None:
-        raise SlideError(f"{source.path}: the file does not state its scale. {GIVE_MPP}")
+        raise NoScale(f"{source.path}: the file does not state its scale. {GIVE_MPP}")
     low, high = PLAUSIBLE_MPP
     if not all(low <= mpp <= high for mpp in stated):
         whose = "the file's scale" if source.mpp is None else "the given scale"
-        raise SlideError(
+        raise NoScale(
             f"{source.path}: {whose}, {stated[0]:.4g} µm per pixel, is not that of a slide scan "
             f"(20x is about 0.5, 40x about 0.25). {GIVE_MPP}"
         )

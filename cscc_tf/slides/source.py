@@ -23,13 +23,17 @@ class EmptyBlock(DamagedRegion):
     """A reduced level lacks pixels that a finer level has."""
 
 
+class NoScale(SlideError):
+    """The slide opens, but its microns per pixel are not known."""
+
+
 class NoTissue(SlideError):
     """The slide was read, and holds no H&E tissue: it is blank, or has another stain."""
 
 
 @dataclass(frozen=True)
 class SlideSource:
-    """A slide file and, optionally, the microns per pixel that override those in it."""
+    """A slide's file or folder and, optionally, the microns per pixel that override those in it."""
 
     path: Path
     mpp: float | None = None
@@ -48,3 +52,9 @@ def unreadable(path: Path, error: Exception) -> SlideError:
 
 def undecodable(path: Path, error: Exception) -> DamagedRegion:
     return DamagedRegion(f"{path}: an image block cannot be decoded ({error}).")
+
+
+def bad_profile(path: Path, error: Exception) -> SlideError:
+    return SlideError(
+        f"{path}: its ICC colour profile cannot be applied ({error}). Export it again, in sRGB."
+    )

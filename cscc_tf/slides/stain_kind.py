@@ -17,6 +17,16 @@ MIN_PINK = 0.3
 SOME_BROWN = 0.08
 # Haematoxylin can hide the eosin of an H&E section, but only where it is denser than this.
 PALE_DENSITY = 0.45
+GREY_CHROMA = 2
+DARK_FIELD = (
+    "the image is light on black, like a fluorescence scan, and not H&E in bright field. Use the tumour's "
+    "H&E slide."
+)
+
+
+def is_grey(colours: Pixels) -> bool:
+    """Whether RGB pixels have no colour at all."""
+    return bool(np.ptp(colours, axis=-1).max() <= GREY_CHROMA)
 
 
 def is_dark_field(overview: Pixels) -> bool:
@@ -36,6 +46,8 @@ def why_not_he(colours: Pixels) -> str | None:
     H&E absorbs green most, DAB blue, and haematoxylin alone red and green alike. Ratios of optical
     density do not depend on the strength of a stain, so faint H&E passes.
     """
+    if is_grey(colours):
+        return "it is in greyscale"
     channels = colours.T.astype(np.float32)
     white = np.percentile(channels, WHITE_PERCENTILE, axis=1, keepdims=True)
     if white.min() < LIT:

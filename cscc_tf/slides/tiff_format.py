@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from tifffile import PHOTOMETRIC, TiffFile, TiffPageSeries
 
+from cscc_tf.slides.images import is_plain_tiff
 from cscc_tf.slides.pyramid import Pyramid
 from cscc_tf.slides.source import SlideError
 from cscc_tf.slides.stored_levels import StoredLevel, gaps_of, unpadded, usable_levels
@@ -33,6 +34,7 @@ def open_with_tifffile(path: Path) -> Pyramid:
             mpp=mpp,
             gaps=gaps_of(stored),
             icc_profile=scan.keyframe.iccprofile,
+            pictures=np.array([[0, 0, width, height]]) if is_plain_tiff(tiff) else None,
             close=stack.pop_all().close,
         )
 

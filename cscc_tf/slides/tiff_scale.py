@@ -8,7 +8,8 @@ from tifffile import RESUNIT, TiffFile, TiffPage
 Scale = tuple[float, float]
 MICRONS = {"µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 IMAGEJ_MICRONS = MICRONS | dict.fromkeys(("micron", "microns", "\\u00B5m"), 1.0)
-MICRONS_PER_TIFF_UNIT = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4}
+MICRONS_PER_INCH = 25400
+MICRONS_PER_TIFF_UNIT = {RESUNIT.INCH: MICRONS_PER_INCH, RESUNIT.CENTIMETER: 1e4}
 APERIO_MPP = re.compile(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)")
 
 

@@ -60,8 +60,8 @@ class TiledSlide:
         place = (x, y, self.grid.extent, size or self.spec.size)
         try:
             if self._normalise:
-                return without_spare_byte(self._normalise(self.slide.read_raw(*place)))
-            tile = self.slide.read(*place)
+                return without_spare_byte(self._normalise(self.slide.read_tile(*place)))
+            tile = without_spare_byte(self.slide.read_tile(*place, in_srgb=True))
             if self.spec.stain.method == "none":
                 return tile
             return self._normaliser(sample_pixels(tile))(tile.reshape(-1, 3)).reshape(tile.shape)
@@ -92,7 +92,7 @@ class TiledSlide:
             x, y = self.grid.xy[index].tolist()
             with suppress(DamagedRegion):
                 samples.append(
-                    sample_pixels(self.slide.read_raw(x, y, self.grid.extent, self.spec.size), per_tile)
+                    sample_pixels(self.slide.read_tile(x, y, self.grid.extent, self.spec.size), per_tile)
                 )
             self.check_losses(tried - len(samples))
             if len(samples) == SAMPLE_TILES:

@@ -21,6 +21,10 @@ GLASS_MIN_SHARE = 0.005
 GLASS_SAMPLE = 50_000
 # Stained pixels with fewer stained neighbours than this in a 7 x 7 window are dust.
 DUST_WINDOW, DUST_NEIGHBOURS = 7, 7
+# A tile with more pen, black or damage than this is left out.
+MAX_FAULT_SHARE = 0.25
+# In a greyscale image, tissue lets through less than this share of the light that glass does.
+GREY_TISSUE = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ def find_masks(overview: Pixels, min_saturation: int, gap: int) -> Masks:
     pen = pen_marks(red, green, blue, stained)
     stained &= window_count(stained, DUST_WINDOW) > DUST_NEIGHBOURS
     return Masks(closed(stained, gap), pen, dark)
+
+
+def unstained_tissue(overview: Pixels, gap: int) -> Mask:
+    """The tissue of a greyscale overview, which has no saturation to go by."""
+    return closed(overview[..., 1] < GREY_TISSUE * glass_colour(overview)[1], gap)
 
 
 def glass_colour(overview: Pixels) -> NDArray[np.float64]:

@@ -58,7 +58,7 @@ class ColourBar:
 
 def backdrop(slide: Slide, grid: TileGrid | None, max_side: int) -> Backdrop:
     """The part of a slide around the grid's tiles or, with no tiles, all of the scanned area."""
-    start, end = np.array(slide.offset, float), np.array(slide.dimensions, float)
+    start, end = np.array(slide.offset, float).clip(0), np.array(slide.dimensions, float)
     if grid is not None and len(corners := np.vstack([grid.xy, *grid.rejected.values()])):
         margin = max(grid.extent / 2, _MARGIN * np.ptp(corners, axis=0).max())
         start, end = (

@@ -1,6 +1,5 @@
 """Files that are not what they seem: each is read rightly, or refused with a remedy that can work."""
 
-import io
 import struct
 
 import imagecodecs
@@ -120,11 +119,9 @@ def test_a_dicom_file_in_jpeg_ls_is_not_called_damaged(tmp_path):
         whole(tmp_path / "a.dcm")
 
 
-@pytest.mark.parametrize("kind", ["BMP", "GIF", "PNG"])
-@pytest.mark.parametrize("name", ["a.{}", "a.tif"])
-def test_a_plain_image_is_named_whatever_it_is_called(tmp_path, kind, name):
-    Image.fromarray(PICTURE).save(content := io.BytesIO(), kind)
-    (path := tmp_path / name.format(kind.lower())).write_bytes(content.getvalue())
+@pytest.mark.parametrize(("kind", "name"), [("GIF", "a.gif"), ("BMP", "a.tif"), ("PNG", "a.svs")])
+def test_a_plain_image_under_another_suffix_is_named(tmp_path, kind, name):
+    Image.fromarray(PICTURE).save(path := tmp_path / name, kind)
     with pytest.raises(SlideError, match=f"this {kind} file.*Convert it"):
         whole(path)
 
