@@ -182,8 +182,8 @@ def test_each_kind_of_workbook_cell_keeps_its_value(tmp_path):
     [
         (r' r="\w+"', "", "=B1&C1"),
         ("<f>", '<f t="shared" ref="B2:B2" si="0">', "=B1&C1"),
-        ("<f>.*</f><v ?/>", '<f t="shared" si="0"/>', "="),
-        ("</f><v ?/>", "</f><v>12</v>", "12"),
+        ("<f>.*</f><v(?: ?/>|></v>)", '<f t="shared" si="0"/>', "="),
+        ("</f><v(?: ?/>|></v>)", "</f><v>12</v>", "12"),
         ('"B2"', '"B2" t="str"', ""),
     ],
 )
