@@ -96,16 +96,24 @@ def _concordant(pairs: Pairs, order: np.ndarray, rank: np.ndarray, strata: Strat
     return as_first + pairs.second * _later_and_lower(-order, ~rank, bits, pairs.first)
 
 
-def share_concordant(
+def pair_weights(
     kinds: Sequence[Pairs], scores: Sequence[np.ndarray], strata: Strata
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The first score's share of concordant pairs, less the second's; each row's influence, and its unit."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight of concordant pairs (the first score's less the second's), and of all its pairs."""
     right, every = np.zeros((2, len(strata.number)))
     for pairs in kinds if len(right) else ():
         order = strata.ranks(pairs.order)
         every += 2 * _concordant(pairs, order, strata.number, strata)
         for sign, score in zip((1, -1), scores, strict=False):
             right += sign * _concordant(pairs, order, strata.ranks(score), strata)
+    return right, every
+
+
+def share_concordant(
+    kinds: Sequence[Pairs], scores: Sequence[np.ndarray], strata: Strata
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The first score's share of concordant pairs, less the second's; each row's influence, and its unit."""
+    right, every = pair_weights(kinds, scores, strata)
     if not every.sum() > 1e-9:
         return NAN, right, strata.number
     estimate, share = float(right.sum() / every.sum()), strata.total(every) / every.sum()

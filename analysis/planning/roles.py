@@ -68,18 +68,8 @@ def analyse(table: pd.DataFrame, **question: Any) -> Comparison:
 def plan_comparison(frame: pd.DataFrame, asked: Question) -> tuple[pd.DataFrame, Plan]:
     """A table from `read_clinical` with the columns in use typed, and the part that each plays."""
     frame = frame.copy() if frame.index.is_unique else frame.reset_index(drop=True)
-    outcome = find_column(frame, asked.outcome)
-    # A stage may itself be the score, and may be still to work out.
-    score = asked.score.lower() if asked.score.lower() in SYSTEMS else find_column(frame, asked.score)
-    if outcome == score:
-        raise InputError(f"{outcome!r} is both the outcome and the score. Name two columns.")
-    deaths, frame[outcome] = competing_deaths(frame[outcome]), parse_yes_no(frame[outcome])
-    plan = Plan(outcome, score, cutoff=asked.cutoff, prevalences=asked.prevalence, horizons=asked.horizons)
-    if outcome == "metastasis" and not asked.prevalence:
-        plan = replace(plan, prevalences=METASTASIS_PREVALENCES)
-    plan = replace(plan, risk_thresholds=asked.risk_thresholds, imputations=asked.imputations)
-    plan = replace(plan, warnings=tuple(frame.attrs.get("warnings", ())))
-    plan = _with_exclusions(frame, _with_sampling(frame, _with_groups(frame, plan, asked), asked))
+    deaths = competing_deaths(frame[find_column(frame, asked.outcome)])
+    plan = plan_sampling(frame, asked)
     refuse_later_events(frame, plan, asked)
     plan = choose_comparators(frame, plan, asked.against, asked.variants)
     plan = with_follow_up(frame, _with_score(frame, plan, asked), asked, deaths)
@@ -87,6 +77,22 @@ def plan_comparison(frame: pd.DataFrame, asked: Question) -> tuple[pd.DataFrame,
     return frame, replace(
         plan, labels={name: LABELS[name] for name in LABELS if name in frame} | dict(plan.labels)
     )
+
+
+def plan_sampling(frame: pd.DataFrame, asked: Question) -> Plan:
+    """The outcome, and how the rows were grouped and sampled. Those columns of `frame` are typed in place."""
+    outcome = find_column(frame, asked.outcome)
+    # A stage may itself be the score, and may be still to work out.
+    score = asked.score.lower() if asked.score.lower() in SYSTEMS else find_column(frame, asked.score)
+    if outcome == score:
+        raise InputError(f"{outcome!r} is both the outcome and the score. Name two columns.")
+    frame[outcome] = parse_yes_no(frame[outcome])
+    plan = Plan(outcome, score, cutoff=asked.cutoff, prevalences=asked.prevalence, horizons=asked.horizons)
+    if outcome == "metastasis" and not asked.prevalence:
+        plan = replace(plan, prevalences=METASTASIS_PREVALENCES)
+    plan = replace(plan, risk_thresholds=asked.risk_thresholds, imputations=asked.imputations)
+    plan = replace(plan, warnings=tuple(frame.attrs.get("warnings", ())))
+    return _with_exclusions(frame, _with_sampling(frame, _with_groups(frame, plan, asked), asked))
 
 
 def _with_groups(frame: pd.DataFrame, plan: Plan, asked: Question) -> Plan:

@@ -40,6 +40,9 @@ def command(
     tune: Annotated[
         int, typer.Option("--tune", metavar="N", min=0, help="Search N settings inside each fold.")
     ] = 0,
+    pretrain: Annotated[
+        bool, typer.Option("--pretrain", help="Pre-train a DINO encoder on each fold's training patients.")
+    ] = False,
     model: Annotated[
         Path | None, typer.Option("--model", help="Test this frozen model on the cohort; train nothing.")
     ] = None,
@@ -64,6 +67,7 @@ def command(
         train_centres=train_centre or (),
         splits=splits,
         tune=tune,
+        pretrain=pretrain,
         model=model,
         settings=common.settings_from(
             config, overrides, cluster, outcome=outcome, time=time, levels=levels, classes=classes

@@ -12,6 +12,7 @@ from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.choose import ablation_report
 from cscc_tf.reports.publish import publish
 from cscc_tf.study.ablate import Ablation
+from cscc_tf.study.evaluation.staging import check_sampling
 from cscc_tf.study.split_plan import SplitPlan
 
 
@@ -41,6 +42,9 @@ def ablate(
     settings = with_outcome(settings, outcome, time, levels, classes)
     plan = SplitPlan.of(split, test_centres, splits, train_centres)
     table = load_cohort(cohort, settings, task_outcome(task, settings))
+    plan = plan.for_cohort(table)
+    if task == "risk":
+        check_sampling(table, settings)
     folds, names = (
         plan.folds(table, settings.validation, settings.seed),
         [only] if isinstance(only, str) else only,

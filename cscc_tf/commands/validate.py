@@ -25,6 +25,7 @@ def validate(
     train_centres: Sequence[str] = (),
     splits: Path | str | None = None,
     tune: int = 0,
+    pretrain: bool = False,
     model: Path | str | None = None,
     outcome: str | None = None,
     time: str | None = None,
@@ -35,18 +36,20 @@ def validate(
 ) -> Result:
     """Train and test `task` ("risk" or "grade") fold by fold, and write the study to `out`.
 
-    `split` is "centre" (the default), "kfold" or "holdout". `test_centres` holds out only the centres
-    named, each in turn, `train_centres` limits those that train, and `splits` follows a saved splits.csv.
-    `tune` searches that many settings inside each fold. With `model`, nothing is trained: that frozen model
-    is tested on the whole cohort, or on `test_centres`.
+    `split` is "centre" (the default), "kfold" (the default for a table without centres) or "holdout".
+    `test_centres` holds out only the centres named, each in turn, `train_centres` limits those that train,
+    and `splits` follows a saved splits.csv.
+    `tune` searches that many settings inside each fold, and `pretrain` trains a DINO encoder inside each.
+    With `model`, nothing is trained: that frozen model is tested on the whole cohort, or on `test_centres`.
 
     The result's tables include "predictions" and "splits".
     `outcome`, `time`, `levels` and `classes` give the settings of those names.
     """
     if tune < 0:
         raise InputError(f"--tune {tune}: give the number of trials for each fold, or leave it out.")
-    if model is not None and (tune or train_centres or split not in (None, "centre")):
-        option = "--tune" if tune else "--train-centre" if train_centres else f"--split {split}"
+    training = {"--tune": tune, "--pretrain": pretrain, "--train-centre": train_centres}
+    training[f"--split {split}"] = split not in (None, "centre")
+    if model is not None and (option := next(filter(training.get, training), None)):
         raise InputError(
             f"--model tests a frozen model and trains nothing, so it cannot go with {option}. "
             "To test part of the cohort, name it with --test-centre or --splits."
@@ -54,7 +57,7 @@ def validate(
     settings = with_outcome(settings, outcome, time, levels, classes)
     plan = SplitPlan.of(split, test_centres, splits, train_centres)
     study, design, inputs = plan_study(
-        task, Path(cohort), plan, settings, tune, Path(model) if model else None
+        task, Path(cohort), plan, settings, tune, Path(model) if model else None, pretrain
     )
     with open_run(
         Path(out), f"validate {task}", settings, inputs, overwrite=overwrite, reads=study.cohort.files

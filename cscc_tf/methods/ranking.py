@@ -7,16 +7,27 @@ import pandas as pd
 
 from analysis.auc import auc, paired_difference
 from analysis.concordance import concordance, concordance_difference
+from analysis.strata import Grouping
 from cohorts.outcome import Outcome
 
+# The columns of a table of tested cases that hold its matched sets and sampling weights, if it has any.
+SETS, WEIGHTS = "(matched set)", "(sampling weight)"
 
-def within_centres(tested: pd.DataFrame) -> dict[str, pd.Series]:
-    """The `strata` that compare tumours of one fold and one centre, as a study's first screen does."""
-    return {"cluster": tested.patient_id, "fold": tested.groupby(["fold", "centre"], dropna=False).ngroup()}
+
+def within_folds(tested: pd.DataFrame) -> Grouping:
+    """The `strata` that compare cases of one fold and matched set. Within sets, weights are not needed."""
+    sets = tested.get(SETS)
+    weights = tested.get(WEIGHTS) if sets is None else None
+    return Grouping(cluster=tested.patient_id, fold=tested.fold, sets=sets, weights=weights)
+
+
+def within_centres(tested: pd.DataFrame) -> Grouping:
+    """`within_folds`, and within one centre too, as a study's first screen compares them."""
+    return within_folds(tested) | Grouping(centre=tested.groupby("centre", dropna=False).ngroup())
 
 
 def ranking(outcome: Outcome, cases: pd.DataFrame, score: Any, **strata: Any) -> dict[str, Any]:
-    """A table's row: `n`, `events`, `outcome.metric`, `low` and `high`. `strata` are `cluster` and `fold`."""
+    """A table's row: `n`, `events`, `outcome.metric`, `low` and `high`. `strata` are a `Grouping`."""
     if outcome.time is None:
         found = asdict(auc(cases[outcome.name], score, **strata))
         return {name: value for name, value in found.items() if name != "variance"}

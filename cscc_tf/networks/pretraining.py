@@ -43,7 +43,7 @@ def nest_encoder(nest: NesT, side: int) -> keras.Model:
 
 def pretrain_nest(tiles: TileSet, spec: TileSpec, settings: Settings, work: Path) -> Pretrained:
     """Train, resuming from the last finished epoch in `work`. Labels are not used."""
-    options, epochs = settings.pretrain, settings.epochs or DINO_EPOCHS
+    options, epochs = settings.pretrain, settings.pretrain.epochs or settings.epochs or DINO_EPOCHS
     if count_tiles(tiles) < 2:
         raise InputError("Pre-training needs at least two tissue tiles. Run `cscc check` on the cohort.")
     chosen = settings.model_dump(mode="json", include={"pretrain", "seed", "precision"})

@@ -35,7 +35,14 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     report, lines = import_module(f"cscc_tf.reports.{evaluation.outcome.task}.study").study_report(
         evaluation, out
     )
-    warnings = evaluation.inputs.warnings
+    from cscc_tf.reports.groupings import add_groupings
+    from cscc_tf.reports.pretraining import add_pretraining
+
+    warnings = [
+        *add_groupings(report, evaluation),
+        *add_pretraining(report, evaluation),
+        *evaluation.inputs.warnings,
+    ]
     return _warned(report, warnings), [*lines, *warnings]
 
 

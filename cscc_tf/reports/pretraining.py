@@ -11,9 +11,11 @@ from analysis import text
 from analysis.report import Report
 from analysis.style import new_figure, styled
 from cohorts.cases import Cohort
+from cscc_tf.core.options.pretrain import PretrainOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
 from cscc_tf.slides.tiles import TileSpec
+from cscc_tf.study.evaluation.base import Evaluation
 
 COLLAPSED_BELOW = 0.05  # nats: one even split of the tiles into two kinds would give 0.69
 UNIFORM_ABOVE = 0.95  # of the largest entropy that a target can have
@@ -22,6 +24,34 @@ EXPLANATION = (
     "Information is how much the teacher's output says about which tile it saw, in nats: the entropy of a "
     "batch's mean target less the mean entropy of its targets. It is near 0 if all tiles get one output."
 )
+COLLAPSED = (
+    "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. This "
+    "encoder may be no better than random. Train for more epochs; a short run needs "
+    "`pretrain.centring=sinkhorn` and `pretrain.head_norm=true`."
+)
+
+
+def _has_collapsed(epoch: pd.Series, options: PretrainOptions) -> bool:
+    uniform = epoch.entropy > UNIFORM_ABOVE * math.log(options.head_outputs)
+    return uniform or epoch.information < COLLAPSED_BELOW
+
+
+def add_pretraining(report: Report, evaluation: Evaluation) -> list[str]:
+    """The section on a study's encoders, if it trained them. Returns its warnings."""
+    if (history := evaluation.tables.get("pretraining")) is None:
+        return []
+    options, last = evaluation.settings.pretrain, history.groupby("fold", sort=False).last()
+    section = report.section(
+        "Pre-training", "Each fold trained its own tile encoder.", part="Methods", paper=True
+    )
+    section.paragraph(
+        f"In each fold, a NesT encoder ({options.network}) was pre-trained from random weights with DINO "
+        f"(Caron et al., ICCV 2021) for {text.count(int(last.epoch.max()), 'epoch')}, without labels, on the "
+        "tiles of that fold's training patients alone. It was then that fold's backbone."
+    )
+    section.figure(_curves(history), "pretraining", f"One line for each fold. {EXPLANATION}")
+    collapsed = [str(fold) for fold, epoch in last.iterrows() if _has_collapsed(epoch, options)]
+    return [f"Pre-training in fold {text.listing(collapsed)}: {COLLAPSED}"] if collapsed else []
 
 
 def pretraining_report(
@@ -38,13 +68,8 @@ def pretraining_report(
         if held_out
         else "It has seen every patient of this cohort, so models that use it can be tested only on others."
     )
-    uniform = last.entropy > UNIFORM_ABOVE * math.log(settings.pretrain.head_outputs)
-    if uniform or last.information < COLLAPSED_BELOW:
-        report.warning(
-            "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. "
-            "This encoder may be no better than random. Train for more epochs; a short run needs "
-            "`pretrain.centring=sinkhorn` and `pretrain.head_norm=true`."
-        )
+    if _has_collapsed(last, settings.pretrain):
+        report.warning(COLLAPSED)
     report.fact("Loss", text.number(last.loss), f"{text.number(history.loss.iloc[0])} in the first epoch")
     report.fact("Information", text.number(last.information), "nats; near 0 is a collapse")
     report.section("Training curves").figure(_curves(history), "pretraining", EXPLANATION)
@@ -73,7 +98,8 @@ def write_encoder_card(
 def _curves(history: pd.DataFrame) -> Figure:
     figure, axes = new_figure(7.0, 2.3, ncols=len(CURVES))
     for panel, (name, label) in zip(axes, CURVES.items(), strict=True):
-        panel.plot(history.epoch, history[name], marker=".")
+        for _, curve in history.assign(fold=history.get("fold", "")).groupby("fold", sort=False):
+            panel.plot(curve.epoch, curve[name], marker=".")
         panel.set(title=label, xlabel="Epoch")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure

@@ -1,7 +1,7 @@
 """Which patients each fold trains on and tests."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class SplitPlan:
     """Which patients each fold tests: by `split`, or as saved in the file `splits`."""
 
     split: str = "centre"
+    """`auto`, if none was asked for, is settled by `for_cohort`."""
     test_centres: tuple[str, ...] = ()
     splits: Path | None = None
     train_centres: tuple[str, ...] = ()
@@ -43,7 +44,14 @@ class SplitPlan:
             raise InputError(f"Centres can be named only with --split centre, not with --split {split}.")
         if splits is not None and not Path(splits).is_file():
             raise InputError(f"--splits {splits}: there is no such file. Name a saved splits.csv.")
-        return cls("file" if splits else split or "centre", test, Path(splits) if splits else None, train)
+        split = "file" if splits else split or ("centre" if test or train else "auto")
+        return cls(split, test, Path(splits) if splits else None, train)
+
+    def for_cohort(self, cohort: Cohort) -> "SplitPlan":
+        """Unless asked otherwise, by centre; or by patient, if the table names no centre at all."""
+        if self.split != "auto":
+            return self
+        return replace(self, split="centre" if cohort.rows.centre.notna().any() else "kfold")
 
     def describe(self, options: ValidationOptions) -> str:
         """A phrase that can follow "tested by"."""

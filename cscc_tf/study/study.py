@@ -10,6 +10,7 @@ from cohorts.errors import InputError
 from cohorts.seen import Seen
 from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.models import RECORD
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import content_hashes
@@ -55,6 +56,8 @@ class Study:
     """Doubts about the input files."""
     tests: bool = True
     """False for `train` and `tune`. Their output records whom it saw, so a later test is refused."""
+    pretrains: bool = False
+    """Whether each fold pre-trains an encoder, which takes the place of `backbone`."""
 
     def __post_init__(self) -> None:
         self._refuse_leaks(self.cohort, None)
@@ -96,7 +99,10 @@ class Study:
     def dependencies(self) -> dict[str, Any]:
         """For `open_run`: all that a resume depends on besides the settings and the choice of folds."""
         cohort = self.involved
-        return {"cohort": cohort.file} | content_hashes(cohort) | self.method.dependencies(cohort)
+        own = (
+            {"pretrain": digest(self.trainable.spec)} if self.pretrains else self.method.dependencies(cohort)
+        )
+        return {"cohort": cohort.file} | content_hashes(cohort) | own
 
     def with_settings(self, settings: Settings, folds: Sequence[Fold] | None = None) -> Self:
         """The same study, or some of its folds, under other settings, checked anew."""

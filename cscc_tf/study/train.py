@@ -10,7 +10,7 @@ from cscc_tf.core.executor import Executor
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
-from cscc_tf.methods.base import FittedModel, Inputs, SavedModel
+from cscc_tf.methods.base import FittedModel, Inputs, Method, SavedModel
 from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
 from cscc_tf.networks.weights import pretraining_seen
@@ -30,6 +30,7 @@ class Training:
     figures: dict[str, float]
     """Metrics of `held_out`; none if it is empty."""
     confusion: pd.DataFrame | None
+    method: Method
 
 
 def train_model(study: Study, run: Run) -> Training:
@@ -51,7 +52,7 @@ def train_model(study: Study, run: Run) -> Training:
     held_out, outcome = fitted.held_out, model.outcome
     confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None
     figures = _figures(fitted, model) if len(held_out) else {}
-    return Training(model, inputs, study.settings, history, held_out, figures, confusion)
+    return Training(model, inputs, study.settings, history, held_out, figures, confusion, study.trainable)
 
 
 def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:

@@ -10,6 +10,7 @@ import pandas as pd
 from cohorts.cases import Cohort
 from cohorts.splits import Fold, splits_table
 from cscc_tf.core.executor import Executor
+from cscc_tf.core.hashes import digest
 from cscc_tf.core.models import read_record
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
@@ -23,6 +24,7 @@ from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.evaluation.staging import check_comparison
 from cscc_tf.study.export import export_bags
 from cscc_tf.study.folds import gather, run_folds
+from cscc_tf.study.pretrain import check_pretraining, pretrain_folds
 from cscc_tf.study.split_plan import SplitPlan
 from cscc_tf.study.study import Frozen, Study
 
@@ -30,7 +32,13 @@ TASKS = {"risk": risk, "grade": grade}
 
 
 def plan_study(
-    task: str, table: Path, plan: SplitPlan, settings: Settings, trials: int, model: Path | None
+    task: str,
+    table: Path,
+    plan: SplitPlan,
+    settings: Settings,
+    trials: int,
+    model: Path | None,
+    pretrain: bool,
 ) -> tuple[Study, str, dict[str, Any]]:
     """The checked study, its design in words, and what its resume depends on. A `model` is tested frozen."""
     method: Method | Frozen
@@ -43,11 +51,14 @@ def plan_study(
     else:
         cohort = load_cohort(table, settings, task_outcome(task, settings), compared=True)
         method = choose_method(cohort, settings)
+        if pretrain:
+            check_pretraining(cohort, method)
+        plan = plan.for_cohort(cohort)
         folds = plan.folds(cohort, settings.validation, settings.seed)
         design = plan.describe(settings.validation)
     if task == "risk":
         check_comparison(cohort, settings)
-    study, searches = Study.checked(cohort, folds, method), {}
+    study, searches = replace(Study.checked(cohort, folds, method), pretrains=pretrain), {}
     if trials:
         from cscc_tf.study.tune import check_searches
 
@@ -59,11 +70,22 @@ def validate_study(study: Study, design: str, trials: int, run: Run) -> Evaluati
     """Every result table is written to `run`. With `trials`, each fold first searches for its settings."""
     run.table("splits", splits_table(study.folds))
     with open_executor(study.settings) as executor:
+        studies = [study]
+        if study.pretrains:
+            with run.timed("pretraining"):
+                studies, history = pretrain_folds(study, executor, run)
+            run.table("pretraining", history)
         with run.timed("encoding"):
-            inputs = study.prepare(executor, run.work)
+            prepared = [own.prepare(executor, run.work) for own in studies]
+            inputs = prepared[0]
+            if len(studies[0].involved) < len(study.involved):
+                inputs = studies[0].method.prepare(study.involved, study.folds, executor, run.work)
         with run.timed("folds"):
-            task = partial(_fit_and_test, study=study, inputs=inputs, trials=trials)
-            results = run_folds(task, study.folds, run.work / inputs.key, executor)
+            of_fold = {
+                fold: (own, ready) for own, ready in zip(studies, prepared, strict=True) for fold in own.folds
+            }
+            task = partial(_fit_and_test, of_fold=of_fold, trials=trials)
+            results = run_folds(task, study.folds, run.work / digest([own.key for own in prepared]), executor)
     found = {
         name: gather(results, study.folds, name) for name in dict.fromkeys(n for own in results for n in own)
     }
@@ -71,6 +93,8 @@ def validate_study(study: Study, design: str, trials: int, run: Run) -> Evaluati
     run.exclusions.update(dict(lost[["slide", "reason"]].to_numpy()) | inputs.excluded)
     export_bags(inputs, study.settings.grade.export_bags, run)
     evaluation = Evaluation(study, inputs, design, run.excluded, trials)
+    if study.pretrains:
+        evaluation.tables["pretraining"] = history
     with run.timed("statistics"):
         # Each is written as soon as it is made, so that the predictions outlive a failure further on.
         for name, table in TASKS[study.cohort.outcome.task].evaluate(evaluation, found):
@@ -84,10 +108,13 @@ def tested_tables(model: Model, inputs: Inputs, cohort: Cohort) -> Tables:
     return tables | {"predictions": TASKS[cohort.outcome.task].with_truth(tables["predictions"], cohort)}
 
 
-def _fit_and_test(fold: Fold, work: Path, *, study: Study, inputs: Inputs, trials: int) -> Tables:
+def _fit_and_test(
+    fold: Fold, work: Path, *, of_fold: dict[Fold, tuple[Study, Inputs]], trials: int
+) -> Tables:
+    study, inputs = of_fold[fold]
     tables: Tables = {}
     # Beside training all layers, scoring the training slides too costs little.
-    whole_cohort = len(study.folds) == 1 or study.trainable.trains_all_layers
+    whole_cohort = len(of_fold) == 1 or study.trainable.trains_all_layers
     if trials:
         study, inputs, tables = _tuned(study, inputs, fold, trials, work / "search")
     model, tested = study.method.fit(inputs, fold, work / "fit"), study.cohort.of(fold.test)

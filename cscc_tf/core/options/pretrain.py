@@ -8,8 +8,10 @@ from cscc_tf.core.options.base import Options
 
 
 class PretrainOptions(Options):
-    """DINO pre-training of a NesT encoder. It runs for `epochs`, 100 by default."""
+    """DINO pre-training of a NesT encoder."""
 
+    epochs: int | None = Field(default=None, ge=1)
+    """Passes over the tiles. Empty: `epochs`, or else 100."""
     network: Literal["nest-s", "nest-t", "nest-mini", "nest-micro"] = "nest-s"
     """`nest-s` is the paper's. `nest-mini` and `nest-micro` are for small cohorts and for CPUs."""
     global_size: int = Field(default=224, ge=16, le=512, multiple_of=16)

@@ -10,10 +10,10 @@ from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.data import BagInputs
 from cscc_tf.methods.bags.method import BagMethod
 from cscc_tf.methods.bags.model import BagModel
-from cscc_tf.methods.bags.variants import describe
 from cscc_tf.methods.base import Inputs
 from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.reports.grade import plots
+from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.words import span
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
@@ -25,10 +25,6 @@ def model_options(evaluation: Evaluation) -> GradeOptions:
     owner = method.model if isinstance(method, Frozen) else method
     assert isinstance(owner, BagModel | BagMethod)
     return owner.options_for(evaluation.inputs) if isinstance(owner, BagMethod) else owner.options
-
-
-def describe_model(evaluation: Evaluation) -> str:
-    return "a model tuned inside each fold" if evaluation.trials else describe(model_options(evaluation))
 
 
 def graph_warnings(evaluation: Evaluation, any_model: bool = False) -> list[str]:
@@ -78,7 +74,7 @@ def describe_training(options: GradeOptions, outcome: Outcome) -> str:
         else f"{members} networks, each validated on other patients, were averaged. Each was trained"
     )
     return (
-        f"{describe(options)}. {networks} with Adam at rate {options.learning_rate:g} on "
+        f"{networks} with Adam at rate {options.learning_rate:g} on "
         f"{options.batch_size} slides per step, drawn "
         f"{balanced}, and kept from the epoch with the "
         f"{'best macro F1' if outcome.task == 'grade' else 'lowest loss'} on its validation patients."
@@ -86,9 +82,10 @@ def describe_training(options: GradeOptions, outcome: Outcome) -> str:
 
 
 def describe_fitting(evaluation: Evaluation) -> str:
+    opening = f"The model was {study_name(evaluation)}."
     if evaluation.trials:
-        return "Each fold searched for its settings without its test patients; trials.csv has every trial."
-    return describe_training(model_options(evaluation), evaluation.outcome)
+        return f"{opening} No search saw its fold's test patients; trials.csv has every trial."
+    return f"{opening} {describe_training(model_options(evaluation), evaluation.outcome)}"
 
 
 def describe_risk_methods(evaluation: Evaluation) -> list[str]:

@@ -18,12 +18,12 @@ from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.progress import track
 from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
-from cscc_tf.methods.bags.variants import describe
 from cscc_tf.methods.unseen import OVERTURN
 from cscc_tf.reports.bags.maps import MAP_NOTE, level_colours, slide_maps, tile_grades, tile_values
 from cscc_tf.reports.bags.methods import unplaced_warnings
 from cscc_tf.reports.grade.words import noun, nouns
 from cscc_tf.reports.maps import qupath
+from cscc_tf.reports.naming import model_name
 from cscc_tf.reports.risk.words import CALLS, describe_probability, risk_title
 from cscc_tf.slides.reader import open_slide
 from cscc_tf.study.evaluation.localisation import Placed, drawable
@@ -59,7 +59,7 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     assert isinstance(model, BagModel)
     calls, excluded, outcome = prediction.calls, prediction.excluded, model.outcome
     title = risk_title(outcome) if outcome.task == "risk" else f"Predicted {outcome.name}"
-    report, rows = Report(title, f"By {describe(model.options)}"), prediction.inputs.cohort.rows
+    report, rows = Report(title, f"By {model_name(model)}"), prediction.inputs.cohort.rows
     stems, inline = file_stems(rows.slide), set(rows.slide.head(options.inline_tumours))
     links = {}
     pictures: list[Picture] = []

@@ -8,12 +8,12 @@ from analysis import text
 from analysis.report import Report
 from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
-from cscc_tf.methods.bags.variants import describe
 from cscc_tf.reports.bags.methods import add_history, describe_features, describe_training, unplaced_warnings
 from cscc_tf.reports.bags.predictions import model_cautions
 from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.words import metric_labels, noun
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.naming import training_name
 from cscc_tf.reports.risk.words import describe_probability, measure, risk_title
 from cscc_tf.study.train import Training
 
@@ -32,12 +32,12 @@ def training_report(training: Training, folder: Path) -> Report:
     _write_card(
         model, training, folder, title, {labels[name]: value for name, value in scores.items()}, cautions
     )
-    report = Report(title, f"By {describe(model.options)}", png=training.settings.statistics.png)
+    report = Report(title, f"By {training_name(training)}", png=training.settings.statistics.png)
     patients = text.count(inputs.cohort.rows.patient_id.nunique(), "patient")
     main = [name for name in ("tumours", "f1", "kappa", "accuracy") if name in scores]
     figure = "".join(f" {labels[name]}, held out: {text.number(scores[name])}." for name in main[:1])
     report.answer(
-        f"Trained {describe(model.options)} on {text.count(len(inputs.cohort), 'slide')} of "
+        f"Trained {training_name(training)}, from {text.count(len(inputs.cohort), 'slide')} of "
         f"{patients}.{figure}"
     )
     for name in main:
@@ -76,7 +76,7 @@ def _write_card(
         purpose = f"Scores tumours for the risk of “{outcome.name}”."
     write_model_card(
         folder,
-        title=f"{title}: {describe(model.options)}",
+        title=f"{title}: {training_name(training)}",
         purpose=f"{purpose} {describe_features(training.inputs)}",
         data=describe_cohort(training.inputs.cohort),
         settings=training.settings.model_dump(

@@ -5,6 +5,7 @@ import pandas as pd
 from analysis import text
 from cohorts.splits import held_out_unit
 from cscc_tf.core.settings import Settings
+from cscc_tf.core.sharing import without_folders
 from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.methods.cscc_net.cutoffs import has_inner_folds, inner_groups, is_fitted
@@ -15,6 +16,7 @@ from cscc_tf.methods.cscc_net.model import CsccNetFile
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
 from cscc_tf.methods.cscc_net.training import LEAST_SCORED
 from cscc_tf.methods.cscc_net.variants import AGGREGATES
+from cscc_tf.reports.naming import DINO, study_name
 from cscc_tf.reports.risk.words import measure, span
 from cscc_tf.slides.stain import DEFAULT_REFERENCES
 from cscc_tf.slides.tiles import TileSpec
@@ -36,10 +38,16 @@ def describe_methods(evaluation: Evaluation) -> list[str]:
     if isinstance(method, Frozen):
         assert isinstance(method.model, SavedCsccNet)
         record = method.model.networks.record
-        return [_tiles(record.tiles), _frozen(method.name, record, evaluation.tables["tiles"]), calls]
+        return [
+            _tiles(record.tiles),
+            _frozen(method.name, study_name(evaluation), record, evaluation.tables["tiles"]),
+            calls,
+        ]
     assert isinstance(inputs, TileInputs)
+    opening = f"The model was {study_name(evaluation)}."
+    backbone = DINO if evaluation.study.pretrains else without_folders(settings.backbone)
     networks = text.sentences(
-        _networks(settings, inputs.precision), _examples(settings), _shortcuts(evaluation)
+        opening, _networks(settings, backbone, inputs.precision), _examples(settings), _shortcuts(evaluation)
     )
     return [_tiles(inputs.spec), networks, calls, _validation(evaluation)]
 
@@ -65,7 +73,7 @@ def _tiles(spec: TileSpec) -> str:
     )
 
 
-def _networks(settings: Settings, precision: str | None) -> str:
+def _networks(settings: Settings, backbone: str, precision: str | None) -> str:
     two, weights = settings.risk.area_model, "pre-trained" if settings.pretrained else "random"
     opening = (
         f"Following cSCCNet ({PAPER}), an area model selected the region of interest and a risk model "
@@ -76,7 +84,7 @@ def _networks(settings: Settings, precision: str | None) -> str:
     if settings.recipe == "fast":
         return (
             f"{opening} Unlike in that paper, the network was not fine-tuned: each tile was encoded once by "
-            f"a frozen network ({settings.backbone}, {weights} weights, {precision} arithmetic), "
+            f"a frozen network ({backbone}, {weights} weights, {precision} arithmetic), "
             f"and {'each' if two else 'the'} model was a ridge logistic regression on the standardised "
             f"features (penalty {_per_head(settings, 'l2')})."
             + (
@@ -94,7 +102,7 @@ def _networks(settings: Settings, precision: str | None) -> str:
         else f"{epochs['risk']} epochs"
     )
     return (
-        f"{opening} {'Each' if two else 'It'} was a network ({settings.backbone}, from {weights} weights) "
+        f"{opening} {'Each' if two else 'It'} was a network ({backbone}, from {weights} weights) "
         f"with dropout {options.dropout:g} and one sigmoid unit, trained in all layers on binary "
         f"cross-entropy with Adam (initial rate {options.learning_rate:g}, decay {options.decay:g}, batches "
         f"of {options.batch_size}) and {AUGMENTATION[options.augmentation]}"
@@ -149,8 +157,7 @@ def _shortcuts(evaluation: Evaluation) -> str:
     )
 
 
-def _frozen(name: str, record: CsccNetFile, tiles: pd.DataFrame) -> str:
-    origin = "imported weights" if record.recipe == "imported" else f"the {record.recipe} recipe"
+def _frozen(name: str, kind: str, record: CsccNetFile, tiles: pd.DataFrame) -> str:
     used = text.listing(sorted(set(tiles.precision)))
     arithmetic = (
         "Reduced precision was used, and tiles that could change a call were rescored in float32."
@@ -158,7 +165,7 @@ def _frozen(name: str, record: CsccNetFile, tiles: pd.DataFrame) -> str:
         else f"Arithmetic was {used}, and the model had learnt from {record.precision} features."
     )
     return (
-        f"A frozen cSCCNet model ({PAPER}; {name}, from {origin}) scored the tiles, with no "
+        f"The model “{name}” is {kind} (after {PAPER}). It scored the tiles with no "
         f"retraining and no change to its cut-offs. {arithmetic}"
     )
 

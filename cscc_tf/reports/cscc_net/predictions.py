@@ -129,7 +129,7 @@ def _write_pages(
         name, folder = tumour.tumour_id, f"{FOLDER}/{stems[tumour.tumour_id]}"
         own = tiles.iloc[rows.get(name, [])]
         view = view_tumour(tumour, own, own_slides[name], cutoffs, options, out / folder)
-        page = Report(f"Tumour {name}", "Risk by cSCCNet")
+        page = Report(f"Tumour {name}", "Risk from its H&E slides")
         add_tumour(page.summary, view, ".")
         _explain(page, cutoffs, selector_of(tumour), ())
         page.write(out / folder)

@@ -12,6 +12,7 @@ from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.reports.cscc_net.curves import training_curves
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
+from cscc_tf.reports.naming import training_name
 from cscc_tf.reports.risk.words import describe_probability, happened, measure, risk_title
 from cscc_tf.study.train import Training
 
@@ -26,11 +27,11 @@ def training_report(training: Training, folder: Path) -> Report:
     model, cohort = training.model.networks, training.inputs.cohort
     _write_card(model, training, folder)
     report, outcomes = (
-        Report(f"{risk_title(cohort.outcome)}: a cSCCNet model", "cscc train risk"),
+        Report(f"{risk_title(cohort.outcome)}: {training_name(training)}", "cscc train risk"),
         cohort.outcomes[cohort.outcome.name],
     )
     report.answer(
-        f"cSCCNet was trained on {text.count(len(cohort), 'slide')} of "
+        f"The model was trained on {text.count(len(cohort), 'slide')} of "
         f"{text.count(cohort.rows.patient_id.nunique(), 'patient')}; {outcomes.sum()} of the {len(outcomes)} "
         f"eligible tumours with an outcome {happened(cohort.outcome)}."
     )
@@ -58,7 +59,7 @@ def _write_card(model: CompiledNetworks, training: Training, folder: Path) -> No
     used |= {"finetune"} if training.settings.recipe == "paper" else set()
     write_model_card(
         folder,
-        title=f"{risk_title(outcome)}: cSCCNet",
+        title=f"{risk_title(outcome)}: {training_name(training)}",
         purpose=f"Scores tumours for the risk of “{outcome.name}”, from H&E slides.",
         data=describe_cohort(training.inputs.cohort),
         settings=training.settings.model_dump(mode="json", include=used)

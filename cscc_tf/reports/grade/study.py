@@ -11,13 +11,13 @@ from cscc_tf.reports.bags.methods import (
     add_history,
     describe_features,
     describe_fitting,
-    describe_model,
     graph_warnings,
     model_options,
 )
 from cscc_tf.reports.design import add_balance, add_flow, add_tuned, new_study_report
 from cscc_tf.reports.grade.performance import add_certainty, add_depth, add_performance
 from cscc_tf.reports.grade.words import noun, nouns
+from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.tripod import add_tripod
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
@@ -26,7 +26,7 @@ from cscc_tf.study.study import Frozen
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     options, method = model_options(evaluation), evaluation.study.method
     doing = "Grading" if evaluation.outcome.name == GRADE.name else f"Predicting {evaluation.outcome.name}"
-    report = new_study_report(f"{doing} with {describe_model(evaluation)}", evaluation)
+    report = new_study_report(f"{doing} with {study_name(evaluation)}", evaluation)
     add_performance(report, evaluation)
     add_certainty(report, evaluation, options.coverage)
     add_depth(report, evaluation)

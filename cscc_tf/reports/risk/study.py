@@ -9,11 +9,12 @@ from analysis import text
 from analysis.report import Report, Section
 from analysis.sections import add_comparison
 from cscc_tf.reports.bags.maps import add_risk_maps
-from cscc_tf.reports.bags.methods import describe_model, describe_risk_methods, graph_warnings
+from cscc_tf.reports.bags.methods import describe_risk_methods, graph_warnings
 from cscc_tf.reports.cscc_net.area import add_area
 from cscc_tf.reports.cscc_net.examples import add_tumours
 from cscc_tf.reports.cscc_net.methods import describe_methods
 from cscc_tf.reports.design import add_balance, add_flow, new_study_report
+from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff, add_wrong_calls
 from cscc_tf.reports.risk.checks import add_checks
 from cscc_tf.reports.risk.folds import add_frozen, add_training
@@ -30,7 +31,7 @@ SMALL_FOLD = 5  # tumours of either outcome
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     """The images of the most telling tiles are saved under `out` on the way."""
     method, tables, comparison = evaluation.study.method, evaluation.tables, evaluation.findings["comparison"]
-    model = describe_model(evaluation) if method.takes_bags else "cSCCNet"
+    model = study_name(evaluation)
     report = new_study_report(f"{risk_title(evaluation.outcome)} from H&E slides, by {model}", evaluation)
     has_area_model = not method.takes_bags and tables["cutoffs"].area_cutoff.any()
     scores, outcome = tables["predictions"].groupby("tumour_id").score.first(), evaluation.outcome
@@ -120,8 +121,7 @@ def _overview(bags: bool, has_area_model: bool) -> str:
         )
     first = "An area model picks the tiles that show tumour, and a" if has_area_model else "A"
     return (
-        f"cSCCNet cuts each slide into small square tiles. {first} risk model scores them, and they are "
-        "merged into"
+        f"Each slide is cut into small square tiles. {first} risk model scores them, and they are merged into"
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.proportions import confusion
 from cohorts.outcome import Outcome
+from cscc_tf.methods.ranking import WEIGHTS
 from cscc_tf.study.evaluation.base import Named
 from cscc_tf.study.evaluation.local_cutoff import LocalCutoff
 
@@ -31,7 +32,8 @@ def rates(scored: pd.DataFrame, outcome: Outcome, call: str = "call") -> dict[st
     """
     if outcome.time:
         return {"n": len(scored)}
-    return confusion(scored[outcome.name], scored[call] == "high", cluster=scored.patient_id).row()
+    high = scored[call] == "high"
+    return confusion(scored[outcome.name], high, cluster=scored.patient_id, weights=scored.get(WEIGHTS)).row()
 
 
 def set_aside_table(scored: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from analysis.survival import log_rank
 from cohorts.cases import Cohort
 from cohorts.outcome import Outcome
 from cohorts.splits import inner_folds
-from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres
+from cscc_tf.methods.ranking import WEIGHTS, ranking, ranking_gain, within_centres, within_folds
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.study import Frozen
 
@@ -28,7 +28,7 @@ def evaluate_confounding(evaluation: Evaluation, scored: pd.DataFrame) -> Iterat
     results = {"The model's score": ranked(scored.score, **strata)}
     findings["mixes_centres"] = (scored.groupby("fold").centre.nunique() > 1).any()
     if findings["mixes_centres"]:
-        results["The model's score, across centres"] = ranked(scored.score, **strata | {"fold": scored.fold})
+        results["The model's score, across centres"] = ranked(scored.score, **within_folds(scored))
     counts = {column: ranked(scored[column], **strata) for column in COUNTS if column in scored}
     results |= {COUNTS[column]: found for column, found in counts.items()}
     # The score is set against the stronger count, in whichever direction that points.
@@ -58,7 +58,9 @@ def _centre_alone(known: pd.DataFrame, outcome: Outcome) -> tuple[dict[str, Any]
 
     Also the lowest and the highest share with the event, and the p-value of Fisher's or the log-rank test.
     """
-    weights = pd.DataFrame(outcome.loss_weights(known), known.index).groupby(known.centre).transform("sum")
+    sampled = known.get(WEIGHTS, pd.Series(1.0, known.index))
+    weights = pd.DataFrame(outcome.loss_weights(known), known.index).mul(sampled, axis=0)
+    weights = weights.groupby(known.centre).transform("sum")
     event, rate = known[outcome.name].astype(float), (weights[1] / weights.sum(axis=1)).fillna(0)
     test = (
         log_rank(known[outcome.time], event, known.centre)
@@ -66,7 +68,8 @@ def _centre_alone(known: pd.DataFrame, outcome: Outcome) -> tuple[dict[str, Any]
         else fisher(pd.crosstab(known.centre, event).to_numpy())
     )
     shares = event.groupby(known.centre).mean()
-    return ranking(outcome, known, rate, cluster=known.patient_id), (shares.min(), shares.max(), test.p)
+    alone = ranking(outcome, known, rate, cluster=known.patient_id, weights=known.get(WEIGHTS))
+    return alone, (shares.min(), shares.max(), test.p)
 
 
 def centre_from_features(cohort: Cohort, means: Mapping[str, np.ndarray], seed: int) -> pd.DataFrame:

@@ -13,10 +13,12 @@ from cohorts.outcome import Outcome
 from cscc_tf.methods.bags.unseen import without_doubtful_levels
 from cscc_tf.methods.bags.variants import PUBLISHED, TABLES
 from cscc_tf.methods.base import Tables
+from cscc_tf.methods.ranking import within_folds
 from cscc_tf.methods.unseen import NOT_ASSESSABLE
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
+from cscc_tf.study.evaluation.groupings import evaluate_groupings
 from cscc_tf.study.evaluation.localisation import localisation_table
 from cscc_tf.study.predict import in_table_order
 
@@ -71,6 +73,7 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     findings["right"] = share(right, cluster=predictions.patient_id)
     findings["accuracy_if_unfamiliar"] = right.groupby(flagged).mean().to_dict()
     findings["f1"] = metrics.limits(metrics.resampled_f1(predictions, outcome, evaluation.settings.seed))
+    yield from evaluate_groupings(predictions, cohort, within_folds(predictions))
     yield "grade_sets", _sets_table(predictions, outcome)
     yield "set_aside", metrics.accuracy_when_setting_aside(predictions, outcome)
     yield from _depth_tables(evaluation, predictions[predictions.thickness_mm.notna()])

@@ -8,13 +8,14 @@ from analysis.groups import holm
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cscc_tf.methods.base import REFERENCE, Tables
-from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres
+from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres, within_folds
 from cscc_tf.study.evaluation import calls
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.confounding import evaluate_confounding
 from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
+from cscc_tf.study.evaluation.groupings import evaluate_groupings
 from cscc_tf.study.evaluation.local_cutoff import cross_validate_cutoff
-from cscc_tf.study.evaluation.staging import compare_predictions, with_clinical, with_stages
+from cscc_tf.study.evaluation.staging import compare_predictions, with_clinical, with_sampling, with_stages
 from cscc_tf.study.evaluation.tiles import evaluate_tiles, tumour_coverage
 from cscc_tf.study.evaluation.whole_cohort import whole_cohort_tables
 from cscc_tf.study.study import Frozen
@@ -33,17 +34,15 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
     if "probability" in predictions and (predictions.probability.isna() & predictions.score.notna()).any():
         # Some fold could not calibrate, so there is no scale that all tumours share.
         predictions = predictions.drop(columns=["probability", "prevalence", "horizon"], errors="ignore")
-    scored, in_sample, used = (
-        predictions.dropna(subset=["score"]),
-        found.pop("in_sample", None),
-        found.pop("scored"),
-    )
+    in_sample, used = found.pop("in_sample", None), found.pop("scored")
     yield "predictions", with_stages(predictions, settings)
+    scored = with_sampling(predictions, study.cohort, settings).dropna(subset=["score"])
     yield from found.items()
     yield from _design_tables(evaluation, predictions, set(used.slide))
     evaluation.findings["comparison"] = comparison = compare_predictions(predictions, study.cohort, settings)
     yield from comparison.tables.items()
     yield from evaluate_confounding(evaluation, scored)
+    yield from evaluate_groupings(scored, study.cohort, within_folds(scored))
     if not study.method.takes_bags:
         yield from evaluate_tiles(evaluation, scored)
     if in_sample is not None:
@@ -115,6 +114,7 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         "predictions",
         tested if "label" in outcome.columns else tested.rename(columns={"variant_label": "label"}),
     )
+    tested = with_sampling(tested, evaluation.study.cohort, evaluation.settings)
     reference = tested[tested.variant == REFERENCE].set_index(["fold", "tumour_id"]).score
     for (comparison, variant, label), own in tested.groupby(
         ["comparison", "variant", "variant_label"], sort=False

@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.comparison import Comparison
 from analysis.planning.covariates import is_later_event
 from analysis.planning.question import Question
-from analysis.planning.roles import analyse, plan_comparison
+from analysis.planning.roles import analyse, plan_comparison, plan_sampling
 from analysis.regression import MAX_LEVELS
 from cohorts.cases import Cohort
 from cohorts.clinical import reread_clinical
@@ -17,6 +17,7 @@ from cohorts.errors import InputError
 from cohorts.staging import stage_table, usable_systems
 from cohorts.values import parse_covariate
 from cscc_tf.core.settings import Settings
+from cscc_tf.methods.ranking import SETS, WEIGHTS
 
 
 def with_clinical(calls: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
@@ -39,15 +40,37 @@ def compare_predictions(predictions: pd.DataFrame, cohort: Cohort, settings: Set
     return analyse(predictions, **vars(question_of(predictions, cohort, settings)))
 
 
+def with_sampling(tested: pd.DataFrame, cohort: Cohort, settings: Settings) -> pd.DataFrame:
+    """With the matched sets and sampling weights that the comparison with staging would use, if any."""
+    first = tested.drop_duplicates(["fold", "tumour_id"])
+    table = with_clinical(
+        first[["tumour_id", "patient_id", "centre", "fold", *cohort.outcome.columns, "score", "call"]], cohort
+    )
+    question = Question(
+        matched=settings.statistics.matched, weights=settings.statistics.weights, **_columns(cohort)
+    )
+    plan = plan_sampling(frame := reread_clinical(table), question)
+    found = {
+        own: frame[name].to_numpy() for own, name in ((SETS, plan.matched), (WEIGHTS, plan.weights)) if name
+    }
+    return tested.merge(table[["fold", "tumour_id"]].assign(**found), "left", ["fold", "tumour_id"])
+
+
+def _unscored(cohort: Cohort) -> pd.DataFrame:
+    """What a study's calls will look like, for the checks that come before training."""
+    owners = cohort.rows.groupby("tumour_id")[["patient_id", "centre"]].first()
+    tumours = owners.join(cohort.outcomes, how="right").reset_index()
+    return tumours.assign(fold="none", score=float("nan"), call="not_assessable", n_roi=0, n_tissue=0)
+
+
+def check_sampling(cohort: Cohort, settings: Settings) -> None:
+    """Refuse matched sets or weights that cannot be used now, not after hours of training."""
+    with_sampling(_unscored(cohort), cohort, settings)
+
+
 def check_comparison(cohort: Cohort, settings: Settings) -> None:
-    """Refuse a column that the statistics could not use now, not after hours of training."""
-    tumours = (
-        cohort.rows.groupby("tumour_id")[["patient_id", "centre"]].first().join(cohort.outcomes, how="right")
-    )
-    calls = tumours.reset_index().assign(
-        fold="none", score=float("nan"), call="not_assessable", n_roi=0, n_tissue=0
-    )
-    unscored = with_clinical(calls, cohort)
+    """The same, for every column that the comparison with staging reads."""
+    unscored = with_clinical(_unscored(cohort), cohort)
     plan_comparison(
         reread_clinical(unscored),
         Question(against=_against(unscored, settings), **settings.comparison, **_columns(cohort)),

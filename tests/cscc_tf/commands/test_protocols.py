@@ -1,4 +1,6 @@
-"""Studies that follow a published protocol: overlapping test sets, and cSCCNet's cross-validation."""
+"""Studies that follow a published protocol: overlapping test sets, cross-validation and pre-training."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,13 +9,22 @@ from sklearn.metrics import roc_auc_score
 
 import cscc_tf
 from benchmarks.support.bags import write_cohort
+from cohorts.errors import InputError
+from cscc_tf.intake.inputs import fingerprinted, load_cohort
+from cscc_tf.networks.weights import backbone_seen
 from tests.support.studies import editable, saved
+
+DINO = (
+    *("tile.size=64", "precision=float32"),
+    "pretrain={network: nest-micro, epochs: 1, global_size: 32, local_views: 0, head_width: 16, "
+    "head_outputs: 16, batch_size: 16, tiles_per_slide: 1}",
+)
 
 
 @pytest.fixture(scope="module")
 def bags(tmp_path_factory):
     rng = np.random.default_rng(0)
-    slides = [(rng.normal(size=(6, 8)) + 0.6 * (n % 2) * np.eye(8)[0], n % 2, np.nan) for n in range(90)]
+    slides = [(rng.normal(size=(6, 8)) + (n % 2) * np.eye(8)[0], n % 2, np.nan) for n in range(90)]
     path = write_cohort(tmp_path_factory.mktemp("bags"), slides)
     table = pd.read_csv(path).drop(columns="thickness_mm")
     table.assign(metastasis=table.index % 2).to_csv(path, index=False)
@@ -61,6 +72,62 @@ def test_overlapping_risk_folds_are_scored_one_by_one_here_and_in_compare(bags, 
     assert study["baseline"].n[0] == 50
     again = cscc_tf.compare(tmp_path / "study" / "predictions.csv", out=tmp_path / "again").tables
     assert again["auc"].low[0] == pytest.approx(study["auc"].low[0])
+
+
+def test_without_centres_the_split_is_by_patient_and_a_signal_that_is_the_organ_is_named(bags, tmp_path):
+    table, rng = pd.read_csv(bags).drop(columns="centre"), np.random.default_rng(0)
+    table["organ"] = np.where(table.metastasis == 1, "lung", "skin")
+    table["metastasis"] ^= rng.random(len(table)) < 0.1
+    table.assign(weight_of_row=rng.uniform(1, 9, len(table))).to_csv(
+        path := bags.with_name("organs.csv"), index=False
+    )
+    settings = cscc_tf.load_settings(None, ["risk.model=ridge", "statistics.weights=weight_of_row"])
+    result = cscc_tf.validate("risk", path, out=tmp_path, settings=settings)
+    assert "5-fold cross-validation by patient" in result.report.read_text()
+    assert "The signal may be only “organ”" in result.summary
+    weighted = result.tables["auc"].auc[0]
+    assert [result.tables["confounding"].auc[0], result.tables["groupings"].across[0]] == pytest.approx(
+        [weighted] * 2
+    )
+
+
+def test_each_fold_pretrains_on_its_own_training_patients_and_resumes(small_cohort, tmp_path, monkeypatch):
+    from cscc_tf.networks import pretraining
+
+    table = editable(small_cohort).drop_duplicates("patient_id").groupby("centre").head(6)
+    cohort = saved(table[table.centre != "D"], tmp_path, ("slide", "patient_id", "centre", "grade"))
+    settings = cscc_tf.load_settings(None, [*DINO, "grade.model=ridge"])
+    study = partial(
+        cscc_tf.validate, "grade", cohort, test_centres=["A", "B"], pretrain=True, settings=settings
+    )
+    train, started = pretraining.pretrain_nest, []
+
+    def killed_in_the_second_fold(*arguments):
+        started.append(arguments)
+        if len(started) == 2:
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    monkeypatch.setattr(pretraining, "pretrain_nest", killed_in_the_second_fold)
+    with pytest.raises(KeyboardInterrupt):
+        study(out=tmp_path / "out")
+    result, slides = (
+        study(out=tmp_path / "out"),
+        fingerprinted(load_cohort(cohort, settings), settings.cache_folder),
+    )
+    assert len(started) == 3 and list(result.tables["pretraining"].fold) == ["A", "B"]
+    for fold in "AB":
+        seen = backbone_seen(str(result.out / "encoders" / fold)).marks(slides)
+        assert list(seen) == list(slides.rows.centre != fold)
+    assert "DINO-trained NesT features" in result.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({}, "needs the slides"), ({"model": "m"}, "go with --pretrain")]
+)
+def test_pretraining_is_refused_where_its_encoder_would_not_be_used(bags, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        cscc_tf.validate("grade", bags, out=tmp_path, pretrain=True, **options)
 
 
 def test_csccnet_and_its_ablation_take_overlapping_folds(small_cohort, quick, tmp_path):
