@@ -16,6 +16,7 @@ from cohorts.seen import Seen
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings, flatten
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.base import Inputs, Tables
 from cscc_tf.methods.calls import with_probability
 from cscc_tf.methods.cscc_net.aggregate import NONE_SELECTED, call_cohort
@@ -146,7 +147,8 @@ def _score_cohort(
         for name, source, outline in zip(rows.slide, slide_sources(rows), rows.annotation_path, strict=True)
     }
     tasks = [[jobs[name] for name in own] for own in rows.groupby("tumour_id", sort=False).slide.agg(list)]
-    executor.map(partial(score_tumour, model=model, settings=settings), tasks, label="Scoring tumours")
+    # Several at once, so that one is opened while another is encoded.
+    map_slides(executor, partial(score_tumour, model=model, settings=settings), tasks, "Scoring tumours")
     slides, tables, excluded, without_tissue = [], [], {}, []
     for name, tumour in zip(rows.slide, rows.tumour_id, strict=True):
         with np.load(jobs[name].result) as stored:

@@ -1,5 +1,6 @@
 """Measuring what other precisions than its own do to a model, and choosing among them on this machine."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ WORTHWHILE = 0.1  # a typical error above this share of the logits' spread would
 PROBE_TOLERANCE = 1.5
 
 _chosen: dict[tuple[Path, str], Precision] = {}  # each process probes a model once
+_choosing = threading.Lock()
 
 
 def logit_error(reduced: np.ndarray, exact: np.ndarray) -> LogitError:
@@ -76,10 +78,10 @@ def choose_precision(model: CompiledNetworks, setting: str) -> Precision:
     if setting != "auto" or (not learnt_int8 and has_gpu()):
         return "float32"
     key = model.folder, model.record.model_dump_json()
-    if key not in _chosen:
-        candidates: list[Precision] = ["int8"] if learnt_int8 else reduced_precisions()
-        usable = (name for name in candidates if _holds_here(model, name))
-        _chosen[key] = next(usable, "float32")
+    with _choosing:
+        if key not in _chosen:
+            candidates: list[Precision] = ["int8"] if learnt_int8 else reduced_precisions()
+            _chosen[key] = next((name for name in candidates if _holds_here(model, name)), "float32")
     return _chosen[key]
 
 

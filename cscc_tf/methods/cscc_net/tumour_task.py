@@ -1,6 +1,7 @@
 """Scoring one tumour's slides together, since they share one call, and storing each slide's result."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,19 +49,20 @@ def score_tumour(jobs: Sequence[SlideJob], model: CompiledNetworks, settings: Se
     """Store each slide's tiles and scores, or else its `error` and whether it is `without_tissue`."""
     if all(job.is_done for job in jobs):
         return
-    precision, by_outline = choose_precision(model, settings.precision), settings.risk.region == "outline"
-    screen = model.record.screen
+    by_outline, screen = settings.risk.region == "outline", model.record.screen
     if by_outline or not (screen and screen.passed and settings.risk.screen and settings.precision == "auto"):
         screen = None
     scored: dict[SlideJob, SlideScores] = {}
     errors: dict[SlideJob, InputError] = {}
-    with ExitStack() as opened:
+    with ExitStack() as opened, ThreadPoolExecutor(1) as beside:
+        # The first choice compiles the encoder, on another core than the one that finds the tissue.
+        precision = beside.submit(choose_precision, model, settings.precision)
         for job in jobs:
             try:
                 tiled = opened.enter_context(open_tiles(job.source, model.spec))
                 require_tissue(tiled)
                 outlined = _outlined(job.outline, tiled, settings.outlines) if by_outline else None
-                scored[job] = SlideScores(model, tiled, precision, outlined)
+                scored[job] = SlideScores(model, tiled, precision.result(), outlined)
                 with progress(printable(job.source.path.name), int(scored[job].scored.sum())) as advance:
                     scored[job].first_pass(screen, advance)
             except (SlideError, OutlineError) as error:
