@@ -52,6 +52,8 @@ TERMS = {
     "UICC8": (r"\bUICC8\b", "T stage of the Union for International Cancer Control, 8th edition."),
     "BWH": (r"\bBWH\b", "T stage of the Brigham and Women's Hospital."),
     "BAD": (r"\bBAD\b", "Risk group of the British Association of Dermatologists."),
+    "NCCN": (r"\bNCCN\b", "Risk group of the US National Comprehensive Cancer Network."),
+    "Erasmus MC": (r"\bErasmus MC\b", "A published model of the risk of metastasis, from clinical findings."),
 }
 
 

@@ -15,10 +15,12 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 from analysis.rows import NAN
 from analysis.style import (
     BLUE,
+    COLUMN,
     GREY,
     INK,
     LIGHT,
     ORANGE,
+    PAGE,
     SKY,
     VERMILION,
     colour,
@@ -31,7 +33,8 @@ from analysis.survival import Curve, at_risk
 
 _MOST_POINTS = 2000
 _RISK_SCALE = (BLUE, SKY, ORANGE, VERMILION, "#7A1F00")  # from the lowest risk to the highest
-_CHARACTER, _LINE = 0.068, 0.215  # inches
+_CHARACTER, _LINE = 0.058, 0.19  # inches
+_TALLEST_FOREST = 8.0  # inches, so that it fits a page
 _WIDEST_RATIO = 1e4
 
 
@@ -50,7 +53,7 @@ def roc_plot(
     curves: Mapping[str, tuple[np.ndarray, np.ndarray]], point: tuple[str, float, float] | None = None
 ) -> Figure:
     """The first curve stands out. ``point`` is a call's label and its false and true positive rates."""
-    figure, axes = new_figure(4.9, 4.7)
+    figure, axes = new_figure(COLUMN, COLUMN + 0.145 * (len(curves) + bool(point)))
     _unit_square(axes, "1 \N{MINUS SIGN} specificity", "Sensitivity")
     handles, labels = [], list(curves)
     for index, (false, true) in enumerate(curves.values()):
@@ -60,8 +63,7 @@ def roc_plot(
     if point:
         handles += axes.plot(*point[1:], "o", color=BLUE, mfc="white", markersize=7, zorder=4, clip_on=False)
         labels.append(point[0])
-    axes.set_aspect("equal")
-    axes.legend(handles, labels, loc="lower right", fontsize=7.5, frameon=True, edgecolor="none")
+    figure.legend(handles, labels, loc="outside lower center")
     return figure
 
 
@@ -95,23 +97,24 @@ def forest_plot(
     labels = [shorten(row.label, 46) for row in rows]
     heading = f"{measure} (95% CI)"
     counts = (
-        0.45 + _CHARACTER * max(map(len, labels)) + _CHARACTER * max(8, *(len(row.counts) for row in rows))
+        0.3 + _CHARACTER * max(map(len, labels)) + _CHARACTER * max(8, *(len(row.counts) for row in rows))
     )
-    values = 0.3 + _CHARACTER * max(len(heading) + 2, *(len(row.shown) for row in rows))
-    width, height = counts + 0.2 + 2.7 + values, _LINE * len(rows) + 0.85
+    values = 0.25 + _CHARACTER * max(len(heading) + 2, *(len(row.shown) for row in rows))
+    step = min(_LINE, _TALLEST_FOREST / len(rows))
+    width, height, plot = PAGE, step * len(rows) + 0.8, max(0.8, PAGE - counts - 0.15 - values)
     figure = Figure(figsize=(width, height))
-    axes = figure.add_axes(((counts + 0.2) / width, 0.5 / height, 2.7 / width, _LINE * len(rows) / height))
+    axes = figure.add_axes(((counts + 0.15) / width, 0.5 / height, plot / width, step * len(rows) / height))
     limits = _forest_limits(rows, reference, log)
     axes.set(xscale="log" if log else "linear", xlim=limits, ylim=(len(rows) - 0.5, -0.5), yticks=[])
     axes.set_xlabel(axis or measure)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(_ratio_ticks(limits) if log else MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(_ratio_ticks(limits) if log else MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.axvline(reference, color=GREY, linewidth=0.8, linestyle="--")
 
     def write(line: int, inches: float, words: str, side: str = "left", bold: bool = False) -> None:
-        y = (0.5 + _LINE * (len(rows) - line - 0.5)) / height
+        y = (0.5 + step * (len(rows) - line - 0.5)) / height
         figure.text(inches / width, y, words, ha=side, va="center", weight="bold" if bold else "normal")
 
     write(-1, counts, "Events/n", "right", bold=True)
@@ -146,7 +149,7 @@ def _intervals(axes: Axes, rows: Sequence[ForestRow], limits: tuple[float, float
 @styled
 def calibration_plot(bins: pd.DataFrame, events: np.ndarray, others: np.ndarray) -> Figure:
     """``bins`` is from `calibration_bins`; below it, the scores of the rows with and without the event."""
-    figure, (axes, spread) = new_figure(3.9, 4.5, nrows=2, sharex=True, height_ratios=(4, 1))
+    figure, (axes, spread) = new_figure(COLUMN, 3.8, nrows=2, sharex=True, height_ratios=(4, 1))
     _unit_square(axes, "", "Observed share with the event")
     axes.vlines(bins["predicted"], bins["ci_low"], bins["ci_high"], color=BLUE, linewidth=1)
     axes.plot(bins["predicted"], bins["observed"], "o-", color=BLUE, linewidth=0.8, clip_on=False)
@@ -163,7 +166,7 @@ def calibration_plot(bins: pd.DataFrame, events: np.ndarray, others: np.ndarray)
 def decision_plot(benefit: pd.DataFrame, labels: Mapping[str, str], titles: Mapping[str, str]) -> Figure:
     """A panel for each ``setting`` in a table of net benefits."""
     settings = list(benefit.groupby("setting", sort=False))
-    figure, panels = new_figure(1.7 + 3.1 * len(settings), 3.2, ncols=len(settings), squeeze=False)
+    figure, panels = new_figure(COLUMN * len(settings), 3.3, ncols=len(settings), squeeze=False)
     names, legend = list(benefit["predictor"].unique()), {}
     for axes, (setting, table) in zip(panels[0], settings, strict=True):
         for name, curve in table.groupby("predictor", sort=False):
@@ -178,13 +181,13 @@ def decision_plot(benefit: pd.DataFrame, labels: Mapping[str, str], titles: Mapp
         axes.set(xlabel="Risk at which one would act", ylabel="Net benefit")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top >= 0.005 else None))
-    figure.legend(legend.values(), legend.keys(), loc="outside right center")
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4 if settings[1:] else 2)
     return figure
 
 
 def _time_ticks(end: float, months: bool) -> np.ndarray:
     if months and end >= 36:
-        return np.arange(0, end + 1e-9, 12 * math.ceil(end / 96))
+        return np.arange(0, end + 1e-9, 12 * math.ceil(end / 84))
     ticks = np.array(MaxNLocator(7, steps=[1, 2, 3, 6, 10] if months else [1, 2, 5, 10]).tick_values(0, end))
     return ticks[ticks <= end]
 
@@ -204,13 +207,13 @@ def incidence_plot(
     ``top`` is the top of the scale.
     """
     names = [shorten(name, 18) for name in curves]
-    left, below = max(0.75, 0.4 + _CHARACTER * max(8, *map(len, names))), 0.75 + 0.17 * len(curves)
-    width, height = left + 4.1, below + 2.9
+    left, below = 0.25 + _CHARACTER * max(7, *map(len, names)), 0.7 + 0.15 * len(curves)
+    width, height, plot = COLUMN, below + 2.2, COLUMN - left - 0.15
     figure = Figure(figsize=(width, height))
-    axes = figure.add_axes((left / width, below / height, 3.85 / width, 2.6 / height))
+    axes = figure.add_axes((left / width, below / height, plot / width, 1.95 / height))
     end = max(curve.times.max() for curve in curves.values()) or 1.0
     ticks, handles = _time_ticks(end, months), []
-    figure.text(0.05 / width, (below - 0.55) / height, "Number at risk", weight="bold", va="center", size=8)
+    figure.text(0.05 / width, (below - 0.5) / height, "Number at risk", weight="bold", va="center", size=7)
     for index, (curve, shade) in enumerate(zip(curves.values(), _risk_colours(len(curves)), strict=True)):
         steps = curve.steps.iloc[_thinned(len(curve.steps))]
         handles += axes.step(
@@ -219,12 +222,12 @@ def incidence_plot(
         if len(curves) <= 2:
             band = steps["time"], steps["ci_low"], steps["ci_high"]
             axes.fill_between(*band, step="post", color=shade, alpha=0.15, linewidth=0)
-        y = (below - 0.73 - 0.17 * index) / height
-        figure.text(0.05 / width, y, names[index], va="center", size=8, color=shade)
+        y = (below - 0.67 - 0.15 * index) / height
+        figure.text(0.05 / width, y, names[index], va="center", size=7, color=shade)
         for tick, n in zip(ticks, at_risk(curve.times, ticks), strict=True):
-            figure.text((left + 3.85 * tick / end) / width, y, f"{n:,}", ha="center", va="center", size=8)
-    axes.set(xlim=(0, end), ylim=(-0.01 * top, top), xticks=ticks, xlabel=time, title=shorten(title, 55))
-    axes.set_ylabel(f"Cumulative incidence of {shorten(outcome, 16)}")
+            figure.text((left + plot * tick / end) / width, y, f"{n:,}", ha="center", va="center", size=7)
+    axes.set(xlim=(0, end), ylim=(-0.01 * top, top), xticks=ticks, xlabel=time, title=shorten(title, 32))
+    axes.set_ylabel(f"Cumulative incidence of {shorten(outcome, 14)}")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.legend(handles, names, loc="best")
     return figure

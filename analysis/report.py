@@ -19,216 +19,22 @@ as ``<name>.csv``, figures as ``figures/<name>.svg``. What is marked ``paper`` m
 
 from __future__ import annotations
 
-import base64
-import io
-import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import get_args
 
-import numpy as np
 import pandas as pd
 
-from analysis import text
+from analysis.blocks import Attachments, Block, Link, Part, Picture, Section, attach, picture
 from analysis.glossary import terms_in
 from analysis.page import render_page
 from analysis.workbook import write_workbook
 from cohorts.files import atomic, write_csv, write_text
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from PIL.Image import Image
+__all__ = ["Link", "Picture", "Report", "Section", "picture"]
 
-Part = Literal["Patients", "Results", "Checks", "Methods"]
-Block = dict[str, Any]
 NOTICE = "For research use only. Not a diagnosis, and not for decisions about a patient's care."
-_MIME = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
-_SCREEN_PIXELS_PER_INCH = 120
-_LONG_CELL = 28
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An encoded image. ``link`` is a path relative to the report; ``width`` is in screen pixels."""
-
-    content: bytes
-    kind: str
-    caption: str = ""
-    link: str | None = None
-    width: int | None = None
-
-    @property
-    def uri(self) -> str:
-        return f"data:{_MIME[self.kind]};base64,{base64.b64encode(self.content).decode()}"
-
-
-def picture(
-    image: Image | np.ndarray, caption: str = "", *, link: str | None = None, lossless: bool = False
-) -> Picture:
-    """Encode a PIL image or a uint8 array: as JPEG, or as PNG if ``lossless``."""
-    from PIL import Image as pillow
-
-    source = pillow.fromarray(image) if isinstance(image, np.ndarray) else image
-    buffer = io.BytesIO()
-    if lossless:
-        source.save(buffer, "PNG")
-    else:
-        source.convert("RGB").save(buffer, "JPEG", quality=85)
-    return Picture(buffer.getvalue(), "png" if lossless else "jpg", caption, link)
-
-
-@dataclass(frozen=True)
-class Link:
-    """A table cell that links to a file; ``target`` is a path relative to the report."""
-
-    label: str
-    target: str
-
-    def __str__(self) -> str:
-        return self.label
-
-
-@dataclass
-class _Attachments:
-    """What is saved beside the page."""
-
-    png: bool
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    figures: dict[str, bytes] = field(default_factory=dict)
-
-
-def _attach(files: dict[str, Any], name: str, content: Any) -> None:
-    if not re.fullmatch(r"\w[\w.-]*", name):
-        raise ValueError(f"{name!r} is not a plain file name")
-    if name in files:
-        raise ValueError(f"The report already has a file named {name!r}")
-    files[name] = content
-
-
-def _holds_words(cells: Sequence[Any]) -> bool:
-    """Columns of words align left and may wrap; columns of numbers align right."""
-    blank = ("", text.MISSING, text.UNDEFINED)
-    return any(str(cell) not in blank and not re.match(r"[<>+\-]?\d", str(cell)) for cell in cells)
-
-
-@dataclass(eq=False)
-class Section:
-    """A run of blocks under one heading. Get one from `Report.section` or `Section.details`."""
-
-    title: str
-    _attachments: _Attachments
-    gist: str = ""
-    part: Part = "Results"
-    open: bool = False
-    paper: bool = False
-    blocks: list[Block] = field(default_factory=list)
-
-    def walk(self) -> Iterator[Block]:
-        """Every block in order, those of folded parts included."""
-        for block in self.blocks:
-            yield from block["section"].walk() if block["kind"] == "details" else [block]
-
-    def _add(self, kind: str, **content: Any) -> None:
-        self.blocks.append({"kind": kind, **content})
-
-    def heading(self, words: str) -> None:
-        self._add("heading", text=words)
-
-    def paragraph(self, words: str) -> None:
-        self._add("paragraph", text=words)
-
-    def note(self, words: str) -> None:
-        """Small print, such as how a figure was computed."""
-        self._add("note", text=words)
-
-    def warning(self, words: str) -> None:
-        self._add("warning", text=words)
-
-    def code(self, words: str) -> None:
-        self._add("code", text=words)
-
-    def bullets(self, items: Iterable[str]) -> None:
-        self._add("bullets", entries=list(items))
-
-    def link(self, label: str, target: str) -> None:
-        """A link to a file, by its path relative to the report."""
-        self._add("link", link=Link(label, target))
-
-    def details(self, title: str, *, open: bool = False) -> Section:
-        """A part that starts folded. It unfolds in print."""
-        inner = Section(title, self._attachments, open=open)
-        self._add("details", section=inner)
-        return inner
-
-    def table(
-        self,
-        frame: pd.DataFrame,
-        caption: str = "",
-        *,
-        name: str | None = None,
-        data: pd.DataFrame | None = None,
-        link: str | None = None,
-        max_rows: int = 200,
-        note: str = "",
-        paper: str = "",
-    ) -> None:
-        """Show ``frame`` without its index. With a ``name``, save ``data`` (default: ``frame``) as CSV.
-
-        ``link`` points instead to a file that is saved by other means. ``note`` is a footnote. With
-        ``paper``, a short title, the table is also in the manuscript.
-        """
-        if name is not None:
-            _attach(self._attachments.tables, f"{name}.csv", frame if data is None else data)
-        columns = [
-            [value if isinstance(value, Link) else text.cell(value) for value in column]
-            for _, column in frame.head(max_rows).items()
-        ]
-        self._add(
-            "table",
-            name=name or (link and link.removesuffix(".csv")),
-            caption=caption,
-            note=note,
-            paper=paper,
-            file=f"{name}.csv" if name else link,
-            headers=[str(header) for header in frame.columns],
-            styles=[
-                ("long" if any(len(str(cell)) > _LONG_CELL for cell in column) else "words")
-                if _holds_words(column)
-                else "number"
-                for column in columns
-            ],
-            rows=list(zip(*columns, strict=True)),
-            total=len(frame),
-        )
-
-    def figure(self, figure: Figure, name: str | None = None, caption: str = "", *, paper: str = "") -> None:
-        """Show a matplotlib figure and, with a ``name``, save it.
-
-        With ``paper``, a short title, it is a main figure of the manuscript. Other named ones supplement it.
-        """
-        from analysis.style import render
-
-        svg = render(figure, "svg")
-        saved = {"svg": svg} if name else {}
-        if name and self._attachments.png:
-            saved["png"] = render(figure, "png")
-        for suffix, encoded in saved.items():
-            _attach(self._attachments.figures, f"{name}.{suffix}", encoded)
-        files = [Link(suffix.upper(), f"figures/{name}.{suffix}") for suffix in saved]
-        shown = Picture(svg, "svg", caption, width=round(figure.get_figwidth() * _SCREEN_PIXELS_PER_INCH))
-        self._add(
-            "figure", name=name, caption=caption, paper=paper, figure=figure, picture=shown, files=files
-        )
-
-    def image(self, image: Picture | Image | np.ndarray, caption: str = "") -> None:
-        shown = image if isinstance(image, Picture) else picture(image, caption)
-        self._add("image", picture=shown, caption=caption or shown.caption)
-
-    def gallery(self, pictures: Iterable[Picture], caption: str = "", *, width: int = 150) -> None:
-        """A grid of small images, each about ``width`` screen pixels wide."""
-        self._add("gallery", pictures=list(pictures), caption=caption, width=width)
 
 
 class Report:
@@ -238,8 +44,12 @@ class Report:
     meaning of each term of `analysis.glossary` that these use.
     """
 
-    def __init__(self, title: str, subtitle: str = "", *, png: bool = False) -> None:
-        """With ``png``, figures are saved as 300 dpi PNG as well as SVG."""
+    WORD_FILE = "manuscript/manuscript.docx"
+
+    def __init__(self, title: str, subtitle: str = "", *, png: bool = False, pack: bool = False) -> None:
+        """``png`` also saves figures as 300 dpi PNG. ``pack`` asks for the manuscript pack."""
+        self._pack = pack
+        self.appendices: list[Section] = []  # their tables end the manuscript
         self.title, self.subtitle = title, subtitle
         self.answers: list[str] = []
         self.facts: list[tuple[str, str, str]] = []
@@ -247,7 +57,7 @@ class Report:
         self.decisive: list[str] = []
         self.paper_warnings: list[str] = []
         self.terms: dict[str, str] = {}
-        self._attachments = _Attachments(png)
+        self._attachments = Attachments(png)
         self.summary = Section("Summary", self._attachments)
         self._sections: list[Section] = []
         self._findings = self.section("The findings in full", "As a paper would state them.", paper=True)
@@ -310,6 +120,18 @@ class Report:
             block["label"] = f"{series}{counts[series]}"
         return blocks
 
+    @property
+    def has_pack(self) -> bool:
+        return self._pack and any(section.paper for section in self.sections)
+
+    def packed_figures(self) -> list[Block]:
+        """The figures of the manuscript pack, each given its ``pack_files``."""
+        figures = [b for b in self.numbered() if self.has_pack and b["kind"] == "figure" and b["name"]]
+        for block in figures:
+            stem = f"manuscript/{block['label'].replace(' ', '_')}"
+            block["pack_files"] = [Link(kind, f"{stem}.{kind.lower()}") for kind in ("PDF", "TIFF")]
+        return figures
+
     def explained(self) -> dict[str, str]:
         """The terms of the first screen, with their meanings."""
         shown = [
@@ -320,11 +142,13 @@ class Report:
         ]
         for block in self.summary.blocks:
             shown += [block.get("text", ""), block.get("caption", ""), *block.get("headers", ())]
-        return terms_in("\n".join(shown)) | self.terms
+            for axes in block["figure"].axes if "figure" in block else ():
+                shown += [label.get_text() for label in axes.get_yticklabels()]
+        return self.terms | terms_in("\n".join(shown))
 
     def data(self, name: str, frame: pd.DataFrame) -> None:
         """Save a table as ``<name>.csv`` without showing it."""
-        _attach(self._attachments.tables, f"{name}.csv", frame)
+        attach(self._attachments.tables, f"{name}.csv", frame)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -332,7 +156,7 @@ class Report:
         return {name.removesuffix(".csv"): frame for name, frame in self._attachments.tables.items()}
 
     def html(self) -> str:
-        self.numbered()
+        self.packed_figures()
         return render_page(report=self, notice=NOTICE, files=list(self._attachments.tables))
 
     def write(
@@ -348,6 +172,10 @@ class Report:
         for name, content in self._attachments.figures.items():
             with atomic(folder / "figures" / name) as temporary:
                 temporary.write_bytes(content)
+        if self.has_pack:
+            from analysis.manuscript.pack import write_pack
+
+            write_pack(self, folder)
         write_text(folder / filename, self.html())
         return folder / filename
 

@@ -27,17 +27,22 @@ HIGH_RISK, LOW_RISK = VERMILION, BLUE
 # Lines differ in pattern too, so that they survive a greyscale print.
 DASHES = ("-", "--", "-.", ":")
 
+# The widths of a journal's column and page, in inches: 85 and 175 mm. Every figure is drawn at one of them.
+COLUMN, PAGE = 85 / 25.4, 175 / 25.4
+PRINT_DPI = 300
+
 _RC: dict[Any, Any] = {
     # Labels hold users' column names and ids: `$` must not start a formula.
     "text.parse_math": False,
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
-    "font.family": "DejaVu Sans",
-    "font.size": 8.5,
-    "axes.titlesize": 9,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 7.5,
+    "axes.titlesize": 8,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
-    "legend.fontsize": 8,
+    "legend.fontsize": 7,
     "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -49,6 +54,9 @@ _RC: dict[Any, Any] = {
     "grid.linewidth": 0.5,
     "savefig.facecolor": "white",
     "svg.hashsalt": "cscc-tf",  # the same plot gives the same bytes
+    # Text stays text, for an editor to change.
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
 }
 
 P = ParamSpec("P")
@@ -66,12 +74,12 @@ def styled(draw: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
-def new_figure(width: float = 4.6, height: float = 3.4, **subplots: Any) -> tuple[Figure, Any]:
-    """A figure (in inches) and its axes, without pyplot: no window, and nothing to close.
+def new_figure(width: float = COLUMN, height: float = 2.6, **subplots: Any) -> tuple[Figure, Any]:
+    """A figure and its axes, without pyplot. Its width in inches is rounded to `COLUMN` or `PAGE`.
 
     Formulas are off, so a logarithmic axis needs a plain formatter such as ``"{x:g}"``.
     """
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(COLUMN if 2 * width < COLUMN + PAGE else PAGE, height), layout="constrained")
     return figure, figure.subplots(**subplots)
 
 
@@ -90,8 +98,11 @@ def shorten(label: object, width: int = 40) -> str:
 
 
 @styled
-def render(figure: Figure, kind: str, dpi: int = 300) -> bytes:
-    """The figure as ``svg`` or ``png``."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=dpi, metadata={"Date": None} if kind == "svg" else None)
+def render(figure: Figure, kind: str) -> bytes:
+    """The figure as ``svg``, ``pdf``, ``png`` or ``rgba``. Its layout is worked out once, for them all."""
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    buffer, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    figure.savefig(buffer, format=kind, dpi=PRINT_DPI, metadata=undated.get(kind))
     return buffer.getvalue()

@@ -26,6 +26,23 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_packs():
+    """Printing every study's figures for a journal would slow the suite. Yields the real property."""
+    from analysis.report import Report
+
+    real = Report.has_pack
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Report, "has_pack", False)
+        yield real
+
+
+@pytest.fixture
+def packs(no_packs, monkeypatch):
+    """Studies in this test write their manuscript pack, as they do for users."""
+    monkeypatch.setattr("analysis.report.Report.has_pack", no_packs)
+
+
 @pytest.fixture(scope="session")
 def tiny_backbone(tmp_path_factory):
     """A two-layer random network that stands in for ResNet50."""

@@ -111,9 +111,11 @@ def choose_comparators(
     if used and variants.unreported == "absent":
         warnings.append("Unreported findings were taken to be absent, which can only lower a stage.")
     notes = staging_notes(given[analysed], variants) if set(used) & set(SYSTEMS) else []
-    notes += (
-        erasmus.erasmus_notes(given[analysed], variants) if erasmus.NAME in set(found) & set(ends) else []
-    )
+    if erasmus.NAME in set(found) & set(ends):
+        # The later notes quote cells, which must stay out of a manuscript's methods.
+        note, *unread = erasmus.erasmus_notes(given[analysed], variants)
+        notes.append(note)
+        warnings += unread
     findings = given.dropna(axis=1, how="all")
     findings.attrs = {}
     return replace(

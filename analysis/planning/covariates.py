@@ -31,16 +31,26 @@ LATER = re.compile(
     r"progress\w*|metasta\w+|mets|follow ?up|fu (time|months)|salvage|palliati\w+|censor\w*|outcome|"
     r"last (contact|seen|visit)|(time|days|months|years) to|dod|dsd|dss|os|dfs|dfi|pfs|pfi|rfs|mfs)\b"
 )
+IDENTIFIER = re.compile(r"\b(id|identifier|mrn|nhs|no|nr|num|number|code|accession|record|case|patient)\b")
 EARLIER = re.compile(
     r"\b(prior|previous\w*|earlier|history|baseline|initial|family|at (diagnosis|presentation)|in transit|"
     r"to (diagnosis|birth)|score|risk|predict\w*|probability|model|signature|expression|ligand|stage)\b"
 )
 
 
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).lower()))
+
+
 def is_later_event(header: str) -> bool:
     """Whether a header names something that happens after diagnosis, such as `Died of disease`."""
-    words = " ".join(re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).lower()))
-    return bool(LATER.search(words)) and not EARLIER.search(words)
+    return bool(LATER.search(_words(header))) and not EARLIER.search(_words(header))
+
+
+def is_identifier(column: pd.Series, patients: pd.Series) -> bool:
+    """Whether a column names patients: no two share a value, and it holds text or is headed like an id."""
+    own = patients.groupby(column, observed=True).nunique().max() == 1
+    return bool(own and (column.dtype == object or IDENTIFIER.search(_words(str(column.name)))))
 
 
 def _later(frame: pd.DataFrame, name: str, asked: Question) -> bool:

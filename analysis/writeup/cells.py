@@ -43,6 +43,11 @@ def _mark(index: int) -> str:
     return ascii_lowercase[letter] * (1 + rounds)
 
 
+def ignores_censoring(sample: Sample) -> str:
+    """To end the caption of an analysis of the outcome as recorded."""
+    return " Censoring is ignored." * sample.timed
+
+
 def counted(events: float, n: float) -> str:
     return f"{int(events):,}/{int(n):,}"
 

@@ -38,10 +38,15 @@ def _curves(section: Section, sample: Sample, timed: FollowUp) -> None:
         figure = plots.incidence_plot(
             named, sample.label(name), time, sample.plan.outcome, months=time == "Months", top=top
         )
-        caption = f"{method}{', with 95% bands' * (len(curves) <= 2)}. {found}."
+        caption = f"By {sample.label(name)}. {method}{', with 95% bands' * (len(curves) <= 2)}. {found}."
         # The model's own curves and one comparator's are enough to show; the others fold away.
         where = section if index < 2 else section.details(f"By {sample.label(name)}")
-        where.figure(figure, f"incidence_{index + 1}", caption)
+        where.figure(
+            figure,
+            f"incidence_{index + 1}",
+            caption,
+            paper="Cumulative incidence" * (index < 2),
+        )
 
 
 def _estimates(section: Section, sample: Sample, timed: FollowUp) -> None:
@@ -125,7 +130,14 @@ def _concordance(section: Section, sample: Sample, timed: FollowUp) -> None:
     }
     caption = f"Harrell's C-index{cells.within(sample)}, and paired differences."
     table = timed.tables["concordance"]
-    cells.show(section, table[table["end"] == ""], columns, caption, "concordance")
+    cells.show(
+        section,
+        table[table["end"] == ""],
+        columns,
+        caption,
+        "concordance",
+        "Concordance with the time to the event",
+    )
     if len(ends := table[table["end"].isin(["high", "determined"])]):
         caption = "With each stage that is known only as a range at its high end, or left out."
         cells.show(

@@ -37,7 +37,9 @@ def _discrimination(section: Section, sample: Sample, tables: dict[str, pd.DataF
         columns["AUC (95% CI)"] = partial(cells.area, prefix="banded_")
         columns["AUC with one curve of censoring"] = cells.area
         basis += ", with a curve of censoring for each band of the score"
-    cells.show(section, areas, columns, f"Ranking by each time{basis}.", "time_auc")
+    cells.show(
+        section, areas, columns, f"Ranking by each time{basis}.", "time_auc", "Discrimination at fixed times"
+    )
     if (changes := tables.get("time_auc_differences")) is not None:
         columns = {
             "By": _horizon,
@@ -75,7 +77,7 @@ def _calibration(section: Section, sample: Sample, tables: dict[str, pd.DataFram
         bins[bins["horizon"] == horizon], np.array(risk[case]), np.array(risk[~case])
     )
     caption = f"Cumulative incidence by {horizon:g} in groups of about equal size, with 95% intervals."
-    section.figure(figure, "time_calibration", caption)
+    section.figure(figure, "time_calibration", caption, paper="Calibration")
 
 
 def add_horizons(section: Section, comparison: Comparison) -> None:
@@ -96,7 +98,10 @@ def add_horizons(section: Section, comparison: Comparison) -> None:
         }
         benefit = benefit.assign(setting=benefit["horizon"].map("{:g}".format))
         shown = benefit[benefit["setting"].isin(titles)]
-        caption = (
-            "Decision curves for the event by each time. The highest line is the best rule at that risk."
+        caption = "Net benefit for the event by each time. The highest line is the best rule at that risk."
+        section.figure(
+            plots.decision_plot(shown, sample.labels, titles),
+            "time_decision",
+            caption,
+            paper="Decision curves",
         )
-        section.figure(plots.decision_plot(shown, sample.labels, titles), "time_decision", caption)

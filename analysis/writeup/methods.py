@@ -96,4 +96,3 @@ def methods(comparison: Comparison) -> Iterator[str]:
     yield from (words for name, words in _FURTHER.items() if name in comparison.tables)
     if plan.imputations > 1 and len(sample.scored) > MOST_ROWS:
         yield f"Missing pathology was not imputed: the limit for that is {MOST_ROWS:,} rows."
-    yield from plan.notes

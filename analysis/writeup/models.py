@@ -42,7 +42,13 @@ def model_labels(sample: Sample, table: pd.DataFrame) -> dict[str, str]:
 
 
 def show_models(
-    section: Section, sample: Sample, table: pd.DataFrame, ratio: str, caption: str, name: str
+    section: Section,
+    sample: Sample,
+    table: pd.DataFrame,
+    ratio: str,
+    caption: str,
+    name: str,
+    paper: str = "",
 ) -> None:
     """A level's row gives its own counts, and a model's name and notes stand on its first row."""
     models, is_level = model_labels(sample, table), table["term"] != table["variable"]
@@ -62,7 +68,7 @@ def show_models(
         columns["p (LR)"] = lambda row: "" if row.is_level else text.p_value(row.p_likelihood_ratio)
     if (table["model"] == UNIVARIATE).all():
         del columns["Model"]
-    cells.show(section, table, columns, caption, name)
+    cells.show(section, table, columns, caption, name, paper)
 
 
 def _forest(section: Section, sample: Sample, table: pd.DataFrame, ratio: str, model: str) -> None:
@@ -101,6 +107,7 @@ def add_models(section: Section, sample: Sample, table: pd.DataFrame, *, timed: 
         "model with and without the term. Neither is adjusted for the number of tests."
     )
     tests += " Death without the event is censored." * bool(timed and sample.plan.death)
+    paper = f"{ratio}s" * (timed == sample.timed)
     _forest(section, sample, table[end == ""], ratio, model)
     if (main := ~alone & (end == "")).any():
         show_models(
@@ -110,6 +117,7 @@ def add_models(section: Section, sample: Sample, table: pd.DataFrame, *, timed: 
             ratio,
             f"The score beside other predictors, in {model}. {tests}",
             name,
+            paper,
         )
         if (main & ~whole).any():
             inner = section.details(f"The same models, with each level's {ratio.lower()}")
@@ -127,6 +135,7 @@ def add_models(section: Section, sample: Sample, table: pd.DataFrame, *, timed: 
         ratio,
         caption,
         name,
+        paper * bool(alone.all()),
     )
 
 

@@ -27,16 +27,23 @@ def _forest_rows(sample: Sample, table: pd.DataFrame) -> list[plots.ForestRow]:
 
 
 def _forest(
-    section: Section, comparison: Comparison, rows: list[plots.ForestRow], name: str, what: str
+    section: Section,
+    comparison: Comparison,
+    rows: list[plots.ForestRow],
+    name: str,
+    what: str,
+    paper: str = "",
 ) -> None:
     own = comparison.discrimination
     if not rows or math.isnan(own.estimate):
         return
-    caption = f"The score's {own.measure} in each {what}."
+    caption = f"The score's {own.measure} in each {what}, with its 95% interval. The dashed line is chance."
     caption += " The tables hold the rows that do not fit." * (len(rows) > _MOST_FOREST_ROWS)
     limits = own.estimate, own.low, own.high
     overall = plots.ForestRow("All", cells.counts(own), text.interval(*limits), *limits, True)
-    section.figure(plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], own.measure, 0.5), name, caption)
+    section.figure(
+        plots.forest_plot([*rows[:_MOST_FOREST_ROWS], overall], own.measure, 0.5), name, caption, paper=paper
+    )
 
 
 def _centres(section: Section, comparison: Comparison) -> None:
@@ -46,7 +53,8 @@ def _centres(section: Section, comparison: Comparison) -> None:
         value, low, high = pooled[["auc", "ci_low", "ci_high"]]
         shown = cells.counts(pooled), text.interval(value, low, high)
         rows.append(plots.ForestRow("Random effects", *shown, value, low, high, summary=True))
-    _forest(section, comparison, rows, "auc_by_centre", "centre")
+    _forest(section, comparison, rows, "auc_by_centre", "centre", "Discrimination by centre")
+    section = section.details("The centres as tables")
     _groups(section, comparison, "by_centre", "By centre, on the rows with a score.")
     if not timed:
         _random_effects(section, comparison)
@@ -105,8 +113,10 @@ def add_groups(section: Section, comparison: Comparison) -> None:
     if "by_centre" in tables:
         _centres(section, comparison)
     if "by_fold" in tables:
-        _groups(section, comparison, "by_fold", "By fold, on the rows with a score.")
+        _groups(section.details("By fold"), comparison, "by_fold", "By fold, on the rows with a score.")
     _stages_and_subgroups(section, comparison)
+    if {"within_stage", "subgroups"} & tables.keys():
+        section = section.details("The stages and subgroups as tables")
     if "within_stage" in tables:
         caption = (
             "Within each stage. A value above 0.5 means that the score separates rows of the same stage."
@@ -157,7 +167,7 @@ def _baseline(section: Section, sample: Sample, table: pd.DataFrame) -> None:
     )
     caption += " These tests take rows to be independent." * bool(sample.plan.patient)
     caption += " The rows are as sampled, without their weights." * bool(sample.plan.weights)
-    cells.show(section, table, columns, caption, "baseline")
+    cells.show(section, table, columns, caption, "baseline", "Baseline characteristics")
 
 
 def _associations(section: Section, comparison: Comparison) -> None:

@@ -44,6 +44,36 @@ CALIBRATION: dict[str, cells.Cell] = {
 }
 
 
+def add_claims(section: Section, comparison: Comparison) -> None:
+    sample, measure = comparison.sample, comparison.discrimination.measure
+    if not sample.primaries:
+        return
+    table = comparison.tables["claims"]
+    columns: dict[str, cells.Cell] = {
+        "Against": cells.labelled(sample, "against"),
+        "Events/n": cells.counts,
+        f"Its {measure}": lambda row: text.number(row.estimate_against),
+        f"Score's {measure}": lambda row: text.number(row.estimate),
+        "Difference (95% CI)": cells.difference,
+        "p (Holm)": cells.p("p_holm"),
+        "p for adding the score (Holm)": cells.p("p_added_holm"),
+    }
+    caption = f"Each comparison is on the {sample.plan.unit}s that have both values."
+    caption += f" They are compared{cells.within(sample)}." * bool(sample.strata)
+    caption += "".join(
+        f" {sample.label(p.name)} does not apply to them all."
+        for p in sample.primaries
+        if p.name in sample.regional
+    )
+    primary = table[table["family"] == "primary"]
+    cells.show(section, primary, columns, caption, "claims", "The score against each comparator")
+
+
+def _paper(comparison: Comparison, title: str) -> str:
+    """A title for the manuscript, unless the analysis ignores censoring."""
+    return "" if comparison.sample.timed else title
+
+
 def _uncensored(section: Section, comparison: Comparison) -> None:
     if comparison.sample.timed:
         section.note(cells.AS_RECORDED)
@@ -61,17 +91,19 @@ def _roc(section: Section, comparison: Comparison) -> None:
     performance = comparison.tables["performance"]
     for call in performance[performance["predictor"] == sample.call].dropna(subset="auc").itertuples():
         point = ("High-risk call", 1 - call.specificity, call.sensitivity)
-    caption = "ROC curves, each with its AUC and 95% interval."
+    caption = "ROC curves, each with its AUC and 95% interval." + cells.ignores_censoring(sample)
     if sample.strata:
         caption += (
             f" Each is the weighted average of the curves{cells.within(sample)}, so its area is that AUC."
         )
         if point:
             caption += " The call's point counts all rows together, so it need not lie on the curve."
-    section.figure(plots.roc_plot(curves, point), "roc", caption)
+    section.figure(plots.roc_plot(curves, point), "roc", caption, paper="Discrimination at every cut-off")
 
 
-def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
+def _aucs(
+    section: Section, comparison: Comparison, table: pd.DataFrame, caption: str, paper: str = ""
+) -> None:
     sample, first = comparison.sample, comparison.tables["auc"].iloc[0]
     columns = {"Predictor": cells.labelled(sample), "Events/n": cells.counts}
     columns[f"AUC{cells.within(sample)} (95% CI)"] = cells.area
@@ -88,7 +120,7 @@ def _aucs(section: Section, comparison: Comparison, table: pd.DataFrame, caption
         narrower = table["predictor"].isin(sample.regional) & (table["complete_n"] < first["complete_n"])
         for row in table[narrower].itertuples():
             caption += f" {sample.label(row.predictor)} applies to {row.complete_n:,} of them."
-    cells.show(section, table, columns, caption, "auc")
+    cells.show(section, table, columns, caption, "auc", _paper(comparison, paper))
 
 
 def _differences(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
@@ -115,14 +147,20 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
     )
     _uncensored(section, comparison)
     _roc(section, comparison)
-    _aucs(section, comparison, aucs[aucs["end"] == ""], "Each predictor on the rows that have it.")
+    _aucs(
+        section,
+        comparison,
+        aucs[aucs["end"] == ""],
+        "Each predictor on the rows that have it.",
+        "Areas under the ROC curve",
+    )
     if len(tests):
         caption = (
             "Paired DeLong tests. Holm's adjustment is within each family; the intervals are not adjusted."
         )
-        _differences(section, comparison, tests[tests["end"] == ""], caption)
+        _differences(section.details("Every paired test"), comparison, tests[tests["end"] == ""], caption)
     if (aucs["end"] != "").any():
-        section.heading("Stages known only as a range")
+        section = section.details("Stages known only as a range")
         section.paragraph(
             "The results above take the lowest stage that missing findings allow, so that every row counts. "
             "Here each such stage is set to the highest that it could be, and then left out. The summary "
@@ -137,13 +175,15 @@ def add_discrimination(section: Section, comparison: Comparison) -> None:
         _aucs(inner, comparison, aucs[aucs["end"].isin(_OTHER_ENDS)], "AUCs at the ends of the ranges.")
 
 
-def _performance(section: Section, comparison: Comparison, table: pd.DataFrame, caption: str) -> None:
+def _performance(
+    section: Section, comparison: Comparison, table: pd.DataFrame, caption: str, paper: str = ""
+) -> None:
     columns = {"Call": cells.labelled(comparison.sample), "Events/n": cells.counts}
     columns["TP/FP/TN/FN"] = lambda row: f"{row.tp}/{row.fp}/{row.tn}/{row.fn}"
     for header, name in _RATES.items():
         columns[f"{header}, %"] = partial(_short_rate, name=name)
     columns["AUC"] = lambda row: text.number(row.auc)
-    cells.show(section, table, columns, caption, "performance")
+    cells.show(section, table, columns, caption, "performance", paper)
 
 
 def _short_rate(row: Any, name: str) -> str:
@@ -160,8 +200,11 @@ def add_calls(section: Section, comparison: Comparison) -> None:
     if table.empty:
         return
     _uncensored(section, comparison)
-    caption = "Each call on the rows that have it, with 95% intervals."
-    _performance(section, comparison, table[table["end"] == ""], caption)
+    caption = (
+        "Each call on the rows that have it, with 95% intervals. TP, FP, TN and FN are true and false "
+        "positives and negatives. PPV and NPV are the positive and negative predictive values."
+    ) + cells.ignores_censoring(sample)
+    _performance(section, comparison, table[table["end"] == ""], caption, "Accuracy of the high-risk calls")
     if (table["end"] != "").any():
         ends = section.details("Calls at the ends of the stage ranges")
         _performance(
@@ -208,9 +251,15 @@ def _calibration(section: Section, comparison: Comparison) -> None:
             comparison.tables["calibration_bins"], np.array(score[event]), np.array(score[~event])
         )
         caption = (
-            "Calibration in groups of about equal size, with 95% intervals. Below: the spread of the scores."
+            "Observed against predicted risk in groups of about equal size, with 95% intervals. Below: the "
+            "spread of the scores."
         )
-        section.figure(figure, "calibration", caption)
+        section.figure(
+            figure,
+            "calibration",
+            caption + cells.ignores_censoring(sample),
+            paper=_paper(comparison, "Calibration"),
+        )
     first: dict[str, cells.Cell] = {} if risk else {"Fold": lambda row: row.fold}
     caption = "Calibration of the score" if risk else "Calibration of each fold's own model"
     cells.show(section, table, first | CALIBRATION, f"{caption}, with 95% intervals.", "calibration")
@@ -230,7 +279,12 @@ def add_usefulness(section: Section, comparison: Comparison) -> None:
         titles = {"stated": f"At a prevalence of {100 * last['prevalence']:g}%"}
         titles["observed"] = f"In this study ({text.percent(first['prevalence'])} with the event)"
         caption = (
-            f"Decision curves on the rows that every rule covers ({first['n']:,}, with "
+            f"Net benefit on the rows that every rule covers ({first['n']:,}, with "
             f"{text.count(first['events'], 'event')}). The highest line is the best rule at that risk."
+        ) + cells.ignores_censoring(comparison.sample)
+        section.figure(
+            plots.decision_plot(benefit, comparison.sample.labels, titles),
+            "decision",
+            caption,
+            paper=_paper(comparison, "Decision curves"),
         )
-        section.figure(plots.decision_plot(benefit, comparison.sample.labels, titles), "decision", caption)

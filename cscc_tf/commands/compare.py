@@ -19,6 +19,7 @@ from cscc_tf.core.progress import progress
 from cscc_tf.core.repeating import not_repeated, stop_if_unchanged
 from cscc_tf.core.run import STAGES, Result, open_run
 from cscc_tf.core.settings import Settings
+from cscc_tf.reports.tripod import add_tripod, comparison_answers
 
 Names = str | Sequence[str] | None
 
@@ -89,11 +90,17 @@ def compare(
     with open_run(Path(out), "compare", settings, inputs, overwrite=overwrite) as run:
         source = "" if isinstance(table, pd.DataFrame) else f"{Path(table).name}: "
         subtitle = f"{source}{plan.score} as a predictor of {plan.outcome}"
-        report = Report("Comparison of a risk score", subtitle, png=settings.statistics.png)
+        report = Report(
+            "Comparison of a risk score",
+            subtitle,
+            png=settings.statistics.png,
+            pack=settings.report.manuscript,
+        )
         add_comparison(report, comparison)
+        add_tripod(report, comparison_answers(comparison))
         report.write(run.out, xlsx=settings.statistics.xlsx)
         run.tables.update(comparison.tables)
-        return run.finish("\n".join([*report.answers, *(f"Note: {words}" for words in report.warnings)]))
+        return run.finish("\n".join([*report.findings, *(f"Note: {words}" for words in report.warnings)]))
 
 
 def _identity(table: Table | None) -> Path | str | None:

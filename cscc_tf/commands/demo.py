@@ -59,7 +59,7 @@ def _front_page(table: Path, results: dict[str, Result], settings: Settings) -> 
         report.summary.heading(STUDIES[task])
         report.summary.paragraph(result.summary.splitlines()[0])
         report.summary.link(f"Open the {task} report", f"{task}/report.html")
-    section = report.section("The same with your own slides")
+    section = report.section("The same with your own slides", open=True)
     section.paragraph(
         "Make a table like the demo's, with one row for each slide. Check it, then run the study."
     )

@@ -58,7 +58,15 @@ def tune(
         Path(out), f"tune {target}", setup.settings, inputs, overwrite=overwrite, reads=table.files
     ) as run:
         found, design = tune_study(study, setup, run, watch)
-        report = search_report(found, run.tables, target, setup.measure, design, png=settings.statistics.png)
+        report = search_report(
+            found,
+            run.tables,
+            target,
+            setup.measure,
+            design,
+            luck=run.record["luck"],
+            png=settings.statistics.png,
+        )
         values = ", ".join(f"{name}={value_text(value)}" for name, value in found.best.values.items())
         use = f"Use them with --config {run.out / 'best.yaml'}"
         return publish(report, run, [report.answers[0], f"  {values}", use])

@@ -18,7 +18,7 @@ WORK, RECORD = ".work", "run.json"
 # The key in run.json for the hash of an excluded.csv that lies outside the folder.
 EXCLUDED_HASH = "excluded_sha256"
 # Tables, pages and pictures. No run resumes from these.
-REPORT_FILE = re.compile(r"[^/]+\.(csv|xlsx)|.*\.(html|png|jpg|svg)")
+REPORT_FILE = re.compile(r"[^/]+\.(csv|xlsx)|.*\.(html|png|jpg|svg)|manuscript/.*")
 # Where version 0.1.0 wrote. It kept no hashes, and listed a user's files as its own.
 FIRST_RELEASE_FILE = re.compile(
     r"[^/]+\.(csv|html|keras|npz)|model\.json|best\.yaml|tables\.xlsx|[A-Z]+_CARD\.md"

@@ -11,12 +11,14 @@ from shapely.geometry.base import BaseGeometry
 
 from analysis import text
 from analysis.report import Picture, Report, Section, picture
+from analysis.summary_plots import bar_plot
 from cohorts.cases import Cohort
 from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.checking import ERROR, EXCLUDED, WARNING
 from cscc_tf.reports.arrays import add_arrays
 from cscc_tf.reports.maps.heatmaps import backdrop, category_map, rejected_marks
+from cscc_tf.reports.publish import name_viewer
 from cscc_tf.slides.reader import DamagedRegion, Slide
 from cscc_tf.slides.tiles import TileGrid
 
@@ -24,6 +26,7 @@ SHEET_SLIDES = 120
 _SHEET_PIXELS, _SAMPLE_PIXELS, _SAMPLES = 420, 112, 8
 _COLOURS = {"tissue": "#0090e0", "ROI": "#ffe000"}
 _NO_CENTRE = "not given"
+_PROBLEMS_FIRST, _CENTRES_DRAWN = 3, 10
 
 
 @dataclass(frozen=True)
@@ -98,18 +101,38 @@ def check_report(
     report.fact("Tissue tiles", f"{usable.n_tissue.sum():,}", f"{usable.n_roi.sum():,} inside outlines")
     first = tables["estimate"].iloc[0]
     report.fact(
-        "Time to encode", _span(first.seconds_low, first.seconds_high), "rough; on this machine's CPU"
+        "Time to read the slides", _span(first.seconds_low, first.seconds_high), "rough; on this machine"
     )
-    report.fact("Disk for features", _size(first.disk_bytes), "in the cache folder")
-    _add_problems(report.section("Problems"), problems)
+    report.fact("Disk needed", _size(first.disk_bytes), "in the cache folder")
+    _warn_of_problems(report, problems)
+    name_viewer(report, out)
+    if len(problems):
+        _add_problems(report.section("Problems", open=True), problems)
     add_arrays(report, cohort.rows)
     _add_centres(report, cohort, slides, views)
     if len(tables["classes"]):
         caption = "What was drawn, and how it is read. The setting outlines.classes names the ROI classes."
         report.section("Outline classes").table(tables["classes"].rename(columns=str.capitalize), caption)
     _add_estimate(report.section("Time and disk"), tables["estimate"], settings)
-    _add_sheets(report.section("Contact sheet"), slides, problems, views, out)
+    _add_sheets(
+        report.section("Contact sheet", "Every slide, with its tiles and outlines."),
+        slides,
+        problems,
+        views,
+        out,
+    )
     return report
+
+
+def _warn_of_problems(report: Report, problems: pd.DataFrame) -> None:
+    """The gravest few, each cause once."""
+    ranks = problems.severity.map({ERROR: 0, EXCLUDED: 1, WARNING: 2}).sort_values(kind="stable")
+    causes = problems.loc[ranks.index].drop_duplicates("problem")
+    for row in causes.head(_PROBLEMS_FIRST).itertuples():
+        place = f"{row.place}: " if pd.notna(row.place) and row.place else ""
+        report.warning(f"{place}{row.problem}", decisive=row.severity == ERROR)
+    if (more := len(causes) - _PROBLEMS_FIRST) > 0:
+        report.warning(f"{text.count(more, 'more problem')}: see “Problems”.")
 
 
 def _add_problems(section: Section, problems: pd.DataFrame) -> None:
@@ -118,19 +141,25 @@ def _add_problems(section: Section, problems: pd.DataFrame) -> None:
     section.table(
         shown.set_axis(["Severity", "Where", "Slide", "Problem and remedy"], axis=1), caption, max_rows=500
     )
-    if len(problems):
-        section.link("All problems, with every row number: problems.csv", "problems.csv")
+    section.link("All problems, with every row number: problems.csv", "problems.csv")
 
 
 def _add_centres(
     report: Report, cohort: Cohort, slides: pd.DataFrame, views: Mapping[str, SlideView]
 ) -> None:
-    section, centres = report.section("Centres"), cohort.rows.centre.fillna(_NO_CENTRE)
+    section, centres = (
+        report.section("Centres", "Cases, scale and stain in each."),
+        cohort.rows.centre.fillna(_NO_CENTRE),
+    )
     cases = [
         {"Centre": centre, **_cases(cohort.where(centres == centre))} for centre in sorted(centres.unique())
     ]
     unit = "tumours" if cohort.outcome.task == "risk" else "slides"
     section.table(pd.DataFrame(cases), f"Cases by centre. The values of {cohort.outcome.name} count {unit}.")
+    if cases:
+        _draw_cases(
+            report, pd.DataFrame(cases).set_index("Centre")[list(cohort.outcome.labels.values())], unit
+        )
     opened = slides[slides.mpp.notna()].groupby("centre")
     section.table(
         pd.DataFrame([{"Centre": centre, **_scans(rows)} for centre, rows in opened]),
@@ -143,6 +172,15 @@ def _add_centres(
         tiles = [replace(sample, caption=Path(name).name) for name, sample in spread]
         section.gallery(tiles, f"Centre {centre}: tiles as scanned", width=_SAMPLE_PIXELS)
     section.link("Every slide's measurements: slides.csv", "slides.csv")
+
+
+def _draw_cases(report: Report, counts: pd.DataFrame, unit: str) -> None:
+    caption = f"{unit.capitalize()} that count in a study, by centre and outcome."
+    if len(counts) > _CENTRES_DRAWN:
+        largest = counts.sum(axis=1).nlargest(_CENTRES_DRAWN - 1).index
+        rest = counts.drop(largest)
+        counts = pd.concat([counts.loc[largest], rest.sum().to_frame(f"{len(rest)} others").T])
+    report.summary.figure(bar_plot(counts, unit.capitalize()), None, caption)
 
 
 def _cases(cohort: Cohort) -> dict[str, int]:

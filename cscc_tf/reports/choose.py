@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from analysis import text
 from analysis.report import Report
 from cscc_tf.core.options.report import ReportOptions
+from cscc_tf.reports.publish import name_viewer
 
 if TYPE_CHECKING:
     from cscc_tf.study.evaluation.base import Evaluation
@@ -27,22 +28,26 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     """Also writes each slide's heatmaps and QuPath file."""
     kind = "bags" if prediction.model.takes_bags else "cscc_net"
     report = import_module(f"cscc_tf.reports.{kind}.predictions").prediction_report(prediction, options, out)
+    name_viewer(report, out)
     return _warned(report, [*prediction.inputs.warnings, *prediction.inputs.notes])
 
 
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     """The report, and the lines of it to print."""
-    report, lines = import_module(f"cscc_tf.reports.{evaluation.outcome.task}.study").study_report(
-        evaluation, out
-    )
     from cscc_tf.reports.groupings import add_groupings
     from cscc_tf.reports.pretraining import add_pretraining
+    from cscc_tf.reports.tripod import add_tripod
 
+    task = f"cscc_tf.reports.{evaluation.outcome.task}"
+    report, lines = import_module(f"{task}.study").study_report(evaluation, out)
     warnings = [
         *add_groupings(report, evaluation),
         *add_pretraining(report, evaluation),
         *evaluation.inputs.warnings,
     ]
+    # Last, so that it can point to every table and figure.
+    add_tripod(report, import_module(f"{task}.tripod").tripod_answers(evaluation))
+    name_viewer(report, out)
     return _warned(report, warnings), [*lines, *warnings]
 
 

@@ -1,6 +1,7 @@
 """Who is in a study of either method, and on which side: the flow of patients and each fold's balance."""
 
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from matplotlib.figure import Figure
 
 from analysis import text
 from analysis.report import Report, Section
-from analysis.style import BLUE, GREY, INK, new_figure, styled
+from analysis.style import BLUE, GREY, INK, PAGE, new_figure, styled
 from cscc_tf.core.settings import Settings
+from cscc_tf.reports.risk.words import METHODS_TITLE
 from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.study import Frozen, Study
 
 ROLES = {"train": "training", "validation": "validation", "test": "test"}
 SYNTHETIC_MARK = "SYNTHETIC.txt"
@@ -26,7 +29,8 @@ def new_study_report(title: str, evaluation: Evaluation) -> Report:
         unit = "tumour" if evaluation.outcome.task == "risk" else "slide"
         report.warning(
             f"{repeated:,} of the {len(tests):,} test patients were tested in several folds. Counts of "
-            f"{unit}s take each once for every such fold, but the intervals count each patient once."
+            f"{unit}s take each once for every such fold, but the intervals count each patient once.",
+            paper=True,
         )
     return report
 
@@ -34,24 +38,54 @@ def new_study_report(title: str, evaluation: Evaluation) -> Report:
 def cohort_report(title: str, table: Path, design: str, settings: Settings) -> Report:
     """An empty report that names its cohort and design, and says so if the cohort is the invented one."""
     report = Report(
-        title, f"{settings.table.name or table.name}, tested by {design}", png=settings.statistics.png
+        title,
+        f"{settings.table.name or table.name}, tested by {design}",
+        png=settings.statistics.png,
+        pack=settings.report.manuscript,
     )
     if table.with_name(SYNTHETIC_MARK).exists():
         report.warning(
             "This cohort is synthetic: every slide, patient and outcome is invented. The results show how "
-            "the software works, and say nothing about real tumours."
+            "the software works, and say nothing about real tumours.",
+            decisive=True,
         )
     return report
 
 
+def methods_section(report: Report) -> Section:
+    section = report.section(METHODS_TITLE, "Written from this run's settings.", part="Methods", paper=True)
+    section.note("run.json holds every setting, library version and input hash.")
+    return section
+
+
+def describe_software(evaluation: Evaluation) -> str:
+    return f"The analysis used cscc-tf {version('cscc-tf')}, with seed {evaluation.settings.seed}."
+
+
+def warn_of_familiar_centres(report: Report, study: Study) -> None:
+    """Unless all test patients are of a centre that is new to their fold. A lone referral may be."""
+    if isinstance(study.method, Frozen):
+        return
+    centres = study.cohort.rows.groupby("patient_id").centre.first().fillna("")
+    new = pd.concat(
+        ~centres[list(fold.test)].isin({"", *centres[list(fold.learning)]}) for fold in study.folds
+    )
+    if not (new := new.groupby(level=0).all()).all():
+        some = f"Only {new.sum():,} of {len(new):,} test patients are of a held-out centre"
+        report.warning(
+            f"{some if new.any() else 'No centre was held out'}, so this does not show how the model does at "
+            "a hospital that it has not seen.",
+            paper=True,
+        )
+
+
 def add_flow(section: Section, evaluation: Evaluation) -> None:
-    """The flow diagram with its table, and the slides that could not be used."""
+    """The flow diagram, and the slides that could not be used."""
     table, excluded = evaluation.tables["flow"], evaluation.excluded
-    section.figure(_flow_figure(table), "flow", "Flow of patients, tumours and slides through the study.")
-    shown = table.rename(columns=lambda name: name.replace("_", " ").capitalize())
-    section.details("The flow as a table").table(shown, "Counts at each step.", name="flow", data=table)
+    caption = "Patients, tumours and slides at each step, with the reasons for any loss."
+    section.figure(_flow_figure(table), "flow", caption, paper="Flow through the study")
     if len(excluded):
-        section.details(f"{text.count(len(excluded), 'slide')} could not be used", open=True).table(
+        section.details(f"{text.count(len(excluded), 'slide')} could not be used").table(
             excluded.rename(columns=str.capitalize), "Excluded slides. All are in excluded.csv.", max_rows=20
         )
     else:
@@ -65,7 +99,7 @@ def _counts(patients: int, tumours: int, slides: int) -> str:
 
 @styled
 def _flow_figure(table: pd.DataFrame) -> Figure:
-    figure, axes = new_figure(6.8, 0.95 * len(table) - 0.3)
+    figure, axes = new_figure(PAGE, 0.85 * len(table) - 0.3)
     axes.set(xlim=(0, 1), ylim=(len(table) - 0.68, -0.32))
     axes.set_axis_off()
     counts = table[["patients", "tumours", "slides"]].to_numpy()

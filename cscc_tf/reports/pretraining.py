@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from analysis import text
 from analysis.report import Report
-from analysis.style import new_figure, styled
+from analysis.style import COLUMN, new_figure, styled
 from cohorts.cases import Cohort
 from cscc_tf.core.options.pretrain import PretrainOptions
 from cscc_tf.core.settings import Settings
@@ -20,12 +20,13 @@ from cscc_tf.study.evaluation.base import Evaluation
 COLLAPSED_BELOW = 0.05  # nats: one even split of the tiles into two kinds would give 0.69
 UNIFORM_ABOVE = 0.95  # of the largest entropy that a target can have
 CURVES = {"loss": "Loss", "entropy": "Entropy of a target", "information": "Information"}
+NO_PROOF = "These figures show that it trained, not that it helps: compare encoders with `cscc validate`."
 EXPLANATION = (
     "Information is how much the teacher's output says about which tile it saw, in nats: the entropy of a "
     "batch's mean target less the mean entropy of its targets. It is near 0 if all tiles get one output."
 )
 COLLAPSED = (
-    "Training has collapsed or not yet begun: the teacher gives all tiles nearly the same output. This "
+    "Training has collapsed or not yet begun: all tiles get nearly the same output. This "
     "encoder may be no better than random. Train for more epochs; a short run needs "
     "`pretrain.centring=sinkhorn` and `pretrain.head_norm=true`."
 )
@@ -49,7 +50,7 @@ def add_pretraining(report: Report, evaluation: Evaluation) -> list[str]:
         f"(Caron et al., ICCV 2021) for {text.count(int(last.epoch.max()), 'epoch')}, without labels, on the "
         "tiles of that fold's training patients alone. It was then that fold's backbone."
     )
-    section.figure(_curves(history), "pretraining", f"One line for each fold. {EXPLANATION}")
+    section.figure(_curves(history, list(CURVES)), "pretraining", f"One line for each fold. {EXPLANATION}")
     collapsed = [str(fold) for fold, epoch in last.iterrows() if _has_collapsed(epoch, options)]
     return [f"Pre-training in fold {text.listing(collapsed)}: {COLLAPSED}"] if collapsed else []
 
@@ -57,9 +58,12 @@ def add_pretraining(report: Report, evaluation: Evaluation) -> list[str]:
 def pretraining_report(
     cohort: pd.DataFrame, history: pd.DataFrame, settings: Settings, *, held_out: int
 ) -> Report:
-    report, last = Report("Pre-trained tile encoder", "cscc pretrain"), history.iloc[-1]
+    report, last = (
+        Report("Pre-trained tile encoder", f"The network {settings.pretrain.network}"),
+        history.iloc[-1],
+    )
     report.answer(
-        f"{settings.pretrain.network} was trained for {text.count(len(history), 'epoch')} of "
+        f"An encoder was trained for {text.count(len(history), 'epoch')} of "
         f"{text.count(int(last.tiles), 'tile')}, from {text.count(len(cohort), 'slide')} of "
         f"{text.count(cohort.patient_id.nunique(), 'patient')}."
     )
@@ -69,10 +73,18 @@ def pretraining_report(
         else "It has seen every patient of this cohort, so models that use it can be tested only on others."
     )
     if _has_collapsed(last, settings.pretrain):
-        report.warning(COLLAPSED)
+        report.warning(COLLAPSED, decisive=True)
+    report.warning(NO_PROOF)
+    report.term("Information", "How much the output differs from tile to tile. Near 0, nothing was learnt.")
     report.fact("Loss", text.number(last.loss), f"{text.number(history.loss.iloc[0])} in the first epoch")
-    report.fact("Information", text.number(last.information), "nats; near 0 is a collapse")
-    report.section("Training curves").figure(_curves(history), "pretraining", EXPLANATION)
+    report.fact(
+        "Information",
+        text.number(last.information),
+        f"{text.number(history.information.iloc[0])} in the first epoch",
+    )
+    report.summary.figure(_curves(history, ["information"]), "information", "Information in each epoch.")
+    section = report.section("Training curves")
+    section.figure(_curves(history, ["loss", "entropy"]), "pretraining", EXPLANATION)
     return report
 
 
@@ -88,18 +100,16 @@ def write_encoder_card(
         | {"epochs": len(history), "tiles": spec.model_dump(mode="json", include={"size", "mpp", "stain"})},
         cutoffs={},
         validation={f"{label} in the last epoch": history[name].iloc[-1] for name, label in CURVES.items()},
-        limits=[
-            "These figures show that it trained, not that it helps: compare backbones with `cscc validate`."
-        ],
+        limits=[NO_PROOF],
     )
 
 
 @styled
-def _curves(history: pd.DataFrame) -> Figure:
-    figure, axes = new_figure(7.0, 2.3, ncols=len(CURVES))
-    for panel, (name, label) in zip(axes, CURVES.items(), strict=True):
+def _curves(history: pd.DataFrame, names: list[str]) -> Figure:
+    figure, axes = new_figure(COLUMN * len(names), 2.2, ncols=len(names), squeeze=False)
+    for panel, name in zip(axes[0], names, strict=True):
         for _, curve in history.assign(fold=history.get("fold", "")).groupby("fold", sort=False):
             panel.plot(curve.epoch, curve[name], marker=".")
-        panel.set(title=label, xlabel="Epoch")
+        panel.set(ylabel=CURVES[name], xlabel="Epoch")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure

@@ -1,9 +1,16 @@
 """The end of every command: its report is written beside its tables."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from analysis.report import Report
 from cscc_tf.core.run import Result, Run
+from cscc_tf.core.shell import view_command
+
+
+def name_viewer(report: Report, out: Path) -> None:
+    report.summary.note("To look through the slides at full zoom, run:")
+    report.summary.code(view_command(out))
 
 
 def publish(report: Report, run: Run, summary: Iterable[str], *, xlsx: bool = False) -> Result:

@@ -28,21 +28,26 @@ def search_report(
     measure: str,
     design: str,
     *,
+    luck: float,
     png: bool = False,
 ) -> Report:
-    """`measure` names the objective; `design` says who was scored, as a phrase that follows "on"."""
-    report = Report(
-        f"Search for {target} settings", f"{METHODS[found.plan.method]} search on {design}", png=png
-    )
+    """`measure` names the objective; `design` says who was scored, as a phrase that follows "on".
+
+    `luck` is the objective that a trial can reach without any signal.
+    """
+    report = Report(f"Search for {target} settings", f"Scored on {design}", png=png)
     completed = ranked(found.trials, found.plan.direction)
     failed = [trial for trial in found.trials if trial.status == "failed"]
     if completed:
         _add_best(report, found, measure)
-        report.section("Progress").figure(
-            progress_plot(found, measure),
-            "progress",
-            "Each trial in the order it began, and the best so far.",
-        )
+        if ((found.best.objective or 0.0) - luck) * (1 if found.plan.direction == "max" else -1) <= 0:
+            report.warning(
+                "Even the best trial cannot be told from chance: a model with no signal can reach "
+                f"{luck:.3f} on these patients.",
+                decisive=True,
+            )
+        caption = "Each trial in the order it began, and the best so far."
+        report.summary.figure(progress_plot(found, measure), "progress", caption)
         _add_effects(report, found, tables["effects"], measure)
     else:
         report.answer("Every trial failed, so there are no best settings.")
@@ -60,7 +65,9 @@ def search_report(
     table = tables["trials"]
     best_first = table.sort_values("objective", ascending=found.plan.direction == "min", kind="stable")
     shown = best_first.drop(columns=[] if failed else ["error"]).map(_readable)
-    report.section("Trials").table(shown, "Best first.", name="trials", data=table)
+    report.section("Trials").table(
+        shown, f"{METHODS[found.plan.method]} search, best first.", name="trials", data=table
+    )
     return report
 
 
@@ -77,7 +84,7 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
     report.answer(
         f"Trial {best.number} was best, with {measure} {best.objective:.3f}. Its settings are in best.yaml."
     )
-    report.answer(
+    report.warning(
         "The best of many trials is flattered by the choice. To estimate how tuned settings perform, "
         "run `cscc validate` with `--tune N`, which searches inside each fold."
     )
@@ -86,11 +93,12 @@ def _add_best(report: Report, found: Search, measure: str) -> None:
         ration = f", with {found.space.budget.setting} {first.budget}" if first.budget else ""
         report.fact("First trial", f"{first.objective:.3f}", f"the starting settings{ration}")
     report.fact("Median trial", f"{np.median(scores):.3f}", f"from {min(scores):.3f} to {max(scores):.3f}")
-    report.summary.table(_settings_table(found.best_settings), "The best settings.")
+    section = report.section("The best settings", open=True)
+    section.table(_settings_table(found.best_settings))
     if None in found.best_settings.values():
-        report.summary.note("null leaves a setting at the model's own default.")
+        section.note("null leaves a setting at the model's own default.")
     if found.space.search_only:
-        report.summary.table(_settings_table(found.space.search_only), "Used in the search only.")
+        section.table(_settings_table(found.space.search_only), "Used in the search only.")
     if (ties := scores.count(best.objective or 0.0)) > 1:
         report.warning(f"{ties} trials share the best score, so these patients cannot tell them apart.")
     for name, value in best.values.items():
@@ -118,7 +126,7 @@ def _add_effects(report: Report, found: Search, effects: pd.DataFrame, measure: 
 
 @style.styled
 def progress_plot(found: Search, measure: str) -> Figure:
-    figure, axes = style.new_figure(6.4, 2.8)
+    figure, axes = style.new_figure(style.COLUMN, 2.4)
     scores = found.table().set_index("trial")["objective"]
     so_far = scores.cummax() if found.plan.direction == "max" else scores.cummin()
     axes.plot(scores.index, scores, "o", color=style.BLUE, alpha=0.7, label="Trial")
@@ -137,7 +145,7 @@ def progress_plot(found: Search, measure: str) -> Figure:
 def effects_plot(found: Search, names: list[str], measure: str) -> Figure:
     across, down = min(PANELS_ACROSS, len(names)), math.ceil(len(names) / PANELS_ACROSS)
     figure, grid = style.new_figure(
-        0.6 + 2.4 * across, 2.4 * down, nrows=down, ncols=across, sharey=True, squeeze=False
+        style.COLUMN * across, 2.4 * down, nrows=down, ncols=across, sharey=True, squeeze=False
     )
     for axes, name in zip(grid.flat, names, strict=False):
         draw = _draw_listed if found.space.settings[name].values else _draw_range

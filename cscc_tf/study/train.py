@@ -1,6 +1,7 @@
 """Training a final model into a folder."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import pandas as pd
@@ -15,6 +16,7 @@ from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.study.evaluation import grade_metrics
+from cscc_tf.study.evaluation.chance import ChanceCheck, agreement_check, ranking_check
 from cscc_tf.study.study import Study
 
 
@@ -31,6 +33,8 @@ class Training:
     """Metrics of `held_out`; none if it is empty."""
     confusion: pd.DataFrame | None
     method: Method
+    chance: pd.DataFrame
+    """A row for each `ChanceCheck` of `held_out`."""
 
 
 def train_model(study: Study, run: Run) -> Training:
@@ -52,7 +56,24 @@ def train_model(study: Study, run: Run) -> Training:
     held_out, outcome = fitted.held_out, model.outcome
     confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None
     figures = _figures(fitted, model) if len(held_out) else {}
-    return Training(model, inputs, study.settings, history, held_out, figures, confusion, study.trainable)
+    chance = pd.DataFrame(_chance_checks(fitted, inputs) if len(held_out) else ())
+    if len(chance):
+        run.table("chance", chance)
+    return Training(
+        model, inputs, study.settings, history, held_out, figures, confusion, study.trainable, chance
+    )
+
+
+def _chance_checks(fitted: FittedModel, inputs: Inputs) -> Iterator[ChanceCheck]:
+    held_out, outcome = fitted.held_out, inputs.cohort.outcome
+    if outcome.task == "grade":
+        yield agreement_check(held_out, outcome)
+        return
+    ranked = ranking(outcome, held_out, held_out.score, fold=held_out.fold, cluster=held_out.patient_id)
+    yield ranking_check("risk", "C-index" if outcome.time else "AUC", ranked)
+    if isinstance(fitted, FittedCsccNet) and fitted.area and len(tiles := fitted.out_of_fold):
+        patients = tiles.slide.map(inputs.cohort.rows.set_index("slide").patient_id)
+        yield ranking_check("area", "AUC", asdict(auc(tiles.label, tiles.roi_score, cluster=patients)))
 
 
 def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:

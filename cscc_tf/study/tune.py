@@ -42,6 +42,7 @@ def tune_study(study: Study, setup: Setup, run: Run, watch: Watcher | None) -> t
         with run.timed("encoding"):
             trials = Trials.of(setup, inputs := study.prepare(executor, run.work), run.work.absolute())
         run.exclusions.update(inputs.excluded)
+        run.record["luck"] = trials.luck()
         with run.timed("search"):
             # The journal is kept with the results, so that a finished search can be carried on.
             found = trials.search(run.out / "search", executor, watch)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
@@ -12,7 +13,7 @@ from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.sections import add_comparison
 from analysis.writeup.cautions import warnings
-from analysis.writeup.summary import answers
+from analysis.writeup.findings import findings
 from benchmarks.support import designs
 from benchmarks.support.predictions import predictions
 from cohorts.errors import InputError
@@ -23,7 +24,7 @@ def made(design, effect=0.0, seed=1, **size):
 
 
 def said(comparison):
-    return " ".join(answers(comparison))
+    return " ".join(findings(comparison))
 
 
 def claims(comparison):
@@ -33,6 +34,9 @@ def claims(comparison):
 def page(comparison, monkeypatch):
     monkeypatch.setattr("analysis.style.render", lambda *_, **__: b"")
     add_comparison(report := Report(""), comparison)
+    for figure in (block["figure"] for block in report.numbered() if block["kind"] == "figure"):
+        assert round(figure.get_figwidth() * 25.4) in (85, 175) and figure.get_figheight() * 25.4 < 230
+        assert min(words.get_fontsize() for words in figure.findobj(Text) if words.get_text()) >= 7
     return report.html()
 
 
@@ -81,7 +85,7 @@ def test_a_timed_outcome_without_stages_at_many_small_centres(monkeypatch):
         call=np.where(table.score > 0, "high", "low"),
     )
     comparison = analyse(table, outcome="progressed", time="months")
-    first, second, *_ = answers(comparison)
+    first, second, *_ = findings(comparison)
     assert first.startswith("The C-index") and "within centres and folds" in first
     assert "stratified by centre and fold, the hazard ratio of high against low risk" in second
     assert list(comparison.follow_up.curves["call"]) == ["low risk", "high risk"]
@@ -106,7 +110,7 @@ def test_matched_sets_are_conditioned_on():
         fits = comparison.tables["regression"].query("term == 'score'")
         assert set(fits.method) == {"conditional"} and len(fits) == 2
         np.testing.assert_allclose(fits.log_ratio, expected.params.iloc[0], rtol=1e-6)
-        assert not claims(comparison) and "matched on BWH" in answers(comparison)[0]
+        assert not claims(comparison) and "matched on BWH" in findings(comparison)[0]
     wins = table.score[table.metastasis == 1].to_numpy() > table.score[table.metastasis == 0].to_numpy()
     assert comparison.headline.auc == pytest.approx(wins.mean())
     assert comparison.headline.variance == pytest.approx(wins.var(ddof=1) / len(wins))

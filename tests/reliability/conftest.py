@@ -43,7 +43,7 @@ def study(small_cohort, tiny_backbone, tmp_path_factory):
     commands = {
         "train": ["train", "risk", cohort, *network],
         "predict": ["predict", folder / "train", few],
-        "validate": ["validate", "risk", cohort, *network],
+        "validate": ["validate", "risk", cohort, *network, "--set", "report.manuscript=false"],
     }
     cache = ["--set", f"cache={folder / 'cache'}"]
     attempt = watch([[*words, *cache, "--out", folder / name] for name, words in commands.items()])

@@ -24,5 +24,7 @@ class ReportOptions(Options):
     """How many of a tumour's highest- and of its lowest-scoring tiles are shown and exported."""
     inline_tumours: int = Field(default=30, ge=0)
     """Most tumours shown in report.html itself. Every tumour also has a page of its own."""
+    manuscript: bool = True
+    """Whether `validate` and `compare` write manuscript/: a Word file, and each figure as PDF and TIFF."""
     qupath_origin: Literal["bounds", "full"] = "bounds"
     """Where exported GeoJSON starts. `full` is for slides added to QuPath with `--no-crop`."""

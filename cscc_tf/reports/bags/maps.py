@@ -104,7 +104,7 @@ def add_examples(report: Report, evaluation: Evaluation) -> None:
             pictures[call.true == call.predicted] += slide_maps(
                 slide, placed, outcome, caption, options
             ).values()
-    section = report.section("Where the model looked")
+    section = report.section("Where the model looked", "Maps of single slides.", part="Checks")
     if pictures[True]:
         section.gallery(pictures[True], "The surest right call of each kind.", width=340)
     if pictures[False]:
@@ -133,7 +133,10 @@ def add_risk_maps(section: Section, evaluation: Evaluation) -> None:
 def add_localisation(report: Report, evaluation: Evaluation) -> None:
     if (table := evaluation.tables.get("localisation")) is None:
         return
-    section, scores = report.section("Attention against the outlines"), table.reindex(columns=list(MEASURES))
+    section, scores = (
+        report.section("Attention against the outlines", part="Checks"),
+        table.reindex(columns=list(MEASURES)),
+    )
     shown = pd.DataFrame(
         {"Measure": MEASURES.values(), "Mean": scores.mean().to_numpy(), "Slides": scores.count().to_numpy()}
     )

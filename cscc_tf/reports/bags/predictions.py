@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Link, Picture, Report
+from analysis.summary_plots import bar_plot
 from cohorts.errors import InputError
 from cohorts.files import atomic
 from cohorts.outcome import Outcome
@@ -24,12 +25,12 @@ from cscc_tf.reports.bags.methods import unplaced_warnings
 from cscc_tf.reports.grade.words import noun, nouns
 from cscc_tf.reports.maps import qupath
 from cscc_tf.reports.naming import model_name
+from cscc_tf.reports.risk.calls import summarise_calls
 from cscc_tf.reports.risk.words import CALLS, describe_probability, risk_title
 from cscc_tf.slides.reader import open_slide
 from cscc_tf.study.evaluation.localisation import Placed, drawable
 from cscc_tf.study.predict import Prediction
 
-MOST_FACTS = 6
 HEADERS = {"n_tiles": "Tiles", "predicted_thickness_mm": "Thickness (mm)", "note": "Note"}
 
 
@@ -46,9 +47,8 @@ def model_cautions(model: BagModel) -> list[str]:
         )
     if record.plausible_from == 0:
         cautions.append(
-            f"{text.count(record.calibration_patients, 'held-out patient')} could not calibrate "
-            f"{text.percent(record.options.coverage)} sets, so each holds all the {nouns(outcome)} that "
-            "were learnt."
+            f"{text.count(record.calibration_patients, 'held-out patient')} were too few to narrow "
+            f"down the plausible {nouns(outcome)}, so each slide has all that were learnt."
         )
     return cautions
 
@@ -78,7 +78,7 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     for caution in (*_cautions(calls, len(excluded)), *model_cautions(model), *unplaced):
         report.warning(caution)
     if pictures:
-        section = report.section("Where the model looked")
+        section = report.section("Where the model looked", "Maps of single slides.")
         section.gallery(pictures, "Every slide's maps are in heatmaps/, and its tiles in qupath/.", width=340)
         section.note(MAP_NOTE)
     if len(excluded):
@@ -92,10 +92,26 @@ def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Ma
     if withheld := len(slides) - counts.sum():
         counts["not assessable"] = withheld
     report.answer(
-        f"{text.count(len(slides), 'slide')}: {', '.join(f'{n:,} {level}' for level, n in counts.items())}."
+        f"Of {text.count(len(slides), 'slide')}, the model calls "
+        f"{text.listing(f'{n:,} {level}' for level, n in counts.items() if n) or 'none'}."
     )
-    for level, count in counts.head(MOST_FACTS).items():
-        report.fact(str(level), f"{count:,}")
+    if doubtful := sum("|" in names for names in slides.grade_set):
+        report.warning(
+            f"{text.count(doubtful, 'slide')} had more than one plausible {noun(outcome)}, and need a "
+            "second look."
+        )
+    if len(slides) == 1:
+        chances = 100 * slides[outcome.probability_columns].set_axis(outcome.levels, axis=1).T
+        figure, caption = (
+            bar_plot(chances, "Probability (%)"),
+            f"How likely the model finds each {noun(outcome)}.",
+        )
+    else:
+        figure, caption = (
+            bar_plot(counts.to_frame(), "Slides"),
+            f"Slides by their most probable {noun(outcome)}.",
+        )
+    report.summary.figure(figure, None, caption)
     shown = [
         pd.Series([links.get(name, name) for name in slides.slide], name="Slide", dtype=object),
         slides[outcome.name],
@@ -106,22 +122,18 @@ def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Ma
         slides.filter(["n_tiles", "predicted_thickness_mm", "note"]).rename(columns=HEADERS),
         _flags(slides),
     ]
-    section = report.section("Slides")
+    section = report.section("Slides", open=True)
     section.table(pd.concat(shown, axis=1), "All are in slides.csv.", max_rows=2000)
     section.note(
         f"The plausible {nouns(outcome)} hold the true one for about {text.percent(model.options.coverage)} "
-        "of slides like the training slides. A slide with more than one deserves a second look."
+        "of slides like the training slides."
     )
 
 
 def _add_tumours(report: Report, tumours: pd.DataFrame, model: BagModel) -> None:
-    counts = tumours.call.value_counts().reindex(CALLS, fill_value=0)
-    listed = ", ".join(f"{count:,} {CALLS[call].lower()}" for call, count in counts.items())
-    report.answer(f"{text.count(len(tumours), 'tumour')}: {listed}.")
+    summarise_calls(report, tumours, model.record.cutoff)
     prevalence = tumours.prevalence.iloc[0] if "prevalence" in tumours else None
     report.answer(describe_probability(model.record.scale, model.outcome, prevalence))
-    for call, count in counts.items():
-        report.fact(CALLS[call], f"{count:,}")
     ranked = tumours.sort_values("score", ascending=False, kind="stable")
     shown = {
         "Tumour": ranked.tumour_id,
@@ -135,7 +147,7 @@ def _add_tumours(report: Report, tumours: pd.DataFrame, model: BagModel) -> None
         f"High risk is a score above {model.record.cutoff:.3f}. {model.record.cutoff_method} All are in "
         "tumours.csv."
     )
-    report.section("Calls").table(pd.DataFrame(shown), caption, max_rows=2000)
+    report.section("Calls", open=True).table(pd.DataFrame(shown), caption, max_rows=2000)
 
 
 def _flags(calls: pd.DataFrame) -> pd.Series:

@@ -10,8 +10,8 @@ from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.reports.bags.methods import add_history, describe_features, describe_training, unplaced_warnings
 from cscc_tf.reports.bags.predictions import model_cautions
-from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.words import metric_labels, noun
+from cscc_tf.reports.held_out import add_held_out
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
 from cscc_tf.reports.naming import training_name
 from cscc_tf.reports.risk.words import describe_probability, measure, risk_title
@@ -34,17 +34,11 @@ def training_report(training: Training, folder: Path) -> Report:
     )
     report = Report(title, f"By {training_name(training)}", png=training.settings.statistics.png)
     patients = text.count(inputs.cohort.rows.patient_id.nunique(), "patient")
-    main = [name for name in ("tumours", "f1", "kappa", "accuracy") if name in scores]
-    figure = "".join(f" {labels[name]}, held out: {text.number(scores[name])}." for name in main[:1])
-    report.answer(
-        f"Trained {training_name(training)}, from {text.count(len(inputs.cohort), 'slide')} of "
-        f"{patients}.{figure}"
-    )
-    for name in main:
-        report.fact(labels[name], text.number(scores[name]), f"{len(training.held_out):,} held out")
+    report.answer(f"A model was trained on {text.count(len(inputs.cohort), 'slide')} of {patients}.")
+    add_held_out(report, training)
     for caution in cautions:
         report.warning(caution)
-    section = report.section("Training")
+    section = report.section("Training", "The data, the method and the rule that makes a call.")
     section.paragraph(f"{describe_features(inputs)} {describe_training(model.options, outcome)}")
     section.table(
         pd.DataFrame(describe_cohort(inputs.cohort).items(), columns=["Item", "Value"]), "Training data."
@@ -52,12 +46,8 @@ def training_report(training: Training, folder: Path) -> Report:
     section.table(pd.DataFrame(_rule(model).items(), columns=["Item", "Value"]), "How a call is made.")
     add_history(section, training.history)
     if scores:
-        section = report.section("Validation patients")
-        section.paragraph(NOT_A_TEST)
-        if training.confusion is not None:
-            section.figure(
-                plots.confusion_plot(training.confusion), "confusion", "Percentages are of each row."
-            )
+        shown = pd.DataFrame({"Measure": map(labels.get, scores), "Value": scores.values()})
+        report.section("Held-out patients", "Every measure.").table(shown)
     return report
 
 

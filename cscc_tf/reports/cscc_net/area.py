@@ -8,32 +8,43 @@ from matplotlib.figure import Figure
 from analysis import text
 from analysis.report import Report, Section
 from analysis.style import BLUE, GREEN, GREY, HIGH_RISK, LOW_RISK, new_figure, styled
+from cscc_tf.reports.chance import AREA_AT_CHANCE
 from cscc_tf.reports.risk.words import auc_text
 from cscc_tf.study.evaluation.base import Evaluation
 
 TITLE = "Finding the tumour: the area model"
 BINS = np.linspace(0, 1, 21).tolist()
 POOR_COVERAGE = 0.5
+MANY_POOR = 0.1  # of the slides: the first screen then says so
 
 
 def add_area(report: Report, evaluation: Evaluation) -> None:
-    section = report.section(TITLE)
+    section = report.section(TITLE, "How well it agrees with the outlines.", part="Checks")
     section.paragraph(
         "The area model scores every tile for being part of the region of interest: the tumour and a thin "
         "rim of stroma. Only the tiles that it selects go on to the risk model. Here it is checked against "
         "the outlines of the test slides, which played no part in any score."
     )
     if "area" not in evaluation.tables:
-        section.paragraph("No test slide has an outline, so the area model could not be checked.")
+        report.warning("No test slide has an outline, so the area model could not be checked.", paper=True)
         return
     area, coverage = evaluation.tables["area"], evaluation.tables["coverage"]
     outlined = coverage.dropna(subset=["coverage"])
     poor = (outlined.coverage < POOR_COVERAGE).sum()
-    section.paragraph(
-        f"It told tiles inside the outlines from those outside with an AUC of {auc_text(area.iloc[0], 3)}. "
-        f"On the median slide it selected {text.percent(outlined.coverage.median())} of the outlined tiles. "
-        f"It missed more than half of them on {poor or 'none'} of the "
-        f"{text.count(len(outlined), 'outlined slide')}."
+    if (overall := area.iloc[0]).low <= 0.5:
+        found = f"AUC {text.number(overall.auc)}, {text.limits(overall.low, overall.high)}"
+        report.warning(AREA_AT_CHANCE.format(found), decisive=True)
+    elif poor > MANY_POOR * len(outlined):
+        report.warning(
+            f"The area model missed most of the outlined tumour on {poor:,} of "
+            f"{text.count(len(outlined), 'slide')}.",
+            paper=True,
+        )
+    report.finding(
+        "The area model told tiles inside the outlines from those outside with an AUC of "
+        f"{auc_text(overall, 3)}. On the median slide it selected "
+        f"{text.percent(outlined.coverage.median())} of the outlined tiles. It missed more than half of "
+        f"them on {poor or 'none'} of the {text.count(len(outlined), 'outlined slide')}."
     )
     _area_table(section, area)
     section.figure(

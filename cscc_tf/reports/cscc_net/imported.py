@@ -46,7 +46,8 @@ def imported_report(model: CompiledNetworks, hashes: Mapping[str, str], *, calib
         "Where it comes from": _origin(hashes),
         "Validation": VALIDATION | describe_shortcuts(model),
     }
-    report.section("Limits").bullets(LIMITS)
+    for limit in LIMITS:
+        report.warning(limit)
     for title, facts in parts.items():
         report.section(title).table(pd.DataFrame(facts.items(), columns=["Item", "Value"]))
     return report

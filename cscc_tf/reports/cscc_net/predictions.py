@@ -17,17 +17,29 @@ from cscc_tf.methods.cscc_net.aggregate import FEW_INFORMATIVE, HIGH_TILE, Cutof
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet, ScoredInputs
 from cscc_tf.methods.cscc_net.scored import TOP_TILE_COLUMNS, ScoredSlide, Selector
 from cscc_tf.methods.unseen import OVERTURN
-from cscc_tf.reports.cscc_net.tumour import CALLS, TumourView, add_tumour, is_set, selector_of, view_tumour
+from cscc_tf.reports.cscc_net.tumour import (
+    CALLS,
+    TumourView,
+    add_tumour,
+    add_tumour_pictures,
+    is_set,
+    selector_of,
+    view_tumour,
+)
 from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.reports.risk.calls import summarise_calls
 from cscc_tf.reports.risk.words import describe_probability, risk_title
 from cscc_tf.study.predict import Prediction
 
 FOLDER = "tumours"
 _FLAGS = {
-    "low_confidence": ("low confidence", f"under {FEW_INFORMATIVE} informative tiles, or a slide left out"),
+    "low_confidence": (
+        "low confidence",
+        f"under {FEW_INFORMATIVE} tiles with a clear score, or a slide left out",
+    ),
     "spans_cutoff": (
         "near cut-off",
-        "an interval that includes the cut-off, so the call could go either way",
+        "a score so close to the cut-off that the call could go either way",
     ),
     "unfamiliar": ("unfamiliar", "tissue or stain unlike the training data, where scores are less reliable"),
     "seen_in_training": (
@@ -97,7 +109,7 @@ def tumours_report(
     inline, top_tiles = _write_pages(ranked, tiles, slides, cutoffs, options, Path(out), stems)
     report = Report(title, f"{text.count(len(ranked), 'tumour')}, {text.count(len(slides), 'slide')}")
     _summarise(report, ranked, cutoffs, len(excluded))
-    calls = report.section("Calls")
+    calls = report.section("Calls", open=True)
     calls.table(_calls_table(ranked, stems), "Every tumour, highest score first.", max_rows=len(ranked))
     calls.link("The same table at full precision: tumours.csv", "tumours.csv")
     if len(excluded):
@@ -130,7 +142,10 @@ def _write_pages(
         own = tiles.iloc[rows.get(name, [])]
         view = view_tumour(tumour, own, own_slides[name], cutoffs, options, out / folder)
         page = Report(f"Tumour {name}", "Risk from its H&E slides")
-        add_tumour(page.summary, view, ".")
+        page.answer(view.headline)
+        for caution in view.cautions:
+            page.warning(caution)
+        add_tumour_pictures(page.section("Heatmaps and tiles", open=True), view, ".")
         _explain(page, cutoffs, selector_of(tumour), ())
         page.write(out / folder)
         top = view.top_tiles.assign(file=[file and f"{folder}/{file}" for file in view.top_tiles.file])
@@ -143,18 +158,7 @@ def _write_pages(
 
 
 def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_excluded: int) -> None:
-    high, low, unscored = (int((tumours.call == call).sum()) for call in CALLS)
-    if len(tumours) == 1:
-        only = tumours.iloc[0]
-        score = (
-            "" if unscored else f", with a score of {only.score:.3f} against the cut-off {cutoffs.risk:.3f}"
-        )
-        report.answer(f"Tumour {only.tumour_id} is {CALLS[only.call].lower()}{score}.")
-    else:
-        rest = f" {unscored:,} could not be assessed." if unscored else ""
-        report.answer(
-            f"Of {len(tumours):,} tumours, the model calls {high:,} high risk and {low:,} low risk.{rest}"
-        )
+    summarise_calls(report, tumours, cutoffs.risk)
     if unseen := int(tumours.note.fillna("").str.startswith(OVERTURN).sum()):
         report.warning(
             f"{text.count(unseen, 'tumour')} cannot be called low risk, because too much tissue was not "
@@ -162,12 +166,8 @@ def _summarise(report: Report, tumours: pd.DataFrame, cutoffs: Cutoffs, n_exclud
         )
     if selector_of(tumours.iloc[0]) == "outline":
         report.warning("The outlines selected the tiles, in place of the area model.")
-    report.fact(CALLS["high"], f"{high:,}", f"score above {cutoffs.risk:.3f}")
-    report.fact(CALLS["low"], f"{low:,}", f"score of {cutoffs.risk:.3f} or less")
-    report.fact(CALLS["not_assessable"], f"{unscored:,}", "no score; not the same as low risk")
-    report.fact("Slides left out", f"{n_excluded:,}", "could not be used")
     if n_excluded:
-        report.warning(f"{text.count(n_excluded, 'slide')} could not be used. The reasons are listed below.")
+        report.warning(f"{text.count(n_excluded, 'slide')} could not be used: see “Slides left out”.")
     for column, (label, meaning) in _FLAGS.items():
         if flagged := sum(map(is_set, tumours.get(column, ()))):
             report.warning(f'{text.count(flagged, "tumour")} flagged "{label}": {meaning}.')
@@ -199,13 +199,13 @@ def _score(score: float, low: float, high: float) -> str:
 def _add_tumours(
     report: Report, tumours: pd.DataFrame, views: list[TumourView], stems: dict[str, str]
 ) -> None:
-    section = report.section("Tumours")
+    section = report.section("Tumours", "Heatmaps, and the most telling tiles.", open=len(tumours) == 1)
     if len(views) < len(tumours):
         shown = f"The first {len(views):,} of the table are shown here. " if views else ""
         section.paragraph(f"{shown}Every tumour's name in the table of calls links to its own page.")
     for index, view in enumerate(views):
         name, call = tumours.tumour_id[index], CALLS[tumours.call[index]]
-        details = section.details(f"{name}: {call.lower()}", open=index == 0 or len(views) <= 5)
+        details = section.details(f"{name}: {call.lower()}", open=index == 0)
         add_tumour(details, view, f"{FOLDER}/{stems[name]}")
 
 

@@ -11,6 +11,7 @@ from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.reports.cscc_net.curves import training_curves
+from cscc_tf.reports.held_out import add_held_out
 from cscc_tf.reports.model_card import describe_cohort, write_model_card
 from cscc_tf.reports.naming import training_name
 from cscc_tf.reports.risk.words import describe_probability, happened, measure, risk_title
@@ -35,11 +36,7 @@ def training_report(training: Training, folder: Path) -> Report:
         f"{text.count(cohort.rows.patient_id.nunique(), 'patient')}; {outcomes.sum()} of the {len(outcomes)} "
         f"eligible tumours with an outcome {happened(cohort.outcome)}."
     )
-    report.answer(
-        "Use it with `cscc predict`. How it does on other patients is for `cscc validate risk` to say."
-    )
-    if training.inputs.excluded:
-        report.warning(f"{text.count(len(training.inputs.excluded), 'slide')} could not be used.")
+    add_held_out(report, training)
     parts = {
         "The rule that makes a call": describe_cutoffs(model.cutoffs),
         "Inside the training cohort": internal_figures(training),

@@ -87,9 +87,14 @@ def view_tumour(
 
 def add_tumour(section: Section, view: TumourView, exported_in: str = "") -> None:
     """Add a tumour to a section. `exported_in` is its export folder, relative to the report."""
-    section.paragraph(f"{view.headline} {view.counts}")
+    section.paragraph(view.headline)
     for caution in view.cautions:
         section.warning(caution)
+    add_tumour_pictures(section, view, exported_in)
+
+
+def add_tumour_pictures(section: Section, view: TumourView, exported_in: str) -> None:
+    section.paragraph(view.counts)
     for name, maps in view.maps.items():
         section.gallery(maps, f"Slide {name}", width=400)
     if view.histogram:

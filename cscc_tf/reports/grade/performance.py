@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
-from cohorts.outcome import GRADE, Outcome
+from cohorts.outcome import Outcome
 from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.words import metric_labels, noun, nouns
 from cscc_tf.study.evaluation.base import Evaluation
@@ -32,48 +32,81 @@ def add_performance(report: Report, evaluation: Evaluation) -> None:
     """The first screen's figures and their section."""
     tables, outcome = evaluation.tables, evaluation.outcome
     folds, summary = tables["folds"], tables["metrics"].set_index("metric")
-    _add_headline(report, evaluation, summary["mean"])
-    section = report.section("Performance")
-    section.figure(
-        plots.confusion_plot(tables["confusion"]),
-        "confusion",
-        "All test slides. Percentages are of each row.",
-    )
+    _add_first_screen(report, evaluation, summary["mean"])
+    _add_findings(report, evaluation, summary["mean"])
+    section = report.section("Performance", "Every measure, overall and by fold and centre.", open=True)
     _add_metrics(section, summary, outcome, several_folds=len(folds) > 1)
     _by_group(section, folds, "fold", "folds")
     if "centres" in tables:
-        _by_group(section, tables["centres"], "centre", "centres")
+        _by_group(section, tables["centres"], "centre", "centres", "Performance by centre")
     lacking = folds[outcome.recall_columns].set_axis(outcome.levels, axis=1).dropna(axis=1, how="all").isna()
     if lacking.any(axis=None):
         report.warning(
             f"{text.count(int(lacking.any(axis=1).sum()), 'fold')} had no test slide whose {outcome.name} is "
-            f"{text.listing(lacking.columns[lacking.any()], 'or')}. Their macro means cover fewer: "
-            f"compare the pooled macro F1, {text.number(summary.pooled.f1)}."
+            f"{text.listing(lacking.columns[lacking.any()], 'or')}. With all folds taken together, "
+            f"macro F1 is {text.number(summary.pooled.f1)}.",
+            paper=True,
         )
 
 
-def _add_headline(report: Report, evaluation: Evaluation, mean: pd.Series) -> None:
-    folds, outcome = len(evaluation.tables["folds"]), evaluation.outcome
-    over = f"mean of {folds} folds" if folds > 1 else "on the test slides"
-    interval, right = text.limits(*evaluation.findings["f1"]), evaluation.findings["right"]
-    report.answer(
-        f"Macro F1 was {text.number(mean.f1)} ({interval}; {over}), "
-        f"and {right.x:,} of {text.count(right.n, 'slide')} ({text.percent(right.estimate)}) got the right "
-        f"{noun(outcome)}."
+def _area(mean: pd.Series, outcome: Outcome) -> tuple[str, float]:
+    return (
+        ("macro AUC", mean["macro_auc"])
+        if "macro_auc" in mean
+        else (metric_labels(outcome)["auc"], mean["auc"])
     )
-    report.fact("Macro F1", text.number(mean.f1), interval)
-    labels = metric_labels(outcome) | {"kappa": "Weighted kappa", "macro_auc": "Macro AUC"}
-    for name in mean.index.intersection(["kappa", "macro_auc"] + ["auc"] * (outcome != GRADE)):
-        report.fact(labels[name], text.number(mean[name]), over)
-    area = "macro_auc" if "macro_auc" in mean else "auc"
-    report.answer(
-        f"The {labels[area].replace('Macro', 'macro')} was {text.number(mean[area])}, where 0.5 is chance."
+
+
+def _add_first_screen(report: Report, evaluation: Evaluation, mean: pd.Series) -> None:
+    outcome, right, check = evaluation.outcome, evaluation.findings["right"], evaluation.findings["chance"]
+    one, confusion = noun(outcome), evaluation.tables["confusion"]
+    found = (
+        f"gave the right {one} to {right.x:,} of {text.count(right.n, 'slide')} "
+        f"({text.percent(right.estimate)}), where luck would give {text.percent(check.chance)}."
     )
+    report.answer(
+        f"The model {found}" if check.above_chance else f"The model cannot be told from chance: it {found}"
+    )
+    counts = confusion.iloc[:, 1:].to_numpy()
+    sizes = pd.Series(counts.sum(axis=1), confusion.iloc[:, 0])
+    found_of = (counts.diagonal() / sizes)[sizes > 0].sort_values(kind="stable")
+    if found_of.nunique() > 1:
+        report.answer(
+            f"It did best on {found_of.index[-1]} slides ({text.percent(found_of.iloc[-1])} right) and worst "
+            f"on {found_of.index[0]} ones ({text.percent(found_of.iloc[0])})."
+        )
+    if sizes.max() >= right.x and len(found_of) > 1:
+        report.warning(
+            f"Calling every slide {sizes.idxmax()} would be right at least as often "
+            f"({text.percent(sizes.max() / right.n)}), though it would find no other {one}.",
+            paper=True,
+        )
+    report.fact(
+        f"Right {one}", text.percent(right.estimate), text.limits(right.low, right.high, text.percent, 0)
+    )
+    report.fact("Macro F1", text.number(mean.f1), text.limits(*evaluation.findings["f1"]))
+    report.fact("AUC", text.number(_area(mean, outcome)[1]), f"each {one} against the rest")
+    if "kappa" in mean:
+        report.fact("Kappa", text.number(mean.kappa), "near misses count less")
     if (errors := right.n - right.x) < FEWEST_ERRORS:
         report.warning(
-            f"With {text.count(errors, 'error')} to resample, the interval of macro F1 is too narrow. Go by "
-            f"accuracy: {text.percent_interval(right.estimate, right.low, right.high)}."
+            f"With only {text.count(errors, 'error')}, the interval of macro F1 is too narrow. Go by that of "
+            "the share right.",
+            paper=True,
         )
+    caption = f"Each row is a {one} in the table, split by what the model said. The diagonal is right."
+    report.summary.figure(plots.confusion_plot(confusion), "confusion", caption, paper="Confusion matrix")
+
+
+def _add_findings(report: Report, evaluation: Evaluation, mean: pd.Series) -> None:
+    folds, outcome = len(evaluation.tables["folds"]), evaluation.outcome
+    over = f"mean of {folds} folds" if folds > 1 else "on the test slides"
+    right, (area, value) = evaluation.findings["right"], _area(mean, outcome)
+    report.finding(
+        f"Macro F1 was {text.number(mean.f1)} ({text.limits(*evaluation.findings['f1'])}; {over}), and "
+        f"accuracy {text.percent_interval(right.estimate, right.low, right.high)}. The {area} was "
+        f"{text.number(value)}, where 0.5 is chance."
+    )
 
 
 def _add_metrics(section: Section, summary: pd.DataFrame, outcome: Outcome, several_folds: bool) -> None:
@@ -83,23 +116,20 @@ def _add_metrics(section: Section, summary: pd.DataFrame, outcome: Outcome, seve
     shown = rounded(summary, headers).assign(**({"Folds": summary.folds} if several_folds else {}))
     section.table(
         shown.rename(index=metric_labels(outcome)).reset_index(names="Metric"),
-        "Metrics on the test slides.",
+        "On the test slides." + " SD is the standard deviation over folds." * several_folds,
         name="metrics",
         data=summary.reset_index(names="metric"),
-    )
-    section.note(
-        f"Macro means are over the {nouns(outcome)} that occur among a fold's test slides. In the mean over "
-        "folds, each counts by its slides. AUCs are not pooled, since each fold has its own model. "
-        f"{INTERVAL_NOTE}"
+        paper="Performance",
     )
 
 
-def _by_group(section: Section, table: pd.DataFrame, column: str, name: str) -> None:
+def _by_group(section: Section, table: pd.DataFrame, column: str, name: str, paper: str = "") -> None:
     shown = table[[column, *(key for key in SHORT if key in table)]].sort_values(column)
     section.details(f"By {column}").table(
         shown.rename(columns=SHORT | {column: column.capitalize()}),
-        f"Metrics of each {column}.",
+        "MCC is Matthews correlation.",
         name=name,
+        paper=paper,
         data=table,
     )
 
@@ -108,19 +138,18 @@ def add_certainty(report: Report, evaluation: Evaluation, coverage: float) -> No
     covered, size = evaluation.tables["grade_sets"].iloc[0][["coverage", "set_size"]]
     one, many = noun(evaluation.outcome), nouns(evaluation.outcome)
     report.answer(
-        f"The {text.percent(coverage)} sets of plausible {many} held the true one for "
-        f"{text.percent(covered)} of slides, with {size:.2f} {many} on average."
+        f"It also gives each slide a shortlist of plausible {many}, {size:.1f} on average. That held the "
+        f"true one for {text.percent(covered)} of slides."
     )
-    report.fact(
-        "Coverage of the sets",
-        text.percent(covered),
-        f"aim {text.percent(coverage)}; mean size {size:.2f}",
+    report.finding(
+        f"The {text.percent(coverage)} conformal sets held the true {one} for {text.percent(covered)} of "
+        f"slides, with {size:.2f} {many} on average."
     )
-    section = report.section("Certainty")
+    section = report.section("Certainty", "The shortlists, and accuracy without the least certain slides.")
     section.paragraph(
-        f"Each slide has a set of plausible {many}, calibrated on patients held out of training. The stated "
-        f"rate holds on average, for patients like those. It need not hold for each {one}, or at a new "
-        "centre."
+        f"Each slide has a shortlist (a conformal set) of {many}, calibrated on patients held out of "
+        "training. The stated rate holds on average, for patients like those. It need not hold for each "
+        f"{one}, or at a new centre."
     )
     _add_sets_by_grade(report, section, evaluation.tables["grade_sets"], coverage)
     _add_referral(section, evaluation)
@@ -134,14 +163,21 @@ def _add_sets_by_grade(report: Report, section: Section, sets: pd.DataFrame, cov
         if row.ci_high < coverage
     ]:
         report.warning(
-            f"The sets held the truth clearly less often than {text.percent(coverage)} of the "
-            f"time for {text.listing(short)}."
+            f"The shortlist held the truth clearly less often than the {text.percent(coverage)} aimed at for "
+            f"{text.listing(short)}.",
+            paper=True,
         )
     held = [text.percent_interval(row.coverage, row.ci_low, row.ci_high) for row in rows.itertuples()]
     shown = pd.DataFrame(
         {"In the table": rows.index, "Slides": rows.n, "Coverage (95% CI)": held, "Mean size": rows.set_size}
     )
-    section.table(shown, "Coverage and size of the sets.", name="grade_sets", data=sets)
+    section.table(
+        shown,
+        "How often a slide's set held the truth.",
+        name="grade_sets",
+        data=sets,
+        paper="Coverage and size of the conformal sets",
+    )
 
 
 def _add_referral(section: Section, evaluation: Evaluation) -> None:
@@ -163,7 +199,7 @@ def add_depth(report: Report, evaluation: Evaluation) -> None:
     """The depth head's error, and whether thicker tumours have worse grades."""
     if "depth_by_grade" not in evaluation.tables:
         return
-    section = report.section("Depth")
+    section = report.section("Depth", "Thickness, as predicted and by grade.")
     if "depth_error" in evaluation.findings:
         both, found = evaluation.findings["depth_error"]
         section.paragraph(

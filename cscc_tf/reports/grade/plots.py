@@ -6,14 +6,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from analysis import text
-from analysis.style import BLUE, GREY, INK, VERMILION, new_figure, shorten, styled
+from analysis.style import BLUE, COLUMN, GREY, INK, PAGE, VERMILION, new_figure, shorten, styled
 
 
 @styled
 def confusion_plot(table: pd.DataFrame) -> Figure:
     levels, counts = table.iloc[:, 0], table.iloc[:, 1:].to_numpy()
-    side = max(3.5, 1.5 + 0.42 * len(levels))
-    figure, axes = new_figure(side + 0.5, side)
+    figure, axes = new_figure(*((COLUMN, 2.8) if len(levels) <= 5 else (PAGE, PAGE - 0.6)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
     for (row, column), count in np.ndenumerate(counts):
@@ -22,7 +21,7 @@ def confusion_plot(table: pd.DataFrame) -> Figure:
         axes.text(column + 0.5, row + 0.5, words, ha="center", va="center", color=colour)
     middles = np.arange(len(levels)) + 0.5
     names = [shorten(level, 20) for level in levels]
-    slanted = {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 40 else {}
+    slanted = {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 32 else {}
     axes.set_xticks(middles, names, **slanted)
     axes.set_yticks(middles, names)
     axes.set(xlabel=f"Predicted {levels.name}", ylabel="In the table", aspect="equal", ylim=(len(levels), 0))
@@ -52,7 +51,7 @@ def history_plot(history: pd.DataFrame) -> Figure:
         "validation_f1": "Validation macro F1",
     }
     titles = {column: title for column, title in titles.items() if column in history}
-    figure, panels = new_figure(2.4 * len(titles), 2.4, ncols=len(titles))
+    figure, panels = new_figure(PAGE, 2.4, ncols=len(titles))
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         for _, rows in history.groupby([name for name in ("fold", "member") if name in history]):
             axes.plot(rows.epoch, rows[column], color=BLUE, alpha=0.4, linewidth=0.8)

@@ -1,14 +1,15 @@
 """The report of `cscc ablate risk`: each variant against the method as set, on the same test tumours."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from analysis import text
-from analysis.plots import ForestRow, forest_plot
+from analysis.plots import ForestRow
 from analysis.report import Report, Section
 from analysis.rows import ALPHA
+from analysis.summary_plots import change_plot
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import REFERENCE
 from cscc_tf.methods.cscc_net.cutoffs import is_fitted
@@ -25,23 +26,14 @@ def ablation_report(evaluation: Evaluation) -> Report:
     index, metric = measure(evaluation.outcome), evaluation.outcome.metric
     limits = table[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()
     ranked = [text.interval(value, low, high, 3) for value, low, high in limits]
-    _add_summary(report, table, f"The {index} of the method as set was {ranked[0]}", index)
-    section = report.section("One change at a time")
+    _add_summary(report, table, limits[0], index)
+    section = report.section("One change at a time", open=True)
     section.paragraph(
         ("" if evaluation.study.method.takes_bags else f"{_describe(settings)} ")
         + "Each variant is tested on the same folds, with its models and cut-offs learnt from the training "
         f"patients alone. The {index} is taken within centres and folds. A difference compares the tumours "
         "that both could score, by a paired test, and Holm's correction allows for the number of variants: "
         "among the ways to merge tile scores, and among the others."
-    )
-    section.warning(
-        "Choosing the best row here and quoting its figure would overstate it, since the test patients "
-        "made the choice. To choose settings honestly, use cscc validate risk --tune N."
-    )
-    section.figure(
-        _forest(table[table.variant != REFERENCE], index),
-        "ablation",
-        f"Each variant's {index} minus that of the method as set, with its 95% interval before correction.",
     )
     section.table(
         _differences(table, ranked, index), "The variants on the test tumours.", name="ablation", data=table
@@ -68,7 +60,8 @@ def _describe(settings: Settings) -> str:
     )
 
 
-def _add_summary(report: Report, table: pd.DataFrame, as_set: str, index: str) -> None:
+def _add_summary(report: Report, table: pd.DataFrame, as_set: Sequence[float], index: str) -> None:
+    """`as_set` is the reference's estimate and limits."""
     reference, others = table.iloc[0], table.iloc[1:]
     clear = others[others.p_holm < ALPHA]
     sides = {"better": clear[clear.difference > 0], "worse": clear[clear.difference < 0]}
@@ -77,14 +70,33 @@ def _add_summary(report: Report, table: pd.DataFrame, as_set: str, index: str) -
         f"method as set and {len(sides['worse'])} clearly worse, after allowing for the number of "
         "comparisons."
     )
-    report.answer(f"{as_set} on {text.count(reference.n, 'test tumour')}.")
+    estimate, low, high = as_set
+    report.fact(f"{index} as set", text.number(estimate, 3), text.limits(low, high, digits=3))
+    report.fact("Tumours tested", f"{reference.n:,}")
     for side, rows in sides.items():
-        for row in rows.itertuples():
-            report.answer(f"{row.label}: {side}, with a change in {index} of {_change(row)}.")
-    if len(clear) < len(others):
-        report.answer(
-            "No clear difference is not proof of none: the intervals below show what remains possible."
+        if len(rows):
+            report.answer(f"Clearly {side}: {'; '.join(rows.label)}.")
+    if not low > 0.5:
+        report.warning(
+            "The method as set was not shown to beat chance, so a change that makes no difference says "
+            "nothing about that part.",
+            decisive=True,
         )
+    if len(clear) < len(others):
+        report.warning("No clear difference is not proof of none: the figure shows what remains possible.")
+    report.warning(
+        "The best variant's figure is too good, since the test patients chose it. To choose settings and "
+        "test them fairly, use `cscc validate risk --tune N`."
+    )
+    rows = [
+        ForestRow(r.label, estimate=r.difference, low=r.ci_low, high=r.ci_high, summary=r.p_holm < ALPHA)
+        for r in others.itertuples()
+    ]
+    caption = (
+        f"Each variant's {index} minus that of the method as set, with its 95% CI. Right is better; blue is "
+        "a clear difference."
+    )
+    report.summary.figure(change_plot(rows, f"Change in {index}"), "ablation", caption)
 
 
 def _differences(table: pd.DataFrame, ranked: list[str], index: str) -> pd.DataFrame:
@@ -96,21 +108,6 @@ def _differences(table: pd.DataFrame, ranked: list[str], index: str) -> pd.DataF
     return pd.DataFrame(
         rows, columns=["Variant", "Tumours", f"{index} (95% CI)", "Difference (95% CI)", "p (Holm)"]
     )
-
-
-def _forest(table: pd.DataFrame, index: str) -> Figure:
-    rows = [
-        ForestRow(
-            row.label,
-            f"{row.events_paired}/{row.n_paired}",
-            _change(row),
-            row.difference,
-            row.ci_low,
-            row.ci_high,
-        )
-        for row in table.itertuples()
-    ]
-    return forest_plot(rows, f"Change in {index}", 0, axis=f"Change in {index} (to the right is better)")
 
 
 def _change(row: Any) -> str:

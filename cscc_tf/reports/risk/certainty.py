@@ -28,7 +28,10 @@ def _add_intervals(section: Section, scored: pd.DataFrame) -> None:
 
 
 def add_certainty(report: Report, evaluation: Evaluation) -> None:
-    section, table = report.section(TITLE), evaluation.tables["set_aside"]
+    section, table = (
+        report.section(TITLE, "Accuracy without the closest calls.", part="Checks"),
+        evaluation.tables["set_aside"],
+    )
     order = "those whose score is nearest the cut-off"
     if "spans_cutoff" in (scored := evaluation.findings["calls"]):
         _add_intervals(section, scored)
@@ -65,7 +68,7 @@ def _set_aside_figure(table: pd.DataFrame) -> Figure:
 
 
 def add_local_cutoff(report: Report, evaluation: Evaluation) -> None:
-    section = report.section(LOCAL_TITLE)
+    section = report.section(LOCAL_TITLE, "What refitting it here would give.", part="Checks")
     section.paragraph(
         "Scores can shift at a new laboratory while their order holds, which spoils the calls but not the "
         "AUC. This section alone shows what refitting the cut-off here would give. It is not part of the "

@@ -13,7 +13,11 @@ TITLE = "Could something else explain the result?"
 
 
 def add_checks(report: Report, evaluation: Evaluation) -> None:
-    section, outcome, index = report.section(TITLE), evaluation.outcome, measure(evaluation.outcome)
+    section, outcome, index = (
+        report.section(TITLE, "Tumour size, and the centre.", part="Checks"),
+        evaluation.outcome,
+        measure(evaluation.outcome),
+    )
     section.paragraph(
         "A model can look good for the wrong reason. Tumours that do badly tend to be larger, so a score "
         "might only measure size. Hospitals differ in staining and in the cases they send, so it might only "
@@ -57,7 +61,8 @@ def _size(report: Report, section: Section, evaluation: Evaluation) -> None:
         report.warning(
             f"The number of tiles alone predicts the outcome: its {measure(outcome)} is "
             f"{ranking_text(alone, outcome)}. The score was not shown to do better, so the model may be "
-            "measuring tumour size."
+            "measuring tumour size.",
+            paper=True,
         )
 
 
@@ -85,7 +90,8 @@ def _centre(report: Report, section: Section, evaluation: Evaluation) -> None:
     if mixed and p < ALPHA:
         report.warning(
             "The centres differ in how often the event occurs, so any figure that compares tumours across "
-            f"centres can flatter a model that recognises the centre. See “{TITLE}”"
+            "centres can flatter a model that recognises the centre.",
+            paper=True,
         )
 
 

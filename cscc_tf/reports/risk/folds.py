@@ -16,7 +16,10 @@ FROZEN_TITLE = "The model under test"
 
 
 def add_training(report: Report, evaluation: Evaluation) -> None:
-    section, tables = report.section(TITLE), evaluation.tables
+    section, tables = (
+        report.section(TITLE, "How each fold's models learnt.", part="Methods"),
+        evaluation.tables,
+    )
     if evaluation.study.method.takes_bags:
         add_history(section, tables["history"])
     else:
@@ -62,7 +65,7 @@ def _add_cutoffs(section: Section, cutoffs: pd.DataFrame) -> None:
 
 def add_frozen(report: Report, frozen: Frozen, evaluation: Evaluation) -> None:
     predictions = evaluation.tables["predictions"]
-    section = report.section(FROZEN_TITLE)
+    section = report.section(FROZEN_TITLE, "Its cut-offs, and whom it has seen.", part="Methods")
     section.paragraph(
         f"The model “{frozen.name}” was used as it came, with its own tile size, colour normalisation and "
         "cut-offs. MODEL_CARD.md in its folder describes its training data."

@@ -1,9 +1,6 @@
 """The report of `cscc validate risk`, in the order of a paper."""
 
-from importlib.metadata import version
 from pathlib import Path
-
-import pandas as pd
 
 from analysis import text
 from analysis.report import Report, Section
@@ -13,17 +10,22 @@ from cscc_tf.reports.bags.methods import describe_risk_methods, graph_warnings
 from cscc_tf.reports.cscc_net.area import add_area
 from cscc_tf.reports.cscc_net.examples import add_tumours
 from cscc_tf.reports.cscc_net.methods import describe_methods
-from cscc_tf.reports.design import add_balance, add_flow, new_study_report
+from cscc_tf.reports.design import (
+    add_balance,
+    add_flow,
+    describe_software,
+    methods_section,
+    new_study_report,
+    warn_of_familiar_centres,
+)
 from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff, add_wrong_calls
 from cscc_tf.reports.risk.checks import add_checks
 from cscc_tf.reports.risk.folds import add_frozen, add_training
-from cscc_tf.reports.risk.tripod import tripod_answers
 from cscc_tf.reports.risk.whole_cohort import add_whole_cohort
-from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened, risk_title
-from cscc_tf.reports.tripod import add_tripod
+from cscc_tf.reports.risk.words import DESIGN_TITLE, happened, risk_title
 from cscc_tf.study.evaluation.base import Evaluation
-from cscc_tf.study.study import Frozen, Study
+from cscc_tf.study.study import Frozen
 
 SMALL_FOLD = 5  # tumours of either outcome
 
@@ -36,26 +38,26 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     has_area_model = not method.takes_bags and tables["cutoffs"].area_cutoff.any()
     scores, outcome = tables["predictions"].groupby("tumour_id").score.first(), evaluation.outcome
     _add_design(report, evaluation, has_area_model)
+    _add_methods(methods_section(report), evaluation)
+    add_comparison(report, comparison)
+    warn_of_familiar_centres(report, evaluation.study)
     if isinstance(method, Frozen):
         add_frozen(report, method, evaluation)
     else:
         add_training(report, evaluation)
     if has_area_model:
         add_area(report, evaluation)
-    add_comparison(report, comparison)
-    # With stages the headline is the verdict on them, and the AUC comes second.
-    headline = " ".join(report.answers[: 2 if comparison.sample.primaries else 1])
-    if not isinstance(method, Frozen) and (caveat := _familiar_centres(evaluation.study)):
-        report.answer(
-            f"{caveat}, so this does not show how the model does at a hospital that it has not seen."
-        )
     if "set_aside" in tables:
         add_certainty(report, evaluation)
     if isinstance(method, Frozen) and not outcome.time:
         add_local_cutoff(report, evaluation)
     add_checks(report, evaluation)
     if scores.notna().any():
-        section = report.section("What the model looked at" if outcome.time else "Wrong calls")
+        section = report.section(
+            "What the model looked at" if outcome.time else "Wrong calls",
+            "Single tumours, for a pathologist to look at.",
+            part="Checks",
+        )
         if "misclassified" in tables:
             add_wrong_calls(section, evaluation)
         if method.takes_bags:
@@ -63,18 +65,15 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
         else:
             add_tumours(section, evaluation, out)
     for warning in graph_warnings(evaluation) if method.takes_bags else ():
-        report.warning(warning)
+        report.warning(warning, paper=True)
     add_whole_cohort(report, evaluation)
-    _add_methods(report.section(METHODS_TITLE), evaluation)
-    add_tripod(report, tripod_answers(evaluation))
-    return report, [headline, f"{scores.count():,} of {text.count(len(scores), 'test tumour')} got a score."]
+    # The first finding is the number tested. With stages, the verdict on them comes before the AUC.
+    headline = " ".join(report.findings[1 : 3 if comparison.sample.primaries else 2])
+    scored = f"{scores.count():,} of {text.count(len(scores), 'test tumour')} got a score."
+    return report, [headline, scored, *report.decisive]
 
 
 def _add_methods(section: Section, evaluation: Evaluation) -> None:
-    section.note(
-        "Written from this run's settings, to be adapted for a paper together with the statistical methods "
-        "above. run.json holds every setting, library version and input hash."
-    )
     for paragraph in (describe_risk_methods if evaluation.study.method.takes_bags else describe_methods)(
         evaluation
     ):
@@ -96,21 +95,7 @@ def _add_methods(section: Section, evaluation: Evaluation) -> None:
             f"Each model's scores were turned into probabilities {at}, by Platt scaling on held-out scores "
             "of its training patients. This puts the folds on one scale."
         )
-    section.paragraph(
-        f"The analysis used cscc-tf {version('cscc-tf')}, with seed {evaluation.settings.seed}."
-    )
-
-
-def _familiar_centres(study: Study) -> str:
-    """Empty if all test patients are of a centre that is new to their fold. A lone referral may be."""
-    centres = study.cohort.rows.groupby("patient_id").centre.first().fillna("")
-    new = pd.concat(
-        ~centres[list(fold.test)].isin({"", *centres[list(fold.learning)]}) for fold in study.folds
-    )
-    new = new.groupby(level=0).all()
-    if not new.any():
-        return "No centre was held out"
-    return "" if new.all() else f"Only {new.sum():,} of {len(new):,} test patients are of a held-out centre"
+    section.paragraph(describe_software(evaluation))
 
 
 def _overview(bags: bool, has_area_model: bool) -> str:
@@ -126,7 +111,11 @@ def _overview(bags: bool, has_area_model: bool) -> str:
 
 
 def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) -> None:
-    section, study, notes = report.section(DESIGN_TITLE), evaluation.study, evaluation.notes
+    section, study, notes = (
+        report.section(DESIGN_TITLE, part="Patients", open=True),
+        evaluation.study,
+        evaluation.notes,
+    )
     predictions = evaluation.first_tests(evaluation.tables["predictions"])
     trained = not isinstance(study.method, Frozen)
     section.paragraph(
@@ -141,13 +130,13 @@ def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) ->
         )
     else:
         section.paragraph(f"It was tested by {evaluation.design}. Nothing was learnt in this study.")
-    section.paragraph(
+    report.finding(
         f"{text.count(len(predictions), 'tumour')} of "
         f"{text.count(predictions.patient_id.nunique(), 'patient')} were tested, of which "
         f"{predictions[evaluation.outcome.name].sum():,} {happened(evaluation.outcome)}."
         + (
-            " Slides without an outcome, or not eligible, are not among them, but their outlines still teach "
-            "and check the area model."
+            " Slides without an outcome, or not eligible, are not among them, but their outlines were used "
+            "to train and check the area model."
             if trained and has_area_model and len(study.cohort.cases) < len(study.cohort)
             else ""
         )
@@ -164,7 +153,7 @@ def _add_design(report: Report, evaluation: Evaluation, has_area_model: bool) ->
 
 
 def _add_balance(section: Section, evaluation: Evaluation) -> None:
-    add_balance(section, evaluation, "tumour")
+    add_balance(section.details("Each fold's patients"), evaluation, "tumour")
     fewest = evaluation.tables["balance"].query("role == 'test'").set_index("fold").iloc[:, -2:].min(axis=1)
     if len(lacking := fewest.index[fewest == 0]):
         section.warning(

@@ -2,7 +2,8 @@
 
 from analysis import text
 from cscc_tf.reports.risk import certainty, checks, folds
-from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened, measure
+from cscc_tf.reports.risk.words import DESIGN_TITLE, METHODS_TITLE, happened
+from cscc_tf.reports.tripod import comparison_answers
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
 
@@ -11,9 +12,8 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
     """By item number. An item is answered only if this run produced what it asks for."""
     methods, design = f"See “{METHODS_TITLE}”.", f"See “{DESIGN_TITLE}”."
     predictions, method = evaluation.tables["predictions"], evaluation.study.method
-    centres = predictions.centre.nunique()
     outcomes = evaluation.first_tests(predictions)[evaluation.outcome.name]
-    answers = {
+    answers = comparison_answers(evaluation.findings["comparison"]) | {
         "7": methods,
         "9a": "The only predictor is the H&E image. Stage and other findings are comparators, never inputs.",
         "9b": f"Tiles of the tumour's slides. {methods}",
@@ -23,24 +23,13 @@ def tripod_answers(evaluation: Evaluation) -> dict[str, str]:
         ),
         "11": "The primary analyses impute nothing. excluded.csv and dropped.csv say what was left out.",
         "12b": methods,
-        "12e": (
-            f"The {measure(evaluation.outcome)}, calibration and net benefit; see the statistical methods."
-        ),
         "12g": f"{methods} Every score is in predictions.csv.",
         "15": f"A score from 0 to 1 and a high- or low-risk call. {methods}",
-        "18f": "The software is cscc-tf; run.json has its version and settings.",
         "20a": design,
-        "21": f"{design} Each table of results gives its own numbers.",
-        "23a": "The first screen and the tables of results, with 95% intervals.",
         "27a": "An unusable slide is excluded, with its reason. A tumour without tiles gets no call.",
     }
-    if "baseline" in evaluation.tables:
-        answers["20b"] = "The table of characteristics by outcome (baseline.csv)."
-    if centres:
-        answers["6a"] = f"Tumours of {text.count(centres, 'centre')} were tested."
-    if centres > 1:
-        answers["12d"] = f"Results by centre, random-effects pooling, and the checks in “{checks.TITLE}”"
-        answers["23b"] = "by_centre.csv and random_effects.csv."
+    if "12d" in answers:
+        answers["12d"] += f" See also “{checks.TITLE}”"
     if isinstance(method, Frozen):
         return answers | _frozen_answers(method, "local_cutoff" in evaluation.tables)
     return answers | {

@@ -12,7 +12,10 @@ from cscc_tf.study.evaluation.whole_cohort import NAME
 def add_whole_cohort(report: Report, evaluation: Evaluation) -> None:
     if (table := evaluation.tables.get(NAME)) is None:
         return
-    section, outcome = report.section("Whole cohort, including training data"), evaluation.outcome
+    section, outcome = (
+        report.section("Whole cohort, including training data", "Not a test.", part="Checks"),
+        evaluation.outcome,
+    )
     section.warning(
         "These figures are not a test. They count tumours that the model was trained on, which it scores too "
         "well. They are here only for comparison with papers that report them."

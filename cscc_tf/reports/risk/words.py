@@ -11,7 +11,7 @@ from cscc_tf.methods.calls import RiskScale
 
 CALLS = {"high": "High risk", "low": "Low risk", "not_assessable": "Not assessable"}
 DESIGN_TITLE = "Patients and design"
-METHODS_TITLE = "Methods: slides and models"
+METHODS_TITLE = "Slides and models"
 
 
 def auc_text(result: Any, digits: int = 2) -> str:

@@ -17,6 +17,8 @@ from cscc_tf.methods.ranking import within_folds
 from cscc_tf.methods.unseen import NOT_ASSESSABLE
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.base import Evaluation, Named
+from cscc_tf.study.evaluation.baseline import slides_by_level
+from cscc_tf.study.evaluation.chance import agreement_check
 from cscc_tf.study.evaluation.design import FlowStep, balance_table, flow_table
 from cscc_tf.study.evaluation.groupings import evaluate_groupings
 from cscc_tf.study.evaluation.localisation import localisation_table
@@ -71,6 +73,7 @@ def evaluate(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         )
     right, flagged = predictions[outcome.name] == predictions.predicted, predictions.unfamiliar != ""
     findings["right"] = share(right, cluster=predictions.patient_id)
+    findings["chance"] = agreement_check(predictions, outcome)
     findings["accuracy_if_unfamiliar"] = right.groupby(flagged).mean().to_dict()
     findings["f1"] = metrics.limits(metrics.resampled_f1(predictions, outcome, evaluation.settings.seed))
     yield from evaluate_groupings(predictions, cohort, within_folds(predictions))
@@ -103,6 +106,8 @@ def _design_tables(evaluation: Evaluation, tested: pd.DataFrame, assessed: pd.Da
         steps.append(FlowStep("Assessed", usable[usable.slide.isin(assessed.slide)], "Not assessable"))
     yield "flow", flow_table(steps)
     yield "balance", balance_table(evaluation.study, usable, usable)
+    described = Cohort(known[known.slide.isin(assessed.slide)], cohort.outcome)
+    yield "baseline", slides_by_level(described, evaluation.settings.statistics.covariates)
 
 
 def _sets_table(predictions: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:

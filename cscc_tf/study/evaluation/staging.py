@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.comparison import Comparison
-from analysis.planning.covariates import is_later_event
+from analysis.planning.covariates import is_identifier, is_later_event
 from analysis.planning.question import Question
 from analysis.planning.roles import analyse, plan_comparison, plan_sampling
 from analysis.regression import MAX_LEVELS
@@ -95,7 +95,7 @@ def _against(predictions: pd.DataFrame, settings: Settings) -> list[str] | None:
 
 
 def _with_covariates(predictions: pd.DataFrame, cohort: Cohort, settings: Settings) -> Settings:
-    """Unless some are named, all of the user's own columns that are known at diagnosis and can be typed."""
+    """Unless some are named, the user's own columns that are known at diagnosis and typed, but no id."""
     if settings.statistics.covariates:
         return settings
     usable = []
@@ -103,7 +103,7 @@ def _with_covariates(predictions: pd.DataFrame, cohort: Cohort, settings: Settin
         if name in predictions and f"{name} (cohort table)" not in predictions and not is_later_event(name):
             with suppress(InputError):
                 column = parse_covariate(predictions[name])
-                levels = column.nunique()
+                levels = 0 if is_identifier(column.rename(name), predictions.patient_id) else column.nunique()
                 if levels > 1 and (column.dtype != object or levels <= min(MAX_LEVELS, column.count() / 2)):
                     usable.append(name)
     return settings.updated({"statistics.covariates": usable})

@@ -18,6 +18,7 @@ from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
 from cscc_tf.methods.base import Inputs, Method
 from cscc_tf.methods.cscc_net.training import Trainer
+from cscc_tf.study.evaluation.chance import luck_level
 from cscc_tf.study.search.memo import forget, remember
 from cscc_tf.study.search.scores import risk_metrics, scores_at, slide_metrics
 from cscc_tf.study.search.setup import Setup
@@ -74,6 +75,10 @@ class Trials:
         if len(self.folds) == 1:
             return f"{patients}, holding out {len(self.folds[0].test):,} of them"
         return f"{patients} in {len(self.folds)} inner folds"
+
+    def luck(self) -> float:
+        """The objective that a trial can reach on these cases without any signal."""
+        return luck_level(self.setup.objective, self._cases().truth.to_numpy(float))
 
     def __call__(self, trial: Trial) -> Score:
         setup, cases = self.setup, self._cases()

@@ -54,7 +54,7 @@ def test_a_sound_cohort_passes_and_is_measured(table, cscc, tmp_path):
     assert slides[["n_tissue", "n_roi", "mpp"]].to_numpy().tolist() == [[16, 4, 0.5]] * 2
     assert pd.read_csv(tmp_path / "out/estimate.csv").disk_bytes.tolist() == [32 * 4096]
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 4 and "<A>" not in page
+    assert page.count("<img") == 5 and "<A>" not in page
 
 
 def test_every_problem_is_listed_in_one_pass(table, cscc, tmp_path):

@@ -13,7 +13,7 @@ from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.sections import add_comparison
 from analysis.writeup.cautions import warnings
-from analysis.writeup.summary import answers
+from analysis.writeup.findings import findings
 from benchmarks.support.predictions import predictions
 from cscc_tf import InputError, compare, load_settings
 
@@ -157,7 +157,7 @@ def test_degenerate_tables_give_stated_results(table, undrawn, change, said):
     rows = table.head(40)[[*BARE, "age", "months_to_metastasis", "followup_months"]].assign(other=table.age)
     report, comparison = Report(""), analyse(rows.assign(**change), against=["other"])
     add_comparison(report, comparison)
-    assert said in " ".join(report.answers + report.warnings)
+    assert said in " ".join(report.findings + report.warnings)
     assert not re.search(r"\bnan\b", words(report.html()))
     assert not re.search(r"\(([-+]?[01][.0]*|100%|0%) to \1\)", words(report.html()))
     for name, column in (("auc", "low"), ("delong", "p"), ("regression", "p")):
@@ -168,7 +168,7 @@ def test_degenerate_tables_give_stated_results(table, undrawn, change, said):
 def test_many_slides_of_a_few_patients_are_still_few_events(staged):
     rows = pd.concat([staged[staged.metastasis == 0], *[staged[staged.metastasis == 1].head(3)] * 8])
     comparison = analyse(rows.reset_index(drop=True))
-    assert "one outcome is too rare" in answers(comparison)[0]
+    assert "one outcome is too rare" in findings(comparison)[0]
     assert "only 3 patients with the event" in warnings(comparison)[0]
 
 
@@ -192,14 +192,14 @@ def test_follow_up_of_the_events_alone_gives_no_curves(table):
 
 
 def test_a_lead_that_rests_on_unknown_stages_is_not_claimed(staged):
-    assert "better than BWH" in answers(analyse(staged))[0]
+    assert "better than BWH" in findings(analyse(staged))[0]
     # At the high end of these ranges, the stage finds nearly every metastasis.
     ranged = staged.assign(
         bwh=staged.bwh.replace("T3", "T2b").mask(staged.metastasis.eq(1) & (staged.index % 5 > 0), "T1..T3")
     )
-    assert "no settled result against BWH" in answers(analyse(ranged))[0]
+    assert "no settled result against BWH" in findings(analyse(ranged))[0]
     mostly = staged.assign(bwh=staged.bwh.where(staged.index % 3 == 0, "T1..T3"))
-    assert "could not be judged against BWH" in answers(analyse(mostly))[0]
+    assert "could not be judged against BWH" in findings(analyse(mostly))[0]
 
 
 def test_a_cut_is_settled_when_the_whole_range_is_on_one_side(staged):

@@ -58,7 +58,7 @@ def test_the_report_states_calls_flags_and_exclusions_and_its_links_work(scored,
     assert "Of 32 tissue tiles, the area model selected 16" in page
     assert "screen set aside 6" in page and "2 could not be read" in page
     assert "<b>../1" not in page and "&lt;b&gt;../1" in page
-    assert page.count("<img") == 3 * 2 + 2 * (1 + 2 * 3)
+    assert page.count("<img") == 1 + 3 * 2 + 2 * (1 + 2 * 3)
     for report in tmp_path.rglob("report.html"):
         links = set(re.findall(r'href="\./([^"]+)"', report.read_text(encoding="utf-8"))) - {"tumours.csv"}
         assert all((report.parent / unquote(link)).is_file() for link in links)
@@ -79,7 +79,7 @@ def test_tumours_beyond_the_limit_are_on_their_own_pages_only(scored, tmp_path):
     pages = sorted(
         path.read_text(encoding="utf-8").count("<img") for path in tmp_path.glob("tumours/*/*.html")
     )
-    assert (page.count("<img"), pages) == (0, [0, 3, 5])
+    assert (page.count("<img"), pages) == (1, [0, 3, 5])
 
 
 def test_a_run_with_no_usable_slide_still_has_a_report(scored, tmp_path):

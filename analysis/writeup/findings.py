@@ -1,4 +1,4 @@
-"""The first screen: the answer in plain sentences."""
+"""What a comparison found, in the sentences of a paper."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 from analysis import text
 from analysis.comparison import Comparison
 from analysis.regression import ratios
-from analysis.report import Report
 from analysis.tables.calls import event_rate
 from analysis.tables.claims import (
     FEWEST_FOR_A_CLAIM,
@@ -21,8 +20,9 @@ from analysis.tables.claims import (
 from analysis.tables.estimates import ranking
 from analysis.tables.models import UNIVARIATE, score_test
 from analysis.writeup import cells
-from analysis.writeup.cautions import warnings
+from analysis.writeup.chance import against_chance
 
+HELD_WITH_SIZE = "That held with the tile count in the model too."
 _RANKING = {
     "up": "ranked {units} better than {names}",
     "down": "ranked {units} worse than {names}",
@@ -59,7 +59,7 @@ def _clauses(comparison: Comparison, verdicts: dict[str, str], phrases: dict[str
     return "; it ".join(clauses)
 
 
-def _subject(comparison: Comparison) -> str:
+def subject(comparison: Comparison) -> str:
     score = comparison.sample.plan.score
     return "the score" if score == "score" else comparison.sample.label(score)
 
@@ -68,13 +68,14 @@ def _discrimination_sentence(comparison: Comparison) -> str:
     sample, own = comparison.sample, comparison.discrimination
     size = f"{text.count(own.n, sample.plan.unit)} with {text.count(own.events, 'event')}"
     weighted = "weighted " * bool(sample.plan.weights and not sample.plan.matched)
-    opening = f"The {weighted}{own.measure} of {_subject(comparison)} for {sample.label(sample.plan.outcome)}"
+    opening = f"The {weighted}{own.measure} of {subject(comparison)} for {sample.label(sample.plan.outcome)}"
     if math.isnan(own.estimate):
         sentence = f"{opening} is undefined in {size}: {own.note.removeprefix('Undefined: ')}"
     else:
         basis = f", compared{cells.within(sample)}" if sample.strata else ""
         sentence = f"{opening} is {own.estimate:.2f} ({text.limits(own.low, own.high)}) in {size}{basis}."
-        sentence = text.sentences(sentence, own.note)
+        at_chance = against_chance(own.low, own.high) == "at"
+        sentence = text.sentences(sentence, "That cannot be told from chance." * at_chance, own.note)
     if sample.strata and (sample.plan.weights or not sample.plan.matched):
         everyone = sample.grouping(sample.rows, pooled=True)
         pooled = ranking(sample, sample.rows, sample.pooled(sample.plan.score), None, everyone)
@@ -92,26 +93,32 @@ def _in_model(comparison: Comparison) -> str:
     return f"In {cells.model(comparison.sample, comparison.sample.timed)}"
 
 
-def _adding_sentence(comparison: Comparison) -> str:
+def adding_verdict_words(comparison: Comparison) -> tuple[str, str]:
+    """Whether the score adds to the primary comparators, to follow a subject; and whether size undoes it."""
     sample, matched = comparison.sample, matched_on(comparison.sample)
     verdicts = {
         row.against: row.adding for row in claims_table(sample).itertuples() if row.family == "primary"
     }
     added = [name for name, own in verdicts.items() if own == "up"]
     verdicts |= {name: "matched" for name in added if name in matched}
-    sentence = f"{_in_model(comparison)}, {_subject(comparison)} {_clauses(comparison, verdicts, _ADDING)}."
-    if sample.size and added:
-        lost = [sample.label(name) for name in added if adding_verdict(sample, name, sample.size) != "up"]
-        sentence += (
-            f" With the tile count in the model too, that was no longer shown for {text.listing(lost)}."
-            if lost
-            else " That held with the tile count in the model too."
-        )
-    return sentence
+    clauses = _clauses(comparison, verdicts, _ADDING)
+    if not (sample.size and added):
+        return clauses, ""
+    lost = [sample.label(name) for name in added if adding_verdict(sample, name, sample.size) != "up"]
+    return clauses, (
+        f"With the tile count in the model too, that was no longer shown for {text.listing(lost)}."
+        if lost
+        else HELD_WITH_SIZE
+    )
 
 
-def _hazard_sentence(comparison: Comparison) -> str | None:
-    """Of the call, if there is one, as that is easier to read than a step in the score."""
+def _adding_sentence(comparison: Comparison) -> str:
+    clauses, with_size = adding_verdict_words(comparison)
+    return text.sentences(f"{_in_model(comparison)}, {subject(comparison)} {clauses}.", with_size)
+
+
+def hazard_ratio(comparison: Comparison) -> tuple[str, str, str] | None:
+    """What it is a ratio of, its value and its limits. Of the call, if there is one: that reads best."""
     sample, table = comparison.sample, comparison.tables["cox"]
     name = sample.call or sample.plan.score
     row = next(table[(table["model"] == UNIVARIATE) & (table["term"] == name)].itertuples())
@@ -121,19 +128,23 @@ def _hazard_sentence(comparison: Comparison) -> str | None:
     what = (
         "of high against low risk"
         if sample.call
-        else f"per {row.step:g} of {_subject(comparison)}{cells.scale(sample)}"
+        else f"per {row.step:g} of {subject(comparison)}{cells.scale(sample)}"
     )
-    limits = text.limits(low, high, text.significant, 3)
-    return f"{_in_model(comparison)}, the hazard ratio {what} is {text.significant(value)} ({limits})."
+    return what, text.significant(value), text.limits(low, high, text.significant, 3)
 
 
-def _call(comparison: Comparison) -> Any:
+def _hazard_sentence(comparison: Comparison) -> str | None:
+    ratio = hazard_ratio(comparison)
+    return ratio and "{}, the hazard ratio {} is {} ({}).".format(_in_model(comparison), *ratio)
+
+
+def call_row(comparison: Comparison) -> Any:
     table = comparison.tables["performance"]
     return next(table[table["predictor"] == comparison.sample.call].itertuples())
 
 
 def _call_sentence(comparison: Comparison) -> str:
-    call, unit = _call(comparison), comparison.sample.plan.unit
+    call, unit = call_row(comparison), comparison.sample.plan.unit
     rate = event_rate(comparison.sample, comparison.sample.rows.dropna(subset=call.predictor))
     where = "in the weighted population" if comparison.sample.plan.weights else "here"
     sentence = (
@@ -183,12 +194,12 @@ def _fold_sentence(comparison: Comparison) -> str | None:
     )
 
 
-def _ranking(comparison: Comparison, family: str) -> str:
+def ranking_verdict(comparison: Comparison, family: str) -> str:
     claims = claims_table(comparison.sample).itertuples()
     clauses = _clauses(
         comparison, {row.against: row.ranking for row in claims if row.family == family}, _RANKING
     )
-    return clauses and f"{_subject(comparison)} {clauses}."
+    return clauses and f"{subject(comparison)} {clauses}."
 
 
 def _adjusted_sentence(comparison: Comparison) -> str:
@@ -200,63 +211,24 @@ def _adjusted_sentence(comparison: Comparison) -> str:
         verdict = "up" if fit_finding(sample, longer, longer["p"]) == "up" else "follow_up"
     finding = _ADDING[verdict].format(names=text.listing(sample.plan.adjust))
     detail = f". {test['note']}" if test["method"] == "not fitted" else f" ({text.p_phrase(test['p'])})."
-    return f"In one model with all the named columns, {_subject(comparison)} {finding}{detail}"
+    return f"In one model with all the named columns, {subject(comparison)} {finding}{detail}"
 
 
-def answers(comparison: Comparison) -> list[str]:
-    """The headline first."""
+def findings(comparison: Comparison) -> list[str]:
+    """The main one first."""
     sample = comparison.sample
     sentences: list[str | None] = [_discrimination_sentence(comparison)]
     if not math.isnan(comparison.discrimination.estimate):
-        if primary := _ranking(comparison, "primary"):
+        if primary := ranking_verdict(comparison, "primary"):
             design = [cells.within(sample).strip(), "allowing for censoring" * sample.timed]
             opening = ", ".join(filter(None, [sample.label(sample.plan.outcome), *design]))
             sentences = [f"For {opening}, {primary}", *sentences, _adding_sentence(comparison)]
-        if secondary := _ranking(comparison, "secondary"):
+        if secondary := ranking_verdict(comparison, "secondary"):
             sentences.append(f"In secondary tests, {secondary}")
     if sample.plan.adjust:
         sentences.append(_adjusted_sentence(comparison))
     if sample.timed:
         sentences.append(_hazard_sentence(comparison))
-    elif sample.call and 0 < _call(comparison).events < _call(comparison).n:
+    elif sample.call and 0 < call_row(comparison).events < call_row(comparison).n:
         sentences.append(_call_sentence(comparison))
     return list(filter(None, [*sentences, _fold_sentence(comparison), _centre_sentence(comparison)]))
-
-
-def _facts(report: Report, comparison: Comparison) -> None:
-    sample, own = comparison.sample, comparison.discrimination
-    report.fact(own.measure + cells.within(sample), text.number(own.estimate), text.limits(own.low, own.high))
-    for name in ("sensitivity", "specificity") if sample.call and not sample.timed else ():
-        value, low, high = (getattr(_call(comparison), name + part) for part in ("", "_low", "_high"))
-        report.fact(name.capitalize(), text.percent(value), text.limits(low, high, text.percent, 0))
-    scored, patient = sample.scored, sample.plan.patient
-    events = text.count(int(scored[sample.plan.outcome].sum()), "event")
-    patients = f"; {text.count(scored[patient].nunique(), 'patient')}" if patient else ""
-    report.fact(f"{sample.plan.unit.capitalize()}s scored", f"{len(scored):,}", events + patients)
-
-
-def add_summary(report: Report, comparison: Comparison) -> None:
-    sample, measure = comparison.sample, comparison.discrimination.measure
-    for sentence in answers(comparison):
-        report.answer(sentence)
-    for warning in warnings(comparison):
-        report.warning(warning)
-    _facts(report, comparison)
-    if sample.primaries:
-        table = comparison.tables["claims"]
-        columns: dict[str, cells.Cell] = {
-            "Against": cells.labelled(sample, "against"),
-            "Events/n": cells.counts,
-            f"Its {measure}": lambda row: text.number(row.estimate_against),
-            f"Score's {measure}": lambda row: text.number(row.estimate),
-            "Difference (95% CI)": cells.difference,
-            "p (Holm)": cells.p("p_holm"),
-            "p for adding the score (Holm)": cells.p("p_added_holm"),
-        }
-        caption = f"The primary comparisons, each on the {sample.plan.unit}s that have both values."
-        caption += "".join(
-            f" {sample.label(p.name)} does not apply to them all."
-            for p in sample.primaries
-            if p.name in sample.regional
-        )
-        cells.show(report.summary, table[table["family"] == "primary"], columns, caption, "claims")
