@@ -15,6 +15,7 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.methods.base import Inputs, Method, Tables, Variant
+from cscc_tf.study.evaluation.attention import attention_by_slide
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.folds import gather, run_folds
 from cscc_tf.study.study import Study
@@ -70,7 +71,7 @@ class Ablation:
         if not results:
             raise InputError(f"There is nothing to compare. {' '.join(skipped.values())}")
         folds = [*first.folds] * (len(results) // len(first.folds))
-        found = {name: gather(results, folds, name) for name in ("predictions", "aggregates")}
+        found = {name: gather(results, folds, name) for name in ("predictions", "aggregates", "attention")}
         evaluation = Evaluation(first, prepared[first.trainable.tiling], design, run.excluded)
         evaluation.findings["skipped"] = skipped
         for name, table in TASKS[first.cohort.outcome.task].compare_variants(evaluation, found):
@@ -84,6 +85,9 @@ def _test_variant(fold: Fold, work: Path, *, study: Study, inputs: Inputs, varia
     calls = tested["predictions"].assign(
         comparison=variant.comparison, variant=variant.name, variant_label=variant.label
     )
+    if cohort.outcome.task == "grade":
+        attention = attention_by_slide(tested["tiles"], cohort).assign(variant=variant.name)
+        return {"predictions": calls, "attention": attention}
     if variant.derive is None:
         return {"predictions": calls}
     derived = variant.derive(model, tested)

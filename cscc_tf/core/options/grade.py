@@ -33,29 +33,33 @@ class GradeOptions(Options):
     """RACR-MIL's graph layers: attention over the links, their fixed weights, or no graph."""
     ranking: bool = True
     """Train RACR-MIL's attention with the two ranking losses, if the levels are ordered."""
+    rank_abmil: bool = False
+    """Let `ranking` apply to ABMIL and gated ABMIL too, whose classifier then also labels single tiles."""
     depth: bool = False
     """Also teach RACR-MIL to predict `thickness_mm`."""
     graph: GraphOptions = GraphOptions()
     width: int | None = Field(default=None, ge=8, le=4096, multiple_of=4)
-    """Size of a tile's embedding. Empty: each model's published size."""
+    """Size of a tile's embedding. Empty: 64, but each model's published size for `recipe: paper`."""
     dropout: float | None = Field(default=None, ge=0, lt=1)
     """Dropout rate. Empty: each model's published rate."""
     temperature: float = Field(default=0.1, gt=0)
     """Divides the cosine similarities of RACR-MIL's classifier. 1 is the formula as printed."""
     rank_on: Literal["scores", "weights"] = "scores"
     """The ranking losses compare raw attention `scores`, or softmax `weights` as printed."""
+    ranked_tiles: int | None = Field(default=None, ge=2, le=1024)
+    """Tiles of each grade that a ranking loss draws from a slide. Empty: 32, but 128 for `recipe: paper`."""
     inter_weight: float = Field(default=0.5, ge=0)
     """Weight of the loss that puts worse grades first."""
     intra_weight: float = Field(default=0.25, ge=0)
     """Weight of the loss that puts the surer tiles of a grade first."""
     ranking_start: int = Field(default=5, ge=0)
-    """Epochs before the ranking losses begin."""
+    """Epochs before the ranking losses begin, at most all but the last. None of them is ever kept."""
     depth_weight: float = Field(default=1.0, ge=0)
     """Weight of the depth loss."""
     depth_loss: Literal["barron", "printed"] = "barron"
     """Geman-McClure loss of an error r: 2r²/(r²+16) as Barron defines it, or r²/(r²+8) as printed."""
-    learning_rate: float = Field(default=1e-4, gt=0, le=1)
-    """Adam's step size."""
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
+    """Adam's step size. Empty: 0.001, but 0.0001 for `recipe: paper`."""
     weight_decay: float = Field(default=0.0, ge=0, le=1)
     """L2 penalty on the kernels, added to their gradients."""
     l2: float | None = Field(default=None, gt=0)
@@ -74,3 +78,9 @@ class GradeOptions(Options):
     """How often a slide's set of plausible grades should hold the true one."""
     export_bags: bool = False
     """Also write each slide's features to bags/ as an .h5 file in the layout of CLAM and TRIDENT."""
+
+    @property
+    def ranks(self) -> bool:
+        """Whether this model trains with the ranking losses."""
+        abmil = self.rank_abmil and self.model in ("abmil", "gated_abmil")
+        return self.ranking and (self.model == "racr" or abmil)

@@ -20,6 +20,7 @@ from cscc_tf.methods.bags.model import BagModel
 from cscc_tf.methods.bags.variants import VARIANTS, describe
 from cscc_tf.methods.base import REFERENCE, Inputs, Method, Variant, choose_names
 from cscc_tf.methods.catalogue import BAG_MODELS
+from cscc_tf.methods.mil.recipes import RECIPES
 from cscc_tf.slides.tiles import TileSpec
 from tuning.space import Dimension, Space, read_space
 
@@ -42,10 +43,11 @@ class BagMethod(Method):
         fast = {"standardise": True, "members": MEMBERS, "patience": PATIENCE}
         paper = {"standardise": False, "members": 1, "patience": None}
         recipe, given = paper if self.settings.recipe == "paper" else fast, self.settings.grade
+        model = given.model if self.outcome.task == "grade" else self.settings.risk.model or DEFAULT_FOR_RISK
+        if model in BAG_MODELS and BAG_MODELS[model].network:
+            recipe = recipe | RECIPES[self.settings.recipe]
         changes: dict[str, Any] = {key: value for key, value in recipe.items() if getattr(given, key) is None}
-        changes["model"] = (
-            given.model if self.outcome.task == "grade" else self.settings.risk.model or DEFAULT_FOR_RISK
-        )
+        changes["model"] = model
         return given.model_copy(update=changes | {"ranking": given.ranking and self.outcome.kind == "levels"})
 
     @property
@@ -65,8 +67,7 @@ class BagMethod(Method):
             raise InputError(f"There is no bag model {options.model!r}. Choose from {', '.join(BAG_MODELS)}.")
         asked = self.settings.grade
         if (
-            options.model == "racr"
-            and asked.ranking
+            asked.model_copy(update={"model": options.model}).ranks
             and "ranking" in asked.model_fields_set
             and not options.ranking
         ):
@@ -139,6 +140,8 @@ class BagMethod(Method):
         when = {} if models == networks else {key: networks}
         settings = {key: Dimension.model_validate(models)}
         settings |= {name: own.model_copy(update={"when": when}) for name, own in shared.settings.items()}
+        start = {"start": RECIPES[self.settings.recipe]["learning_rate"]}
+        settings["grade.learning_rate"] = settings["grade.learning_rate"].model_copy(update=start)
         for name in models:
             if (path := HERE.parent / BAG_MODELS[name].folder / "space.yaml").exists():
                 for setting, own in read_space(path).settings.items():

@@ -11,8 +11,15 @@ def _racr(label: str, edges: str, ranking: bool = True, depth: bool = False, lin
 
 BASELINES = [name for name in reversed(BAG_MODELS) if name != "racr"]
 # Each variant's label, and the `grade` settings that it changes.
-VARIANTS = {name: (BAG_MODELS[name].label, {"model": name, "depth": False}) for name in BASELINES} | {
-    "abmil_rank": _racr("ABMIL + rank", "none"),
+VARIANTS = {
+    name: (BAG_MODELS[name].label, {"model": name, "rank_abmil": False, "depth": False}) for name in BASELINES
+} | {
+    "ranked_abmil": (
+        "ABMIL + rank alone",
+        {"model": "abmil", "ranking": True, "rank_abmil": True, "depth": False},
+    ),
+    "no_graph": _racr("No graph", "none", ranking=False),
+    "abmil_rank": _racr("No graph + rank", "none"),
     "fixed": _racr("Fixed", "fixed", ranking=False),
     "fixed_rank": _racr("Fixed + rank", "fixed"),
     "fixed_rank_depth": _racr("Fixed + rank + depth", "fixed", depth=True),
@@ -25,11 +32,16 @@ VARIANTS = {name: (BAG_MODELS[name].label, {"model": name, "depth": False}) for 
 # What the others are set against: the first of these that ran. The second is for unordered classes.
 PUBLISHED = ("learnt_rank", "learnt")
 TABLES = {
-    "baselines": ("RACR-MIL against its baselines", [*BASELINES, "fixed_rank", "learnt_rank"]),
+    "baselines": (
+        "RACR-MIL against its baselines",
+        [*BASELINES, "fixed_rank", "learnt_rank", "learnt_rank_depth"],
+    ),
     "components": (
         "What the graph, the ranking losses and the depth task add",
         [
             "abmil",
+            "ranked_abmil",
+            "no_graph",
             "abmil_rank",
             *(f"{e}{x}" for e in ("fixed", "learnt") for x in ("", "_rank", "_rank_depth")),
         ],
@@ -47,6 +59,7 @@ def describe(options: GradeOptions) -> str:
     if options.model == "ridge":
         return "a ridge model on mean tile features"
     if options.model != "racr":
+        label += " with ranking losses" * options.ranks
         return f"{label} on semantic links" if graph and graph.links == "semantic" else label
     spatial = f" on {graph.links} links" if graph and graph.links != "both" else ""
     parts = ["no graph" if options.edges == "none" else f"{options.edges} edge weights{spatial}"]

@@ -11,8 +11,8 @@ from cscc_tf.methods.bags.graph import EDGE
 # Slides are run together up to this many tiles (counting each as large as the largest), and their
 # gradients are added up. Memory then follows the largest slide, and not the batch size.
 PART_TILES = 4096
-# Smaller bags stay in memory while training, since opening their files would cost more than using them.
-RESIDENT_TILES = 128
+# The smallest bags stay in memory while training, up to this many feature values (256 MB) in all.
+RESIDENT_VALUES = 2**27
 
 
 def draw_epoch(shares: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -33,11 +33,15 @@ def parts(bags: Sequence[Bag]) -> Iterator[list[int]]:
         yield part
 
 
-def resident(bag: Bag) -> Bag:
-    if bag.tiles > RESIDENT_TILES:
-        return bag
-    edges = None if bag.edges is None else np.array(bag.edges)
-    return replace(bag, features=np.array(bag.features), edges=edges)
+def resident(bags: Sequence[Bag]) -> list[Bag]:
+    """The bags, the smallest of them read into memory: opening their files costs as much as using them."""
+    found, room = list(bags), RESIDENT_VALUES
+    for position, bag in sorted(enumerate(bags), key=lambda item: item[1].tiles):
+        if (room := room - bag.tiles * len(bag.mean)) < 0:
+            break
+        edges = None if bag.edges is None else np.array(bag.edges)
+        found[position] = replace(bag, features=np.array(bag.features), edges=edges)
+    return found
 
 
 def pack(bags: Sequence[Bag]) -> dict[str, np.ndarray]:

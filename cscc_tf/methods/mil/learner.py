@@ -34,16 +34,16 @@ def train(
     work: Path,
 ) -> Ensemble:
     """Members that are finished are kept in `work` across a kill."""
-    bags, epochs, outcome = list(map(resident, examples)), epochs or EPOCHS, learners.outcome
+    bags, epochs, outcome = resident(examples), epochs or EPOCHS, learners.outcome
     groups = validation_groups(learners, fold, options.members or 1, seed)
+    warm_up = min(options.ranking_start, epochs - 1) if options.ranks else 0
     members, histories, held_out = [], [], []
     with progress("Training the networks", len(groups) * epochs) as advance:
         for number, group in enumerate(groups, 1):
             train, validation = ([b for b in bags if (b.patient in group) == side] for side in (False, True))
             by_loss = outcome.task == "risk" and validation
-            judge = Judge(
-                labels_of(validation), example_shares(validation, options.balance) if by_loss else None
-            )
+            shares = example_shares(validation, options.balance) if by_loss else None
+            judge = Judge(labels_of(validation), shares, warm_up)
             key = digest(number, seed, epochs, options, _content(train), _content(validation))
             if (path := work / f"member-{key}.npz").exists():
                 member = Member.load(path)

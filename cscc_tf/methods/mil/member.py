@@ -48,13 +48,14 @@ def train_member(
     """One network, with the weights of the epoch that does best on `validation`."""
     from cscc_tf.methods.mil.runner import runner_for
 
+    assert options.learning_rate, "the recipe gives the rate"
     runner = runner_for(len(train[0].mean), classes, options)
     runner.restart(rng, *feature_scaling(train, bool(options.standardise)), median_depth(train) or 0.0)
     shares = example_shares(train, options.balance)
     losses, scores = [], np.empty((epochs, len(validation), classes), np.float32)
     for epoch in range(epochs):
         batches = draw_epoch(shares, options.batch_size, rng)
-        ranking = epoch >= options.ranking_start
+        ranking = epoch >= judge.warm_up
         steps = [
             runner.step(
                 [train[i] for i in batch],

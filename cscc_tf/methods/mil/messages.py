@@ -23,6 +23,8 @@ except ImportError as error:
 TILES, LINKS = "tiles", "links"
 # Edges whose two ends are gathered at once: few enough to stay in the processor's cache.
 EDGE_CHUNK = 512
+# Up to this size, multiplying all pairs of a slide's tiles is quicker than gathering the linked ones.
+ALL_PAIRS_TILES = 400
 
 Graph: TypeAlias = tfgnn.GraphTensor
 
@@ -79,7 +81,10 @@ def slide_to_tiles(graph: Graph, values: tf.Tensor) -> tf.Tensor:
 
 
 def softmax_per_target(graph: Graph, scores: tf.Tensor) -> tf.Tensor:
-    return tfgnn.softmax(graph, tfgnn.TARGET, edge_set_name=LINKS, feature_value=scores)
+    """As `tfgnn.softmax`, but with no gradient through the maximum, which is slow and cancels out."""
+    highest = tfgnn.pool(graph, tfgnn.TARGET, edge_set_name=LINKS, reduce_type="max", feature_value=scores)
+    powers = tf.exp(scores - tf.stop_gradient(from_targets(graph, highest)))
+    return powers / from_targets(graph, sum_per_target(graph, powers))
 
 
 def sum_per_target(graph: Graph, values: tf.Tensor) -> tf.Tensor:
@@ -90,12 +95,15 @@ def from_sources(graph: Graph, values: tf.Tensor) -> tf.Tensor:
     return tfgnn.broadcast(graph, tfgnn.SOURCE, edge_set_name=LINKS, feature_value=values)
 
 
+def from_targets(graph: Graph, values: tf.Tensor) -> tf.Tensor:
+    return tfgnn.broadcast(graph, tfgnn.TARGET, edge_set_name=LINKS, feature_value=values)
+
+
 def normalised_weights(graph: Graph) -> tf.Tensor:
     """The entries of D^-1/2 (A + I) D^-1/2, given edges that hold A + I."""
     weight = graph.edge_sets[LINKS]["weight"]
     scale = tf.math.rsqrt(sum_per_target(graph, weight))
-    at_target = tfgnn.broadcast(graph, tfgnn.TARGET, edge_set_name=LINKS, feature_value=scale)
-    return at_target * weight * from_sources(graph, scale)
+    return from_targets(graph, scale) * weight * from_sources(graph, scale)
 
 
 # Broadcasting tile vectors to about 30 edges each, then pooling them, moves far more memory than the
@@ -111,7 +119,7 @@ def edge_dots(graph: Graph, at_target: tf.Tensor, at_source: tf.Tensor) -> tf.Te
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return _product(ends, upstream, right), _product(ends, upstream, left, transpose=True)
 
-        return _dots(ends, left, right), gradient
+        return _dots(graph, left, right), gradient
 
     return dots(at_target, at_source)
 
@@ -123,7 +131,8 @@ def weighted_sum(graph: Graph, weights: tf.Tensor, values: tf.Tensor) -> tf.Tens
     @tf.custom_gradient
     def total(entries: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return _dots(ends, upstream, rows), _product(ends, entries, upstream, transpose=True)
+            of_entries = _dots(graph, upstream, rows)
+            return of_entries, _product(ends, entries, upstream, transpose=True)
 
         return _product(ends, entries, rows), gradient
 
@@ -146,11 +155,34 @@ def _product(ends: tf.Tensor, entries: tf.Tensor, rows: tf.Tensor, transpose: bo
     return tf.ensure_shape(tf.raw_ops.SparseMatrixMatMul(a=matrix, b=rows), rows.shape)
 
 
-def _dots(ends: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+def _dots(graph: Graph, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    left, right = tf.stop_gradient(left), tf.stop_gradient(right)
+    return tf.cond(
+        tf.reduce_max(slide_sizes(graph)) <= ALL_PAIRS_TILES,
+        lambda: _dots_from_all_pairs(graph, left, right),
+        lambda: _dots_in_chunks(_ends(graph), left, right),
+    )
+
+
+def _dots_from_all_pairs(graph: Graph, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """A slide at a time, since TensorFlow's batched product is several times slower on a CPU."""
+    sizes, links = slide_sizes(graph), graph.edge_sets[LINKS]
+    tiles, edges = (tf.concat([[0], tf.cumsum(counts)], 0) for counts in (sizes, links.sizes))
+
+    def add_slide(slide: tf.Tensor, dots: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        first, last, own = tiles[slide], tiles[slide + 1], slice(edges[slide], edges[slide + 1])
+        pairs = tf.matmul(left[first:last], right[first:last], transpose_b=True)
+        place = (links.adjacency.target[own] - first) * (last - first) + links.adjacency.source[own] - first
+        return slide + 1, dots.write(slide, tf.gather(tf.reshape(pairs, [-1]), place))
+
+    empty = tf.TensorArray(left.dtype, tf.size(sizes), infer_shape=False, element_shape=[None])
+    return tf.while_loop(lambda slide, _: slide < tf.size(sizes), add_slide, (0, empty))[1].concat()
+
+
+def _dots_in_chunks(ends: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     count = tf.shape(ends)[0]
     padded = tf.pad(tf.transpose(ends), [[0, 0], [0, -count % EDGE_CHUNK]])
     targets, sources = tf.unstack(tf.reshape(padded, [2, -1, EDGE_CHUNK]))
-    left, right = tf.stop_gradient(left), tf.stop_gradient(right)
     dots = tf.map_fn(
         lambda chunk: tf.reduce_sum(tf.gather(left, chunk[0]) * tf.gather(right, chunk[1]), axis=1),
         (targets, sources),

@@ -21,7 +21,7 @@ from cscc_tf.networks.hardware import tensorflow_device
 # The settings that a traced step depends on. The others can change without a new trace.
 TRACED = {
     *("model", "edges", "ranking", "depth", "width", "dropout", "temperature"),
-    *("rank_on", "inter_weight", "intra_weight", "depth_weight", "depth_loss"),
+    *("rank_abmil", "rank_on", "ranked_tiles", "inter_weight", "intra_weight", "depth_weight", "depth_loss"),
 }
 ADAM = {"beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
 PER_SLIDE, PER_TILE = ("probabilities", "depth"), ("attention", "tile_probabilities")

@@ -30,8 +30,9 @@ class GraphLayer(Block):
     def edge_weights(self, graph: Graph, tiles: tf.Tensor) -> tf.Tensor:
         if not self.learnt:
             return messages.normalised_weights(graph)
-        scores = messages.edge_dots(graph, self.query(tiles), self.key(tiles))
-        return messages.softmax_per_target(graph, scores * self.width**-0.5)
+        # (h Q)(h K)' is h (Q K') h', which maps the tiles once and not twice.
+        both = tf.matmul(self.query.kernel, self.key.kernel, transpose_b=True) * self.width**-0.5
+        return messages.softmax_per_target(graph, messages.edge_dots(graph, tiles @ both, tiles))
 
     def propagate(self, graph: Graph, tiles: tf.Tensor) -> tf.Tensor:
         weights = self.edge_weights(graph, tiles)
@@ -98,12 +99,7 @@ class RacrMil(BagNetwork):
     def slide_losses(self, batch: Tensors, outputs: Tensors) -> tf.Tensor:
         options, total = self.options, super().slide_losses(batch, outputs)
         if options.ranking:
-            ranked = outputs["scores" if options.rank_on == "scores" else "attention"]
-            tiles, sizes = outputs["tile_probabilities"], batch["sizes"]
-            draw = keras.random.uniform(tf.shape(ranked), seed=self.draws)
-            inter = losses.inter_grade_loss(ranked, tiles, sizes, draw)
-            intra = losses.intra_grade_loss(ranked, outputs["attention"], tiles, sizes)
-            total += batch["ranking"] * (options.inter_weight * inter + options.intra_weight * intra)
+            total += losses.ranking_loss(batch, outputs, options, self.draws)
         if options.depth:
             missed = losses.depth_loss(outputs["depth"] - batch["depth"], options.depth_loss)
             total += options.depth_weight * batch["depth_share"] * missed

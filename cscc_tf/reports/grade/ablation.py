@@ -8,6 +8,7 @@ from cscc_tf.methods.bags.variants import TABLES
 from cscc_tf.reports.bags.methods import graph_warnings
 from cscc_tf.reports.design import new_study_report
 from cscc_tf.reports.grade import plots
+from cscc_tf.reports.grade.attention import add_attention
 from cscc_tf.reports.grade.performance import FEWEST_ERRORS, INTERVAL_NOTE, rounded
 from cscc_tf.reports.grade.words import noun
 from cscc_tf.study.evaluation.base import Evaluation
@@ -17,6 +18,8 @@ OVERALL |= {"mcc": "MCC", "kappa": "Kappa"}
 NOTES = (
     "Fixed and Learnt are RACR-MIL with the graph's own edge weights, or with attention over its links. "
     "Rank adds the two ranking losses, and depth adds the task of predicting thickness.",
+    "“ABMIL + rank alone” differs from ABMIL only in the ranking losses. “No graph + rank” is what the paper "
+    "calls ABMIL + rank: RACR-MIL without its graph, whose pooling and classifier also differ from ABMIL's.",
     "F1, precision and recall are macro means. For the four grades, the AUC is for moderate or poor "
     "against the rest. MCC is Matthews correlation, and kappa has quadratic weights. Folds count by their "
     "slides; SD is over folds.",
@@ -35,7 +38,8 @@ def ablation_report(evaluation: Evaluation) -> Report:
         evaluation.tables,
     )
     summary, folds, labels = tables["ablation"], tables["folds"], evaluation.findings["labels"]
-    reference, tested = summary.against[0], tables["predictions"]
+    reference, withheld = summary.against[0], evaluation.findings["withheld"]
+    tested = tables["predictions"][~tables["predictions"].slide.isin(withheld)]
     _add_answers(
         report,
         summary.set_index(summary.variant.map(labels)),
@@ -58,6 +62,13 @@ def ablation_report(evaluation: Evaluation) -> Report:
         f"{labels[reference]}.",
     )
     _add_tables(report, evaluation, labels[reference])
+    add_attention(report, evaluation)
+    if withheld:
+        report.warning(
+            f"{text.count(len(withheld), 'slide')} could not be assessed by every model, because too much "
+            "tissue was not scored. The figures omit them, and the `note` in predictions.csv says what to "
+            "rescan."
+        )
     for warning in graph_warnings(evaluation, any_model=True):
         report.warning(warning)
     report.section("How to read this").bullets(NOTES)

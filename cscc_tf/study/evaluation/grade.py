@@ -16,6 +16,7 @@ from cscc_tf.methods.base import Tables
 from cscc_tf.methods.ranking import within_folds
 from cscc_tf.methods.unseen import NOT_ASSESSABLE
 from cscc_tf.study.evaluation import grade_metrics as metrics
+from cscc_tf.study.evaluation.attention import compare_attention
 from cscc_tf.study.evaluation.base import Evaluation, Named
 from cscc_tf.study.evaluation.baseline import slides_by_level
 from cscc_tf.study.evaluation.chance import agreement_check
@@ -141,14 +142,23 @@ def _depth_tables(evaluation: Evaluation, measured: pd.DataFrame) -> Iterator[Na
 
 
 def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
-    """Each variant's metrics over the folds, with its paired difference in F1 from the reference."""
-    outcome, tested = evaluation.outcome, found["predictions"]
+    """Each variant's metrics over the folds, with its paired difference in F1 from the reference.
+
+    A slide whose level any variant withholds counts for none, so that all are judged on the same slides.
+    """
+    outcome = evaluation.outcome
+    tested = without_doubtful_levels(found["predictions"], outcome)
     evaluation.findings["labels"] = dict(zip(tested.variant, tested.variant_label, strict=True))
     tested = tested.drop(columns=["comparison", "variant_label", "unfamiliar"]).set_index("variant")
     tables = {
         name: _ordered(own, evaluation.study.cohort) for name, own in tested.groupby(level=0, sort=False)
     }
     yield "predictions", pd.concat(tables, names=["variant", None]).reset_index(0).reset_index(drop=True)
+    evaluation.findings["withheld"] = withheld = set(tested.slide[tested.predicted == NOT_ASSESSABLE])
+    tables = {
+        name: _ordered(own[~own.slide.isin(withheld)], evaluation.study.cohort)
+        for name, own in tables.items()
+    }
     reference, rows = next(name for name in (*PUBLISHED, *tables) if name in tables), []
     folds = {
         name: metrics.by_group(table, outcome, "fold").set_index("fold") for name, table in tables.items()
@@ -176,3 +186,4 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         )
         if listed := [variant for variant in dict.fromkeys(with_reference) if variant in tables]:
             yield name, summary.set_index("variant").loc[listed].reset_index()
+    yield from compare_attention(evaluation, found["attention"])

@@ -52,15 +52,19 @@ def localisation_table(slides: pd.DataFrame, tiles: pd.DataFrame, options: Outli
         return pd.DataFrame(track(scores, "Comparing attention with outlines", len(placed)))
 
 
+def outline_labels(placed: Placed, options: OutlineOptions) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each tile is inside the outlines, and its outlined grade. Either may be NaN."""
+    with open_slide(placed.source) as slide:
+        where = placed.row["annotation_path"], slide, placed.grid, options, placed.row["annotation_complete"]
+        return label_tiles(*where), grade_tiles(*where)
+
+
 def _localise(options: OutlineOptions, placed: Placed) -> dict[str, Any]:
-    row, source, tiles = placed
     try:
-        with open_slide(source) as slide:
-            where = row["annotation_path"], slide, placed.grid, options, row["annotation_complete"]
-            scores = localisation(tiles.attention.to_numpy(), label_tiles(*where), grade_tiles(*where))
+        scores = localisation(placed.tiles.attention.to_numpy(), *outline_labels(placed, options))
     except InputError as error:
-        return {"slide": row["slide"], "problem": str(error)}
-    return {"slide": row["slide"], **scores, "problem": ""}
+        return {"slide": placed.row["slide"], "problem": str(error)}
+    return {"slide": placed.row["slide"], **scores, "problem": ""}
 
 
 def heat(attention: np.ndarray) -> np.ndarray:

@@ -131,7 +131,7 @@ def _around(space: Space, settings: Settings, oracle: OracleName, model_key: str
     for name, dimension in space.settings.items():
         if name in held or (oracle == "hyperband" and name == budget.setting):
             continue
-        if not dimension.values:
+        if not dimension.values and values[name] is not None:
             dimension = dimension.model_copy(update={"start": values[name]})
         if dimension.when.keys() <= searched.keys():
             searched[name] = dimension

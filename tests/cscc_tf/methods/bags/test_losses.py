@@ -10,14 +10,15 @@ from tests.support.grading import inter_loss, intra_loss, softplus
 def inter(scores, probabilities, sizes):
     draw = tf.random.stateless_uniform([len(scores)], (0, 0))
     return losses.inter_grade_loss(
-        np.float32(scores), np.float32(probabilities), tf.constant(sizes), draw
+        np.float32(scores), np.float32(probabilities), tf.constant(sizes), draw, 128
     ).numpy()
 
 
 def intra(scores, probabilities, sizes):
     weights = np.concatenate([softmax(own) for own in np.split(np.float32(scores), np.cumsum(sizes)[:-1])])
+    draw = tf.random.stateless_uniform([len(scores)], (0, 0))
     return losses.intra_grade_loss(
-        np.float32(scores), weights, np.float32(probabilities), tf.constant(sizes)
+        np.float32(scores), weights, np.float32(probabilities), tf.constant(sizes), draw, 128
     ).numpy()
 
 
@@ -49,13 +50,26 @@ def test_ranking_losses_equal_their_sums_over_pairs():
     assert intra(scores, probabilities, sizes) == pytest.approx(expected, abs=1e-4)
 
 
-def test_only_128_tiles_of_a_grade_are_paired():
+def test_only_the_drawn_tiles_of_a_grade_are_paired():
     scores, probabilities = tf.zeros(500), np.eye(4, dtype=np.float32)[np.repeat([0, 1], [300, 200])]
     with tf.GradientTape() as tape:
         tape.watch(scores)
-        loss = losses.inter_grade_loss(scores, probabilities, tf.constant([500]), tf.random.uniform([500]))
+        loss = losses.inter_grade_loss(
+            scores, probabilities, tf.constant([500]), tf.random.uniform([500]), 32
+        )
     gradient = tf.convert_to_tensor(tape.gradient(loss, scores)).numpy()
-    assert ((gradient[:300] > 0).sum(), (gradient[300:] < 0).sum()) == (128, 128)
+    assert ((gradient[:300] > 0).sum(), (gradient[300:] < 0).sum()) == (32, 32)
+
+
+def test_drawing_fewer_tiles_keeps_the_intra_grade_loss_on_average():
+    rng, copies = np.random.default_rng(0), 200
+    scores, sure = np.float32(rng.normal(size=80)), rng.uniform(0.5, 1, 80)
+    probabilities = np.float32(np.stack([sure, 1 - sure, 0 * sure, 0 * sure], 1))
+    repeated = np.tile(scores, copies), np.tile(softmax(scores), copies), np.tile(probabilities, (copies, 1))
+    draw = np.float32(rng.random(80 * copies))
+    found = losses.intra_grade_loss(*repeated, tf.constant([80] * copies), draw, 32).numpy()
+    assert found.std() > 0.01
+    assert found.mean() == pytest.approx(intra_loss(scores, softmax(scores), probabilities), abs=0.02)
 
 
 def test_a_depth_error_of_4_mm():

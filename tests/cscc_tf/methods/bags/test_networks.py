@@ -44,17 +44,22 @@ def test_reordering_tiles_with_their_edges_changes_nothing():
     assert after["attention"] == pytest.approx(before["attention"][order], abs=1e-6)
 
 
-def test_the_lean_message_passing_equals_broadcast_and_pool_with_its_gradients():
+@pytest.mark.parametrize("all_pairs", [0, 400])
+def test_the_lean_message_passing_equals_broadcast_and_pool_with_its_gradients(all_pairs, monkeypatch):
+    monkeypatch.setattr(messages, "ALL_PAIRS_TILES", all_pairs)
     graph = messages.graph_tensor(
         {k: tf.constant(v) for k, v in pack([random_bag(n, options()) for n in (60, 1, 9)]).items()}
     )
     tfgnn, (q, k, v) = messages.tfgnn, (tf.random.stateless_normal((70, 8), (seed, 0)) for seed in range(3))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([q, k, v])
-        lean = messages.weighted_sum(graph, messages.edge_dots(graph, q, k), v)
+        lean = messages.weighted_sum(
+            graph, messages.softmax_per_target(graph, messages.edge_dots(graph, q, k)), v
+        )
         at_target = tfgnn.broadcast(graph, tfgnn.TARGET, edge_set_name=messages.LINKS, feature_value=q)
         dots = tf.reduce_sum(at_target * messages.from_sources(graph, k), 1, keepdims=True)
-        plain = messages.sum_per_target(graph, dots * messages.from_sources(graph, v))
+        weights = tfgnn.softmax(graph, tfgnn.TARGET, edge_set_name=messages.LINKS, feature_value=dots)
+        plain = messages.sum_per_target(graph, weights * messages.from_sources(graph, v))
         totals = tf.reduce_sum(tf.sin(lean)), tf.reduce_sum(tf.sin(plain))
     assert lean.numpy() == pytest.approx(plain.numpy(), abs=1e-4)
     for found, expected in zip(*(tape.gradient(total, [q, k, v]) for total in totals), strict=True):
@@ -81,6 +86,23 @@ def test_the_total_loss_and_its_gradient_do_not_depend_on_how_a_batch_is_cut(mon
     monkeypatch.setattr(batches, "PART_TILES", 1)
     for cut, expected in zip(engine.gradients(bags, ranking=True), whole, strict=True):
         assert cut.numpy() == pytest.approx(expected.numpy(), abs=1e-4)
+
+
+def test_ranked_abmil_is_abmil_with_the_ranking_losses_and_nothing_else():
+    plain, ranked = shaken_engine(MODELS["abmil"]), shaken_engine(options(model="abmil", rank_abmil=True))
+    weights = [3 * own for own in plain.network.get_weights()]
+    bags = [random_bag(90, MODELS["abmil"], grade=3)]
+    for engine in (plain, ranked):
+        engine.network.set_weights(weights)
+    for found, expected in zip(ranked.gradients(bags, False), plain.gradients(bags, True), strict=True):
+        assert found.numpy() == pytest.approx(expected.numpy(), abs=1e-5)
+    [own] = ranked.outputs(bags, tiles=True)
+    w, p = own["attention"], own["tile_probabilities"]
+    added = 0.5 * dense.inter_loss(np.log(w), p) + 0.25 * dense.intra_loss(np.log(w), w, p)
+    assert added > 0.1
+    assert float(ranked.gradients(bags, True)[0] - plain.gradients(bags, True)[0]) == pytest.approx(
+        added, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("tiles", [1, 5, 40])

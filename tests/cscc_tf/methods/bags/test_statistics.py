@@ -123,6 +123,15 @@ def test_the_best_epoch_has_the_best_f1_then_the_lowest_loss():
     assert Judge(np.array([], int)).best_epoch(scores[:, :0]) == 4
 
 
+def test_no_epoch_of_the_warm_up_is_kept_or_counts_against_patience():
+    sure = np.array([0.99, 0.9, 0.3, 0.6, 0.4])
+    scores = np.stack([sure, 1 - sure], -1)[:, None].repeat(2, axis=1)
+    judge = Judge(np.array([0, 0]), warm_up=2)
+    assert (judge.best_epoch(scores), judge.epochs_without_gain(scores)) == (3, 1)
+    assert judge.epochs_without_gain(scores[:2]) == 0
+    assert judge.held_out(scores, np.array(["a", "b"]))[:, 0].tolist() == [0.6, 0.6]
+
+
 def test_localisation_by_hand():
     attention = np.array([0.1, 0.1, 0.2, 0.5, 0.1])
     found = localisation(attention, np.array([0, 1, 1, 1, 0]), np.array([0, 1, 1, 3, 0]))
