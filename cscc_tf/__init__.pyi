@@ -11,6 +11,7 @@ from .commands.stage import stage as stage
 from .commands.train import train as train
 from .commands.tune import tune as tune
 from .commands.validate import validate as validate
+from .commands.view import view as view
 from .core.run import InputError as InputError
 from .core.run import Result as Result
 from .core.settings import Settings as Settings

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import typer
+
 from cscc_tf.cli import common
+from cscc_tf.core.shell import view_command
 
 
 def command(
@@ -16,3 +19,4 @@ def command(
 
     result = demo(out=out, settings=common.settings_from(config, overrides), overwrite=overwrite)
     common.conclude(result)
+    typer.echo(f"To see the slide behind every call:\n  {view_command(result.out / 'risk')}")

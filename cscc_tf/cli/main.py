@@ -14,7 +14,7 @@ from cscc_tf.cli.common import BAD_INPUT
 
 COMMANDS = (
     *("demo", "init", "fetch", "check", "train", "predict", "validate", "ablate", "tune", "pretrain"),
-    *("import_weights", "stage", "compare"),
+    *("import_weights", "stage", "compare", "view"),
 )
 REMEDIES = {
     errno.ENOSPC: "Free some space and run the same command: finished work is kept.",

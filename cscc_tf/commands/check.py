@@ -12,6 +12,7 @@ from cscc_tf.intake.outcomes import with_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.check import check_report, view_slide
 from cscc_tf.reports.publish import publish
+from cscc_tf.viewer.sources import record_sources
 
 DEFAULT_OUT = Path("cscc-check")
 
@@ -46,6 +47,8 @@ def check(
     replace = overwrite or _is_earlier_check(folder, inputs["table"] if out else None)
     with open_run(folder, "check", settings, inputs, overwrite=replace, reads=table.files) as run:
         views = check_cohort(table, problems, method, view_slide, run)
+        fingerprints = dict(run.tables["slides"][["slide", "fingerprint"]].to_numpy())
+        record_sources(run.out, table.with_fingerprints(fingerprints), method)
         report = check_report(table, run.tables, views, settings, run.out)
         return publish(report, run, report.answers)
 

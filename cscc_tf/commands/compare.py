@@ -11,15 +11,20 @@ from analysis.comparison import compare_table
 from analysis.planning.joining import Table, read_joined
 from analysis.planning.question import Question
 from analysis.planning.roles import plan_comparison
+from analysis.readers import reader_tables
+from analysis.readers_report import add_reader_study
 from analysis.report import Report
 from analysis.sections import add_comparison
 from cohorts.clinical import read_clinical
 from cohorts.errors import InputError
+from cohorts.readings import REQUIRED, holds_readings, parse_readings
+from cohorts.tables import read_table
 from cscc_tf.core.progress import progress
 from cscc_tf.core.repeating import not_repeated, stop_if_unchanged
 from cscc_tf.core.run import STAGES, Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.reports.tripod import add_tripod, comparison_answers
+from cscc_tf.reports.publish import publish
 
 Names = str | Sequence[str] | None
 
@@ -61,6 +66,8 @@ def compare(
     `matched` names matched sets and `weights` sampling weights. With a `time`, the score is also judged as a
     prediction of the event by each `horizon`.
     `clinical` is a second table, joined on the column `on` (default: tumour_id, else patient_id).
+
+    Given the readers.csv of `view`, it measures the agreement between readers and with the model instead.
     """
     lists = {"adjust": adjust, "covariates": covariates, "subgroups": subgroups, "prevalence": prevalence}
     changes: dict[str, Any] = {
@@ -78,6 +85,8 @@ def compare(
         frame = read_clinical(table, expect=expect, uses=question.columns, **settings.layout)
     else:
         frame = read_joined(table, clinical, on, expect, settings.layout, question.columns)
+    if holds_readings(frame.columns):
+        return _compare_readers(table, Path(out), settings, overwrite)
     frame, plan = plan_comparison(frame, question)
     if horizon is not None and not plan.time:
         raise InputError(
@@ -101,6 +110,21 @@ def compare(
         report.write(run.out, xlsx=settings.statistics.xlsx)
         run.tables.update(comparison.tables)
         return run.finish("\n".join([*report.findings, *(f"Note: {words}" for words in report.warnings)]))
+
+
+def _compare_readers(table: Table, out: Path, settings: Settings, overwrite: bool) -> Result:
+    if isinstance(table, pd.DataFrame):
+        cells, source = table, "The table"
+    else:
+        cells = read_table(
+            table, sheet=settings.table.sheet, encoding=settings.table.encoding, expect=REQUIRED
+        )
+        source = Path(table).name
+    readings = parse_readings(cells, source)
+    with open_run(out, "compare", settings, {"table": _identity(table)}, overwrite=overwrite) as run:
+        report = Report("Reader study", f"{source}: agreement without and with the model")
+        add_reader_study(report, readings, reader_tables(readings, settings.seed))
+        return publish(report, run, report.answers, xlsx=settings.statistics.xlsx)
 
 
 def _identity(table: Table | None) -> Path | str | None:

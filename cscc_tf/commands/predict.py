@@ -14,6 +14,7 @@ from cscc_tf.reports.chance import warn_of_saved_chance
 from cscc_tf.reports.choose import prediction_report
 from cscc_tf.reports.publish import publish
 from cscc_tf.study.predict import predict_cohort
+from cscc_tf.viewer.sources import record_sources
 
 
 @not_repeated
@@ -38,6 +39,7 @@ def predict(
     identity = content_hashes(cohort) | {"model": Path(model) / RECORD}
     with open_run(Path(out), "predict", settings, identity, overwrite=overwrite, reads=cohort.files) as run:
         prediction = predict_cohort(saved, cohort, settings, run)
+        record_sources(run.out, cohort, saved, model)
         report = prediction_report(prediction, settings.report, run.out)
         for warning in (
             *overridden_scales(cohort.rows, mpp),

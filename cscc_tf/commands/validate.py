@@ -11,7 +11,9 @@ from cscc_tf.intake.outcomes import with_outcome
 from cscc_tf.reports.choose import study_report
 from cscc_tf.reports.publish import publish
 from cscc_tf.study.split_plan import SplitPlan
+from cscc_tf.study.study import Frozen
 from cscc_tf.study.validate import plan_study, validate_study
+from cscc_tf.viewer.sources import record_sources
 
 
 @not_repeated
@@ -62,5 +64,7 @@ def validate(
     with open_run(
         Path(out), f"validate {task}", settings, inputs, overwrite=overwrite, reads=study.cohort.files
     ) as run:
+        made_by = study.method.model if isinstance(study.method, Frozen) else study.method
+        record_sources(run.out, study.cohort.of(study.tested), made_by, model)
         report, summary = study_report(validate_study(study, design, tune, run), run.out)
         return publish(report, run, summary, xlsx=settings.statistics.xlsx)

@@ -59,10 +59,10 @@ def survey_slides(
     sources: Sequence[SlideSource], spec: TileSpec, settings: Settings, executor: Executor
 ) -> list[SurveyedSlide | SlideError]:
     """Each slide's survey, or why it cannot be used."""
-    return map_slides(executor, partial(_survey, spec=spec, settings=settings), sources, "Finding tissue")
+    return map_slides(executor, partial(survey_slide, spec=spec, settings=settings), sources, "Finding tissue")
 
 
-def _survey(source: SlideSource, spec: TileSpec, settings: Settings) -> SurveyedSlide | SlideError:
+def survey_slide(source: SlideSource, spec: TileSpec, settings: Settings) -> SurveyedSlide | SlideError:
     try:
         content = fingerprint(source.path, settings.cache_folder)
         path = settings.cache_folder / "tiles" / f"{tiles_key(content, source, spec)}.npz"

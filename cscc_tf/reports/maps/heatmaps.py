@@ -14,7 +14,7 @@ from cscc_tf.core.options.report import ReportOptions
 from cscc_tf.reports.maps.canvas import Backdrop, ColourBar, Key, backdrop, draw_mark, framed
 from cscc_tf.slides.tiles import TileGrid
 
-__all__ = ["Backdrop", "Mark", "backdrop", "category_map", "heatmap", "rejected_marks"]
+__all__ = ["Backdrop", "Line", "Mark", "backdrop", "category_map", "heatmap", "marked", "rejected_marks"]
 
 Floats = NDArray[np.float64]
 
@@ -47,6 +47,15 @@ class Mark:
     style: str = "cross"
 
 
+@dataclass(frozen=True)
+class Line:
+    """The edge of an area in level-0 pixels, named in the legend."""
+
+    label: str
+    shape: BaseGeometry
+    colour: str
+
+
 def rejected_marks(grid: TileGrid) -> list[Mark]:
     """The tiles that the tiler left out, by reason."""
     styles = {reason: _REJECTED.get(reason, (reason, "#7b8794")) for reason in grid.rejected}
@@ -75,7 +84,7 @@ def heatmap(
     options: ReportOptions,
     cutoff: float | None = None,
     band: tuple[float, float] | None = None,
-    marks: Sequence[Mark] = (),
+    marks: Sequence[Mark | Line] = (),
     outline: BaseGeometry | None = None,
 ) -> Image.Image:
     """Colour the tiles at `xy` by values from 0 to 1, in the mode that `options` names. NaN is left clear.
@@ -108,7 +117,7 @@ def category_map(
     *,
     title: str,
     options: ReportOptions,
-    marks: Sequence[Mark] = (),
+    marks: Sequence[Mark | Line] = (),
     outline: BaseGeometry | None = None,
 ) -> Image.Image:
     """Colour the tiles at `xy` by label. A label that is not in `colours` is left clear."""
@@ -120,6 +129,14 @@ def category_map(
     return framed(
         image, under, title, keys + _annotate(image, under, extent, marks, outline, options.opacity)
     )
+
+
+def marked(
+    under: Backdrop, extent: float, *, options: ReportOptions, marks: Sequence[Mark | Line]
+) -> Image.Image:
+    """The slide with marks and lines, and no tile values."""
+    image = under.image.copy()
+    return framed(image, under, "", _annotate(image, under, extent, marks, None, options.opacity))
 
 
 def _rasterise(
@@ -150,23 +167,26 @@ def _annotate(
     image: Image.Image,
     under: Backdrop,
     extent: float,
-    marks: Sequence[Mark],
+    marks: Sequence[Mark | Line],
     outline: BaseGeometry | None,
     opacity: float,
 ) -> list[Key]:
     """Draw the marks and the outline on `image`, and return their legend."""
     draw, keys = ImageDraw.Draw(image, "RGBA"), []
-    for mark in (mark for mark in marks if len(mark.xy)):
+    for mark in (mark for mark in marks if isinstance(mark, Mark) and len(mark.xy)):
         colour = mark.colour + (f"{round(255 * opacity):02x}" if mark.style == "fill" else "")
         for box in under.boxes(mark.xy, extent):
             draw_mark(draw, box, colour, mark.style)
         keys.append(Key(f"{mark.label} ({len(mark.xy):,})", mark.colour, mark.style))
-    if outline is not None and not outline.is_empty:
+    lines = [mark for mark in marks if isinstance(mark, Line)]
+    lines += [] if outline is None else [Line("outline", outline, OUTLINE)]
+    for line in (line for line in lines if not line.shape.is_empty):
         # Pillow's time grows with a line's length, even outside the picture.
-        lines = shapely.transform(outline.boundary, under.pixels).simplify(0.4, preserve_topology=False)
-        for line in shapely.get_parts(shapely.clip_by_rect(lines, -4, -4, image.width + 4, image.height + 4)):
-            draw.line(shapely.get_coordinates(line).ravel().tolist(), OUTLINE, max(2, max(image.size) // 300))
-        keys.append(Key("outline", OUTLINE, "line"))
+        edge = shapely.transform(line.shape.boundary, under.pixels).simplify(0.4, preserve_topology=False)
+        for part in shapely.get_parts(shapely.clip_by_rect(edge, -4, -4, image.width + 4, image.height + 4)):
+            points = shapely.get_coordinates(part).ravel().tolist()
+            draw.line(points, line.colour, max(2, max(image.size) // 300))
+        keys.append(Key(line.label, line.colour, "line"))
     return keys
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 from numpy.typing import ArrayLike
 from PIL import ImageColor
+from shapely.geometry.base import BaseGeometry
 
 from cohorts.files import write_text
 from cscc_tf.core.names import file_stems
@@ -88,21 +89,38 @@ def write_tiles(
         properties = {"objectType": "tile", "classification": labels[classes[index]], "measurements": known}
         features.append(_feature({"type": "Polygon", "coordinates": [ring]}, properties))
     if roi is not None and np.any(roi):
-        tumour = {"name": "Tumor", "color": [200, 0, 0]}
-        properties = {
-            "objectType": "annotation",
-            "name": "Selected by the area model",
-            "classification": tumour,
-        }
-        features.append(_feature(_area_of(corners[np.asarray(roi)], extent), properties))
-    write_text(path, json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":")))
+        selected = area_of_tiles(corners[np.asarray(roi)], extent)
+        features.append(_annotation(selected, "Selected by the area model", "Tumor"))
+    write_text(path, _collection(features))
+
+
+def region_geojson(region: BaseGeometry, offset: tuple[int, int], name: str, class_name: str) -> str:
+    """One level-0 region as a QuPath annotation, counted from the slide's `offset`."""
+    moved = shapely.transform(region, lambda points: points - offset)
+    return _collection([] if region.is_empty else [_annotation(moved, name, class_name)])
+
+
+def _annotation(region: BaseGeometry, name: str, class_name: str) -> dict[str, Any]:
+    classification = {"name": class_name, "color": [200, 0, 0]}
+    properties = {"objectType": "annotation", "name": name, "classification": classification}
+    return _feature(region.__geo_interface__, properties)
+
+
+def _collection(features: list[dict[str, Any]]) -> str:
+    return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
 
 
 def _feature(geometry: dict[str, Any], properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _area_of(corners: np.ndarray, extent: int) -> dict[str, Any]:
-    """Rounded corners can leave a pixel between neighbouring tiles, which growing and shrinking closes."""
-    grown = shapely.union_all(shapely.box(*(corners - 1).T, *(corners + extent + 1).T))
-    return grown.buffer(-1, join_style="mitre").simplify(0).__geo_interface__
+def area_of_tiles(corners: np.ndarray, extent: int) -> BaseGeometry:
+    """The area that these tiles cover, without the pixel that rounding can leave between neighbours."""
+    if not len(corners):
+        return shapely.MultiPolygon()
+    # Tiles that follow one another in a row are joined first, since the union's time grows with its parts.
+    x, y = corners[np.lexsort(corners.T)].T
+    first = np.flatnonzero(np.r_[True, (np.diff(y) != 0) | (np.diff(x) > extent + 1)])
+    last = np.r_[first[1:], len(x)] - 1
+    grown = shapely.box(x[first] - 1, y[first] - 1, x[last] + extent + 1, y[first] + extent + 1)
+    return shapely.union_all(grown).buffer(-1, join_style="mitre").simplify(0)
