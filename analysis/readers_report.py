@@ -123,7 +123,7 @@ def _add_readers(report: Report, tables: Mapping[str, pd.DataFrame]) -> None:
         "Reading": times.reading.map(READING),
         "Cases": times.n,
         "Cannot assess": times.not_assessed,
-        "Seconds, median (IQR)": [text.spread(*row, 1) for row in spreads],
+        "Seconds, median (IQR)": [text.spread(*row) for row in spreads],
         "Changed": times.changed,
         "To the model's call": times.changed_to_model,
     }

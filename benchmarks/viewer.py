@@ -1,10 +1,8 @@
 """`cscc view` on slides of 20,000 tiles: the first picture, tile requests, the worklist and memory."""
 
 import io
-import os
 import re
 import statistics
-import tempfile
 import time
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -20,7 +18,7 @@ from benchmarks.support.browser import LAPTOP, chromium, serving, settled
 from benchmarks.support.large_run import SLIDES, TISSUE, TUMOURS, large_run
 from cscc_tf.viewer.images import QUALITY, SIDE
 
-STARTS, SQUARES = 3, 60
+STARTS, SQUARES = 3, 200
 
 
 def squares(level: int, count: int, rng: np.random.Generator) -> list[tuple[int, int, int]]:
@@ -57,6 +55,7 @@ def first_picture(page, folder: Path) -> Row:
 def tile_requests(address: str, slide: Path) -> list[Row]:
     """One request at a time over HTTP, against the peer called in this process with no server at all."""
     peer, rng, rows = DeepZoomGenerator(OpenSlide(slide), SIDE, 0), np.random.default_rng(0), []
+    peers = []
 
     def deep_zoom(places: list[tuple[int, int, int]]) -> None:
         for level, x, y in places:
@@ -68,7 +67,9 @@ def tile_requests(address: str, slide: Path) -> list[Row]:
         theirs = call("DeepZoomGenerator", lambda own=places: deep_zoom(own))
         ours = call(f"{len(places)} squares at {20 / 2**level:g}x", lambda own=places: fetch(address, 0, own))
         rows.append(ours.versus(theirs))
-    return rows
+        peers.append(theirs)
+    ours, theirs = (sum(row.seconds for row in each) for each in (rows, peers))
+    return [*rows, Row("All those squares", ours).versus(Row("DeepZoomGenerator", theirs))]
 
 
 def browse(page, address: str) -> None:
@@ -84,8 +85,7 @@ def browse(page, address: str) -> None:
 
 def run(work: Path) -> list[Row]:
     folder, slide = large_run(work)
-    with tempfile.TemporaryDirectory() as cache, chromium() as browser:
-        os.environ["CSCC_CACHE"] = cache  # empty, so the search for rejected tissue counts towards the memory
+    with chromium() as browser:
         page = browser.new_page(viewport=LAPTOP)
         page.set_default_timeout(600_000)
         rows = [first_picture(page, folder)]

@@ -86,6 +86,8 @@ def large_run(work: Path) -> tuple[Path, Path]:
     (run / "tiles.csv").write_text(
         "".join([header, "\n", *(body.replace("@", name) for name in ids[:SLIDES])])
     )
+    blurred = pd.DataFrame({"x": x[:160], "y": y[0] - TILE, "size": TILE, "reason": "blur"})
+    pd.DataFrame({"slide": ids[:SLIDES]}).merge(blurred, "cross").to_csv(run / "rejected.csv", index=False)
     for name in ids[:SLIDES]:
         (work / f"{name}.svs").symlink_to(slide)
     unknown = dict.fromkeys(["mpp", "fingerprint", "annotation_path"])

@@ -23,8 +23,8 @@ from cscc_tf.core.progress import progress
 from cscc_tf.core.repeating import not_repeated, stop_if_unchanged
 from cscc_tf.core.run import STAGES, Result, open_run
 from cscc_tf.core.settings import Settings
-from cscc_tf.reports.tripod import add_tripod, comparison_answers
 from cscc_tf.reports.publish import publish
+from cscc_tf.reports.tripod import add_tripod, comparison_answers
 
 Names = str | Sequence[str] | None
 

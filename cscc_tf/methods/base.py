@@ -20,6 +20,7 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.weights import backbone_identity
 from cscc_tf.slides.tiles import TileSpec
+from cscc_tf.slides.unseen import UnseenTissue
 from tuning.space import Space
 
 Tables = dict[str, pd.DataFrame]
@@ -66,6 +67,10 @@ class Inputs:
     def contents(self, cohort: Cohort) -> list[str]:
         """For each slide of `cohort`, a digest of what was read: the slide itself, or its ready-made bag."""
         return list(cohort.rows.fingerprint)
+
+    def rejected(self) -> dict[str, UnseenTissue]:
+        """By slide, the tiles of tissue that were rejected before any model saw them."""
+        return {}
 
     def mean_features(self) -> dict[str, np.ndarray]:
         """Each slide's mean tile features, if a frozen encoder made them."""

@@ -64,6 +64,11 @@ class FeatureStore:
         precision = executor.run(partial(study_precision, encoder, spec.size), settings.precision)
         return cls(encoder, spec, precision, settings.cache_folder / "features")
 
+    @property
+    def name(self) -> str:
+        """The same for any two stores that give a tile the same features."""
+        return digest(self._identity, self.spec.model_dump(mode="json"), self.precision)
+
     def path(self, slide: SurveyedSlide, size: int | None = None) -> Path:
         """The file for all of a slide's tiles, at their full size or shrunken to `size`."""
         return self._path(slide, f"{size}px." if size else "")

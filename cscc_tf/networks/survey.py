@@ -59,7 +59,9 @@ def survey_slides(
     sources: Sequence[SlideSource], spec: TileSpec, settings: Settings, executor: Executor
 ) -> list[SurveyedSlide | SlideError]:
     """Each slide's survey, or why it cannot be used."""
-    return map_slides(executor, partial(survey_slide, spec=spec, settings=settings), sources, "Finding tissue")
+    return map_slides(
+        executor, partial(survey_slide, spec=spec, settings=settings), sources, "Finding tissue"
+    )
 
 
 def survey_slide(source: SlideSource, spec: TileSpec, settings: Settings) -> SurveyedSlide | SlideError:

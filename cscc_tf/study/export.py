@@ -1,8 +1,22 @@
-"""Writing a cohort's tile features as .h5 bags."""
+"""Writing what was read of a cohort's slides: the rejected tiles, and the features as .h5 bags."""
 
+import pandas as pd
+
+from cohorts.files import write_csv
 from cscc_tf.core.names import file_stems
 from cscc_tf.core.run import Run
 from cscc_tf.methods.base import Inputs
+
+
+def export_rejected(inputs: Inputs, run: Run) -> None:
+    """rejected.csv: each tile of tissue that no model saw, and why."""
+    parts = [
+        pd.DataFrame({"slide": slide, "x": xy[:, 0], "y": xy[:, 1], "size": unseen.extent, "reason": reason})
+        for slide, unseen in inputs.rejected().items()
+        for reason, xy in unseen.tiles.items()
+    ]
+    empty = pd.DataFrame(columns=["slide", "x", "y", "size", "reason"])
+    write_csv(pd.concat(parts) if parts else empty, run.out / "rejected.csv")
 
 
 def export_bags(inputs: Inputs, wanted: bool, run: Run) -> None:

@@ -11,7 +11,7 @@ from cscc_tf.core.settings import Settings
 from cscc_tf.methods.bags.unseen import without_doubtful_levels
 from cscc_tf.methods.base import Inputs, SavedModel
 from cscc_tf.methods.calls import at_prevalence
-from cscc_tf.study.export import export_bags
+from cscc_tf.study.export import export_bags, export_rejected
 
 # Only a study, which knows the truth, has a use for these.
 STUDY_COLUMNS = ["cutoff", "thickness_mm", "training_median_mm"]
@@ -48,6 +48,7 @@ def predict_cohort(model: SavedModel, cohort: Cohort, settings: Settings, run: R
     calls = in_table_order(calls, cohort, key).rename(columns={"predicted": model.outcome.name})
     run.table(name, calls.assign(seen_in_training=calls[key].isin(seen)))
     run.table("tiles", tables["tiles"])
+    export_rejected(inputs, run)
     export_bags(inputs, settings.grade.export_bags, run)
     if not model.takes_bags:
         tiles = tables["tiles"]

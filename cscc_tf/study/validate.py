@@ -22,7 +22,7 @@ from cscc_tf.methods.registry import choose_method, load_model
 from cscc_tf.study.evaluation import grade, risk
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.evaluation.staging import check_comparison
-from cscc_tf.study.export import export_bags
+from cscc_tf.study.export import export_bags, export_rejected
 from cscc_tf.study.folds import gather, run_folds
 from cscc_tf.study.pretrain import check_pretraining, pretrain_folds
 from cscc_tf.study.split_plan import SplitPlan
@@ -91,6 +91,7 @@ def validate_study(study: Study, design: str, trials: int, run: Run) -> Evaluati
     }
     lost = found.pop("excluded", pd.DataFrame(columns=["slide", "reason"]))
     run.exclusions.update(dict(lost[["slide", "reason"]].to_numpy()) | inputs.excluded)
+    export_rejected(inputs, run)
     export_bags(inputs, study.settings.grade.export_bags, run)
     evaluation = Evaluation(study, inputs, design, run.excluded, trials)
     if study.pretrains:

@@ -66,6 +66,12 @@ class Correction(OfCase):
         await self.reply(lambda: self.site.corrections.edit(case, request))
 
 
+class Preparation(OfCase):
+    async def post(self, number: str) -> None:
+        case = self.case(number)
+        await self.reply(lambda: self.site.corrections.prepare(case))
+
+
 class Moved(Guarded):
     async def post(self, what: str) -> None:
         typed, locations = self.body(place=str)["place"], self.workspace.locations
@@ -150,6 +156,7 @@ ROUTES = {
     "run": Worklist,
     r"cases/(\d{1,9})": Details,
     r"cases/(\d{1,9})/correction": Correction,
+    r"cases/(\d{1,9})/preparation": Preparation,
     "moved/(slides|model)": Moved,
     "readers": Readers,
     "reading": Reading,

@@ -48,6 +48,11 @@ class Corrections:
         self._edits.apply(case, request)
         return self.state(case)
 
+    def prepare(self, case: Case) -> None:
+        """Load the model while the user draws. A fault is met again by the call, which reports it."""
+        if self._workspace.results.selects_region:
+            self._worker.submit(lambda: self._rescorer_of(case).prepare())
+
     def state(self, case: Case) -> dict[str, Any]:
         """The case's revision and its corrected `call`; or the `progress` towards it; or the `problem`."""
         journal = self._edits.journal(case)

@@ -1,12 +1,14 @@
 """A slide's pixels as JPEG squares, at every zoom."""
 
 import weakref
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import simplejpeg
 
 from cohorts.errors import InputError
+from cscc_tf.slides.colour import for_images
 from cscc_tf.slides.pyramid import WHITE, Pixels
 from cscc_tf.slides.reader import DamagedRegion, SlideSource, open_slide
 
@@ -19,7 +21,8 @@ class SlideImage:
     """An open slide. It closes when the last request lets go of it."""
 
     def __init__(self, source: SlideSource) -> None:
-        self.slide = open_slide(source)
+        self.source, self.slide = source, open_slide(source, scattered=True)
+        self._to_srgb = self.slide.to_srgb and for_images(self.slide.to_srgb, remember=True)
         weakref.finalize(self, self.slide.close)
         self.levels = max(0, (max(self.slide.dimensions) - 1) // SIDE).bit_length()
         """How often the slide must be halved to fit one square."""
@@ -45,12 +48,12 @@ class SlideImage:
         width, height = self.slide.dimensions
         if x >= width or y >= height or not 0 < extent <= SIDE << self.levels:
             raise InputError("That square lies outside the slide.")
-        try:
-            pixels = self.slide.read(x, y, extent, size) if extent <= LARGEST_AT_ONCE else None
-        except DamagedRegion:
-            pixels = None
-        pixels = self._in_parts(x, y, extent, size) if pixels is None else pixels
-        return simplejpeg.encode_jpeg(pixels, QUALITY, colorsubsampling="420", fastdct=False)
+        if extent <= LARGEST_AT_ONCE:
+            with suppress(DamagedRegion):
+                # Dropping the spare byte would take as long as decoding, and the encoder does not mind it.
+                pixels = self.slide.read_raw(x, y, extent, size)
+                return _encoded(self._to_srgb(pixels) if self._to_srgb else pixels, "RGBX")
+        return _encoded(self._in_parts(x, y, extent, size), "RGB")
 
     def _in_parts(self, x: int, y: int, extent: int, size: int) -> Pixels:
         step, (width, height) = extent / size, self.slide.dimensions
@@ -59,3 +62,7 @@ class SlideImage:
         field = x, y, x + across * step, y + down * step
         pixels[:down, :across] = self.slide.overview(field, (across, down))[0]
         return pixels
+
+
+def _encoded(pixels: Pixels, layout: str) -> bytes:
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), QUALITY, layout, "420")

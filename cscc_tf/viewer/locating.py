@@ -104,17 +104,22 @@ class Locations:
 
     def _in_folder(self, folder: Path) -> dict[str, Row]:
         """Of several files with a slide's name, it is the one whose path ends most like the slide's."""
-        from cscc_tf.intake.gathering import find_slides
+        from cscc_tf.intake.finding import find_files
+        from cscc_tf.slides.images import IMAGE_SUFFIXES
 
-        named, found = defaultdict(list), {}
-        for file in find_slides(folder).files:
-            named[file.name].append(folder / file)
-        for row in filter(lambda row: row["path"], self._results.slides):
-            parts = PureWindowsPath(row["path"]).parts[::-1]  # which splits at either slash
-            alike = {path: len(os.path.commonprefix([parts, path.parts[::-1]])) for path in named[parts[0]]}
-            best = [path for path, count in alike.items() if count == max(alike.values())]
-            if len(best) == 1:
-                found[row["slide"]] = {"path": str(best[0])}
+        # A Windows path splits at either slash.
+        wanted = {row["slide"]: PureWindowsPath(row["path"]) for row in self._results.slides if row["path"]}
+        names = {path.name for path in wanted.values()}
+        files = find_files(folder, IMAGE_SUFFIXES | {path.suffix.lower() for path in wanted.values()}).files
+        ending, found = defaultdict(list), {}
+        # The folder of a slide's cut tiles is the slide.
+        for path in {folder / own for file in files for own in (file, *file.parents)}:
+            for count in range(1, len(path.parts)) if path.name in names else ():
+                ending[path.parts[-count:]].append(path)
+        for name, was in wanted.items():
+            alike = (ending.get(was.parts[start:]) for start in range(len(was.parts)))
+            if len(best := next(filter(None, alike), [])) == 1:
+                found[name] = {"path": str(best[0])}
         return found
 
     def _in_table(self, table: Path) -> dict[str, Row]:

@@ -1,5 +1,6 @@
 """What is drawn over a slide: tile values, tiles without a value, and outlines."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 from cohorts.errors import InputError
 from cohorts.outcome import Outcome
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs
-from cscc_tf.reports.maps.heatmaps import OUTLINE, VIRIDIS, Line, Mark, rejected_marks
+from cscc_tf.reports.maps.heatmaps import OUTLINE, VIRIDIS, Line, Mark, rejection_look
 from cscc_tf.reports.maps.qupath import area_of_tiles
 from cscc_tf.slides.grid import REASONS, TileGrid, find_tiles
 from cscc_tf.slides.outlines import place_outlines, read_outlines, region_of_interest
@@ -20,6 +21,7 @@ from cscc_tf.slides.outlines.geometry import merged
 from cscc_tf.slides.outlines.labels import fit_outlines
 from cscc_tf.slides.pyramid import Positions
 from cscc_tf.slides.source import SlideError
+from cscc_tf.slides.unseen import CAUSES
 from cscc_tf.viewer.locating import NotFound
 from cscc_tf.viewer.workspace import Workspace
 
@@ -48,7 +50,12 @@ class Overlay:
     note: str = ""
 
     def as_json(self) -> dict[str, Any]:
-        shown = {"key": self.key, "title": self.title, "cutoff": self.cutoff, "note": self.note}
+        shown: dict[str, Any] = {
+            "key": self.key,
+            "title": self.title,
+            "cutoff": self.cutoff,
+            "note": self.note,
+        }
         if self.values is not None:
             shown["values"] = self.values.astype(float).round(4).tolist()
             shown["top"] = np.argsort(-self.values, kind="stable")[:TOP_TILES].tolist()
@@ -100,7 +107,7 @@ def model_drawing(workspace: Workspace, number: int) -> Drawing:
     overlays = [risk_overlay("risk", "Risk score", _xy(risk), risk.risk_score.to_numpy(), rule, note)]
     if not (area.roi_score == 1).all():  # Otherwise no area model judged them.
         note = "How like tumour each tile is. From the cut-off up it is selected."
-        cutoff = rule and rule.roi
+        cutoff = rule.roi if rule else None
         overlays.append(
             Overlay("area", "Area score", _xy(area), area.roi_score.to_numpy(), cutoff=cutoff, note=note)
         )
@@ -116,7 +123,7 @@ def risk_overlay(
 ) -> Overlay:
     if rule and rule.band:
         note += f" Scores from {rule.band[0]:g} to {rule.band[1]:g} are set aside as borderline."
-    return Overlay(key, title, xy, scores, cutoff=rule and rule.risk, note=note)
+    return Overlay(key, title, xy, scores, cutoff=rule.risk if rule else None, note=note)
 
 
 def selected_tiles(workspace: Workspace, number: int, tiles: pd.DataFrame) -> pd.DataFrame:
@@ -158,6 +165,11 @@ def _bag_overlays(tiles: pd.DataFrame, outcome: Outcome) -> list[Overlay]:
 
 def tissue_drawing(workspace: Workspace, number: int) -> Drawing:
     """The tiles that were rejected, with why. A check, which has no model, also shows the kept ones."""
+    results = workspace.results
+    if results.rejected.columns and results.slides[number]["slide"] not in results.excluded:
+        rows = results.rejected.of(results.slides[number]["slide"])
+        rejected = {str(reason): _xy(own) for reason, own in rows.groupby("reason")} if len(rows) else {}
+        return Drawing(int(rows["size"].max()), marks=_marks(rejected)) if rejected else Drawing()
     try:
         if workspace.spec is None:
             return Drawing()
@@ -167,12 +179,15 @@ def tissue_drawing(workspace: Workspace, number: int) -> Drawing:
     scored = workspace.tiles(number)
     if len(scored) and not np.array_equal(_xy(scored), grid.xy):
         return Drawing(notes=[OTHER_TILES])
-    marks = [
-        Mark(REASONS[reason], mark.xy, mark.colour)
-        for reason, mark in zip(grid.rejected, rejected_marks(grid), strict=True)
+    overlays = [_checked_tiles(workspace, number, grid)] if results.kind == "check" else []
+    return Drawing(grid.extent, overlays, _marks(grid.rejected))
+
+
+def _marks(rejected: Mapping[str, Positions]) -> list[Mark]:
+    return [
+        Mark(CAUSES[reason][0] if reason == "lost" else REASONS[reason], xy, rejection_look(reason)[1])
+        for reason, xy in rejected.items()
     ]
-    overlays = [_checked_tiles(workspace, number, grid)] if workspace.results.kind == "check" else []
-    return Drawing(grid.extent, overlays, marks)
 
 
 def _grid(workspace: Workspace, number: int) -> TileGrid:

@@ -1,6 +1,7 @@
 """A tumour's call from its saved outlines, with the model or the fold that made the run's own call."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.errors import InputError
+from cscc_tf.core.executor import Executor
 from cscc_tf.methods.base import Inputs
-from cscc_tf.methods.cscc_net.heads import RISK_HEAD, Head, features_key, head_of_row
+from cscc_tf.methods.cscc_net.heads import RISK_HEAD, Head, head_of_row
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.outlined import (
     FoldScorer,
@@ -29,10 +31,7 @@ from cscc_tf.viewer.cases import Case
 from cscc_tf.viewer.tables import read_rows
 from cscc_tf.viewer.workspace import Workspace
 
-NOT_KEPT = (
-    "This study did not keep the fold's model, so only tiles that it selected can count. To add others, "
-    "correct the output of `cscc predict`."
-)
+USE_PREDICT = "Keep to the tiles that the fold selected, or correct the output of `cscc predict`."
 
 
 class Rescorer:
@@ -68,6 +67,11 @@ class Rescorer:
         scores = self._scorer.scores(outlined, progress)
         return call_outlined(cohort, inputs, outlined, scores, workspace.cutoffs(self.case))
 
+    def prepare(self) -> None:
+        """Do what the first call would have to wait for."""
+        for number in self._workspace.used_slides(self.case):
+            self._slide(number)
+
     def close(self) -> None:
         self._scorer.close()
 
@@ -91,8 +95,9 @@ def _fold_classifier(workspace: Workspace, fold: str) -> tuple[FeatureStore, Hea
     settings, rows = workspace.results.settings, read_rows(workspace.results.folder / f"{RISK_HEAD}.csv")
     row = next((row for row in rows if row["fold"] == fold), None)
     if row is None or workspace.spec is None:
-        raise InputError(NOT_KEPT)
-    store = FeatureStore.of_backbone(settings.backbone, workspace.spec, settings)
-    if features_key(store.encoder.identity, store.spec) != row["features"]:
-        raise InputError(f"The fold's features cannot be made again from {settings.backbone}. {NOT_KEPT}")
-    return store, head_of_row(row)
+        raise InputError(f"This study did not keep the fold's model. {USE_PREDICT}")
+    best = FeatureStore.of_backbone(workspace.spec, settings, Executor())
+    for store in (best, replace(best, precision="float32")):
+        if store.name == row["features"]:
+            return store, head_of_row(row)
+    raise InputError(f"This machine cannot make the fold's features again. {USE_PREDICT}")

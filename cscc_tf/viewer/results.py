@@ -41,7 +41,10 @@ class Results:
         self.calls = next(filter(None, (read_rows(folder / name) for name in CALL_TABLES)), [])
         """A row for each tumour (risk) or slide (grade and check), as text."""
         self.excluded = {row["slide"]: row["reason"] for row in read_rows(folder / "excluded.csv")}
-        self.tiles = TileTable(folder / "tiles.csv", (folder / "run.json").stat().st_mtime)
+        finished = (folder / "run.json").stat().st_mtime
+        self.tiles, self.rejected = (
+            TileTable(folder / name, finished) for name in ("tiles.csv", "rejected.csv")
+        )
         has_sources = (folder / SOURCES).is_file()
         self.sources = _read_json(folder / SOURCES) if has_sources else self._implied_sources()
         if self.sources["format"] > FORMAT:

@@ -52,7 +52,7 @@ class Geometry(OfSlide):
 
     async def get(self, key: str) -> None:
         number = self.number(key)
-        await self.reply(lambda: self.workspace.image(number).geometry())
+        await self.reply(lambda: self.workspace.image(number, anew=True).geometry())
 
 
 class Square(OfSlide):

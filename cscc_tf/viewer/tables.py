@@ -14,7 +14,7 @@ from cohorts.errors import InputError
 from cohorts.files import unguard
 
 CELL = rb'(?:"(?:[^"]|"")*"|[^,"]*),'
-TEXT_COLUMNS = ("fold", "slide", "tumour_id", "status", "precision")
+TEXT_COLUMNS = ("fold", "slide", "tumour_id", "status", "precision", "reason")
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
@@ -30,7 +30,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 
 
 class TileTable:
-    """tiles.csv, which may hold many gigabytes. A slide's rows lie together, so bisection finds their end."""
+    """A table of tiles, which may be huge. A slide's rows lie together, so bisection finds their end."""
 
     def __init__(self, path: Path, written_by: float = 0) -> None:
         """A file that has changed after the time `written_by` is checked to its end before it is used."""

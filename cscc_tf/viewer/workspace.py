@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from cachetools import LRUCache
 
 from cohorts.errors import InputError
 from cscc_tf.slides.source import SlideSource
@@ -37,7 +38,7 @@ class Workspace:
         self.cases = list_cases(self.results)
         self.locations = Locations(self.results, self.review)
         self.case_of = {number: case for case in self.cases for number in case.slides}
-        self._opened, self._opening = lru_cache(OPEN_SLIDES)(SlideImage), threading.Lock()
+        self._open, self._lock = LRUCache[int, SlideImage](OPEN_SLIDES), threading.Lock()
         self._surveying = threading.Lock()
 
     @cached_property
@@ -50,10 +51,16 @@ class Workspace:
         row = self.locations.slide(number)
         return SlideSource(row["path"], row["mpp"])
 
-    def image(self, number: int) -> SlideImage:
-        source = self.source(number)
-        with self._opening:
-            return self._opened(source)
+    def image(self, number: int, *, anew: bool = False) -> SlideImage:
+        """An open slide. Unless it is wanted `anew`, one that is open is not looked for on the disk again."""
+        with self._lock:
+            image = self._open.get(number)
+        source = self.source(number) if anew or image is None else image.source
+        if image is None or image.source != source:
+            image = SlideImage(source)
+            with self._lock:
+                self._open[number] = image
+        return image
 
     def tiles(self, number: int) -> pd.DataFrame:
         """The slide's rows of tiles.csv."""

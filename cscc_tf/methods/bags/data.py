@@ -33,6 +33,7 @@ from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileSpec
+from cscc_tf.slides.unseen import UnseenTissue
 
 TILE_SIZE = 448
 
@@ -75,6 +76,9 @@ class BagInputs(Inputs):
             if self.encoder_seen is None
             else [keys[name] for name in cohort.rows.slide]
         )
+
+    def rejected(self) -> dict[str, UnseenTissue]:
+        return {bag.slide: bag.unseen for bag in self.bags}
 
     def mean_features(self) -> dict[str, np.ndarray]:
         return {bag.slide: bag.mean for bag in self.bags}

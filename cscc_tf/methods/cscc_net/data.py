@@ -25,6 +25,7 @@ from cscc_tf.slides.outlines import label_tiles
 from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileGrid, TileSpec
+from cscc_tf.slides.unseen import UnseenTissue
 
 TILES_IN_A_MEAN = 64
 STRAY_OUTLINE = "Scored when held out, but not learnt from, and not in the area model's results."
@@ -78,6 +79,9 @@ class TileInputs(Inputs):
         wanted = set(cohort.rows.slide)
         own = (slide for slide in self.slides if slide.name in wanted)
         return sorted(own, key=lambda slide: (slide.survey.fingerprint, slide.name))
+
+    def rejected(self) -> dict[str, UnseenTissue]:
+        return {slide.name: slide.survey.grid.unseen() for slide in self.slides}
 
     def mean_features(self) -> dict[str, np.ndarray]:
         """Of a few tiles of each slide's sample, so that little is read and nothing more is encoded."""

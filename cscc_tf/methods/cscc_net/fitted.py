@@ -17,6 +17,7 @@ from cscc_tf.methods.calls import RiskScale, fit_scale, with_probability
 from cscc_tf.methods.cscc_net import export
 from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_cohort, call_tumours
 from cscc_tf.methods.cscc_net.data import LabelledSlide, TileInputs
+from cscc_tf.methods.cscc_net.heads import RISK_HEAD, head_table
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.model import CompiledNetworks
 from cscc_tf.methods.cscc_net.precision import choose_precision
@@ -58,7 +59,10 @@ class FittedCsccNet:
     @property
     def learnt(self) -> Tables:
         checked = {"cross_validation": self.cross_validation} if len(self.cross_validation) else {}
-        return {"history": self.history, "cutoffs": self.cutoffs.table()} | checked
+        tables = {"history": self.history, "cutoffs": self.cutoffs.table()} | checked
+        if store := self.trainer.inputs.store:  # On a frozen backbone, the head alone can score more tiles.
+            tables[RISK_HEAD] = head_table(self.risk.head, store.name)
+        return tables
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cscc_tf.core.hashes import digest
 from cscc_tf.networks.half import widened
-from cscc_tf.slides.spec import TileSpec
 
 RISK_HEAD = "risk_head"
 CHUNK = 64  # rows that stay in the CPU's cache while they are widened
@@ -28,13 +26,8 @@ class Head:
         return np.concatenate([np.empty(0), *products]) + self.bias
 
 
-def features_key(encoder: str, spec: TileSpec) -> str:
-    """Names the features that the encoder of this identity makes of such tiles."""
-    return digest(encoder, spec.model_dump(mode="json"))
-
-
 def head_table(head: Head, features: str) -> pd.DataFrame:
-    """A head as one row: the key of the `features` that it reads, its `bias`, and its weights from `w0`."""
+    """A head as one row: the name of the `features` that it reads, its `bias`, and its weights from `w0`."""
     weights = {f"w{number}": weight for number, weight in enumerate(head.weights.tolist())}
     return pd.DataFrame([{"features": features, "bias": float(head.bias)} | weights])
 

@@ -29,6 +29,7 @@ from cscc_tf.methods.overruled import overruled_settings
 from cscc_tf.networks.familiarity import TOO_FEW
 from cscc_tf.networks.survey import slide_sources, unpack_grid
 from cscc_tf.slides.tiles import TILING_VERSION
+from cscc_tf.slides.unseen import UnseenTissue
 
 TILE_COLUMNS = (
     *("slide", "tumour_id", "x", "y", "size"),
@@ -53,6 +54,9 @@ class ScoredInputs(Inputs):
     tiles: pd.DataFrame
     slides: list[ScoredSlide]
     selected_by: Selector
+
+    def rejected(self) -> dict[str, UnseenTissue]:
+        return {slide.name: slide.grid.unseen() for slide in self.slides}
 
     def scored_slides(self, tiles: pd.DataFrame) -> list[ScoredSlide]:
         return self.slides

@@ -75,7 +75,7 @@ class RememberedScores(SlideScores):
             super().score(batch := new[start : start + BATCH], precision)
             known[batch] = self.logits["risk"][batch]
         self.logits["area"][tiles], self.logits["risk"][tiles] = np.inf, known[tiles]
-        self.exact[tiles] = precision == "float32"
+        self.exact[tiles] = precision == "float32" or not self.is_shortcut
 
 
 class ModelScorer:
@@ -137,7 +137,7 @@ class FoldScorer:
             for start in range(0, len(new), 4 * BATCH):
                 progress(start, len(new))
                 batch = new[start : start + 4 * BATCH]
-                known[batch] = sigmoid(head.logits(store.get(slide.survey).features[batch]))
+                known[batch] = sigmoid(head.logits(store.rows(slide.survey, batch)))
         return np.where(inside, known, np.nan)
 
     def close(self) -> None:

@@ -56,9 +56,14 @@ class Line:
     colour: str
 
 
+def rejection_look(reason: str) -> tuple[str, str]:
+    """The short label and the colour of tiles that were left out for this reason."""
+    return _REJECTED.get(reason, (reason, "#7b8794"))
+
+
 def rejected_marks(grid: TileGrid) -> list[Mark]:
     """The tiles that the tiler left out, by reason."""
-    styles = {reason: _REJECTED.get(reason, (reason, "#7b8794")) for reason in grid.rejected}
+    styles = {reason: rejection_look(reason) for reason in grid.rejected}
     return [Mark(label, grid.rejected[reason], colour) for reason, (label, colour) in styles.items()]
 
 

@@ -64,6 +64,7 @@ export class Correction {
   choose(tool) {
     this.tool = tool === this.tool || !this.viewport.geometry ? null : tool;
     this.lasso.use(TOOLS[this.tool]);
+    if (this.tool) post(`cases/${this.current.line.number}/preparation`, {}).catch((error) => toast(error.message));
     this.drawTools();
   }
 

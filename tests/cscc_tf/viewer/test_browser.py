@@ -8,23 +8,27 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from PIL import Image
 from playwright.sync_api import expect
 
 import cscc_tf
-from benchmarks.support.browser import CHROMIUM, LAPTOP, chromium, draw, serving, settled
+from benchmarks.support.browser import LAPTOP, chromium, chromium_path, draw, serving, settled
 from cscc_tf.slides.reader import SlideSource, open_slide
 from tests.support.slide_files import resized, section, write_mirax, write_tiff
 from tests.support.viewer import EXACT, MARKUP, predicted_from_outlines, read_text_table
 
-# .ci/run installs Chromium, so there its absence is a failure.
-pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="needs chromium on PATH")
 expect.set_options(timeout=30_000)
 PLAN = ("........", ".####.#.", ".##.###.", ".######.", "..###...", "........", "........", "........")
 
 
 @pytest.fixture(scope="module")
 def browser():
+    if lock := os.environ.get("CHROMIUM_LOCK"):  # .ci/run holds it while it installs Chromium
+        with FileLock(lock):
+            assert chromium_path(), "apt did not install chromium"
+    elif not chromium_path():
+        pytest.skip("needs chromium on PATH")
     with chromium() as own:
         yield own
 

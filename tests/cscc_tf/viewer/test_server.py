@@ -111,6 +111,33 @@ def test_results_of_the_first_release_open(released, name, tmp_path):
         assert client(f"slides/{key}/outline")["lines"]
 
 
+def test_a_prediction_shows_the_tissue_that_it_rejected(released, tmp_path):
+    tissue = section(*["####"] * 4, size=32)
+    tissue[:, 64:] = (tissue[:, 64:] * (0.2, 0.75, 0.4)).astype(np.uint8)
+    run = cscc_tf.predict(
+        released / "risk", write_tiff(tmp_path / "a.tif", tissue), out=tmp_path / "run", settings=EXACT
+    )
+    with cscc_tf.view(run.out, browser=False) as viewer:
+        marks = {mark["label"]: mark["x"] for mark in Client(viewer.address)("slides/0/tissue")["marks"]}
+    assert min(marks["under marker pen"]) == 64
+    assert sum(map(len, marks.values())) == run.tables["tumours"].n_rejected[0]
+
+
+def test_an_image_and_a_folder_of_tiles_are_shown_and_found_again(released, tmp_path):
+    (tiles := tmp_path / "scans" / "b").mkdir(parents=True)
+    for x in (0, 32, 64):
+        Image.fromarray(section("#", size=32, seed=x)).save(tiles / f"b_x_{x}_y_0.png")
+    Image.fromarray(section("##", "##", size=32)).save(tmp_path / "scans" / "a.png")
+    (tmp_path / "cohort.csv").write_text("slide,patient_id,mpp\nscans/a.png,1,0.5\nscans/b,2,0.5\n")
+    run = cscc_tf.predict(released / "risk", tmp_path / "cohort.csv", out=tmp_path / "run", settings=EXACT)
+    with cscc_tf.view(run.out, browser=False, slides=tiles.parent.rename(tmp_path / "moved")) as viewer:
+        client = Client(viewer.address)
+        assert [client(f"slides/{key}")["bounds"] for key in (0, 1)] == [[0, 0, 64, 64], [0, 0, 96, 32]]
+        square = picture(client.send("api/slides/1/0/0/0.jpg")[1])
+        assert np.abs(square[:32, 32:64] - section("#", size=32, seed=32)).mean() < 15
+        assert client.edit(1, "add", 1, (0, 0, 96, 32))["call"]["n_roi"] == 3
+
+
 def test_a_check_shows_why_tissue_was_rejected(tmp_path):
     tissue = section(*["####"] * 4)
     tissue[:, 256:] = np.asarray(Image.fromarray(tissue).filter(ImageFilter.GaussianBlur(6)))[:, 256:]
