@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cohorts.files import atomic
 from cscc_tf.core.settings import Settings
-from cscc_tf.networks.weights import APPLICATIONS, HUB_PREFIX, locate
+from cscc_tf.networks.weights import APPLICATIONS, HUB_PREFIX, locate, split_pooling
 
 READY = "Studies on this machine now run offline."
 
@@ -40,7 +40,7 @@ def _fetch(name: str, out: Path | str | None) -> Fetched:
         return Fetched(name, place, "This is already on disk.")
     if out is None:
         return Fetched(name, place, f"{READY} For another machine, add --out FOLDER.")
-    folder = Path(out) / name.removeprefix(HUB_PREFIX).replace("/", "--")
+    folder = Path(out) / split_pooling(name)[0].removeprefix(HUB_PREFIX).replace("/", "--")
     # config.json comes last, since it is what makes a folder a backbone.
     for file in sorted(filter(Path.is_file, place.iterdir()), key=lambda file: file.name == "config.json"):
         with atomic(folder / file.name) as partial:

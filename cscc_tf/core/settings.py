@@ -43,7 +43,7 @@ class Settings(Options):
     recipe: Literal["fast", "paper"] = "fast"
     """cSCCNet: `fast` trains two heads on a frozen backbone; `paper` trains all layers, for a GPU."""
     backbone: str = "hf://timm/resnet50.tv_in1k"
-    """The tile encoder: a keras-hub preset, a keras.applications name, a .keras file or a folder."""
+    """The tile encoder: hf://OWNER/MODEL, a folder, a .keras or .onnx file, or a name that Keras knows."""
     pretrained: bool = True
     """False starts the backbone from random weights."""
     epochs: int | None = Field(default=None, ge=1)

@@ -1,37 +1,21 @@
 """Tile encoders from any source, behind one interface: RGB 0..255 in, pooled features out."""
 
-import json
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import keras
+from safetensors import SafetensorError
 
 from cohorts.errors import InputError
 from cscc_tf.networks import nest  # noqa: F401 (registers NesT with Keras)
-from cscc_tf.networks.weights import APPLICATIONS, locate
+from cscc_tf.networks.pixels import UNIT, Pixels, stated_preprocessing
+from cscc_tf.networks.vit.layer import to_keras
+from cscc_tf.networks.vit.loading import load_vit
+from cscc_tf.networks.weights import APPLICATIONS, is_onnx, locate, split_pooling, vit_format
 
 Scaling = Literal["native", "unit"]
 
-
-@dataclass(frozen=True)
-class Pixels:
-    """What a network was trained on: (value / 255 - mean) / std, per channel, after any reordering."""
-
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    bgr: bool = False
-
-    def __call__(self, images: Any) -> Any:
-        if self.bgr:
-            images = keras.ops.flip(images, axis=-1)
-        scale = [1 / (255 * std) for std in self.std]
-        offset = [-mean / std for mean, std in zip(self.mean, self.std, strict=True)]
-        return keras.layers.Rescaling(scale, offset, dtype="float32")(images)
-
-
-UNIT = Pixels((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
 IMAGENET = Pixels((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _SYMMETRIC = Pixels((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 _CAFFE = Pixels((103.939 / 255, 116.779 / 255, 123.68 / 255), (1 / 255,) * 3, bgr=True)
@@ -49,6 +33,11 @@ def load_backbone(
     `.keras` file holds its preprocessing itself.
     """
     path = locate(name, pretrained=pretrained)
+    if path is not None and is_onnx(path):
+        raise InputError(f"backbone '{name}': an ONNX network cannot be trained. Set recipe=fast.")
+    if path is not None and vit_format(path):
+        vit, weights = load_vit(path, split_pooling(name)[1], pretrained=pretrained, seed=seed)
+        return to_keras(vit.model_copy(update={"pixels": UNIT}) if scaling == "unit" else vit, weights, size)
     if not pretrained:
         keras.utils.set_random_seed(seed)
     pixels: Pixels | None = None
@@ -139,41 +128,20 @@ def _preset(name: str, folder: Path | None, pretrained: bool) -> tuple[keras.Mod
     import keras_hub
 
     preset = name if folder is None else str(folder)
+    stated = None if folder is None else stated_preprocessing(folder)
     try:
-        body = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained, **_geometry(folder))
-        pixels = _published_pixels(folder) or _converter_pixels(preset)
-    except (ValueError, KeyError, OSError) as error:
+        body = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained)
+        pixels = stated.pixels if stated else _converter_pixels(preset)
+    except (ValueError, KeyError, OSError, TypeError, AttributeError, SafetensorError) as error:
         raise InputError(
             f"backbone '{name}' cannot be loaded by keras-hub ({str(error).strip()[:300]}). It reads its "
-            "own presets, timm's convolutional networks, and ViT and DINOv2 in the transformers format."
+            "own presets and timm's convolutional networks, as safetensors. Export any other network to "
+            "ONNX and name that file."
         ) from error
     if isinstance(body, keras_hub.models.ResNetBackbone):
         # As a plain Keras graph it can be loaded again without the import of keras-hub.
         body = keras.Model(body.input, body.output, name="resnet")
     return body, pixels
-
-
-def _read(folder: Path | None, file: str) -> dict[str, Any]:
-    return json.loads((folder / file).read_bytes()) if folder and (folder / file).is_file() else {}
-
-
-def _geometry(folder: Path | None) -> dict[str, Any]:
-    """DINOv2 stores positions for 518 px, yet is used at the size that its preprocessor names."""
-    crop = _read(folder, "preprocessor_config.json").get("crop_size")
-    if crop and _read(folder, "config.json").get("model_type", "").startswith("dinov2"):
-        side = crop["height"] if isinstance(crop, dict) else crop
-        return {"image_shape": (side, side, 3)}
-    return {}
-
-
-def _published_pixels(folder: Path | None) -> Pixels | None:
-    if timm := _read(folder, "config.json").get("pretrained_cfg"):
-        return Pixels(tuple(timm["mean"]), tuple(timm["std"]))
-    if transformers := _read(folder, "preprocessor_config.json"):
-        if not transformers.get("do_normalize", True):
-            return UNIT
-        return Pixels(tuple(transformers["image_mean"]), tuple(transformers["image_std"]))
-    return None
 
 
 def _converter_pixels(preset: str) -> Pixels:

@@ -15,6 +15,10 @@ def to_openvino(network: Any, size: int) -> Any:
     import tensorflow as tf
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+    from cscc_tf.networks.vit.layer import VitLayer
+
+    if len(network.layers) == 2 and isinstance(network.layers[1], VitLayer):
+        return network.layers[1].to_graph()  # a TensorFlow graph holds at most 2 GB
     side = None if network.input_shape[1] is None else size
     signature = [tf.TensorSpec((1, side, side, 3), tf.uint8)]
     encode = tf.function(
@@ -25,10 +29,13 @@ def to_openvino(network: Any, size: int) -> Any:
 
 def to_int8(graph: Any, tiles: Sequence[np.ndarray]) -> Any:
     """Quantise a graph, with activation ranges taken from these tiles."""
+    from cscc_tf.networks.dense_int8 import dense_to_int8, has_attention
     from cscc_tf.networks.quantising import is_plain, quantised
 
     if is_plain(graph):
         return quantised(graph, tiles)
+    if has_attention(graph) and (reduced := dense_to_int8(graph, tiles)) is not None:
+        return reduced
     import nncf
 
     nncf.set_log_level(logging.ERROR)

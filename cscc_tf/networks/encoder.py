@@ -19,8 +19,9 @@ from cscc_tf.core.hashes import digest, file_hash
 from cscc_tf.core.settings import Settings
 from cscc_tf.networks.conversion import to_int8, to_openvino
 from cscc_tf.networks.engine import CpuEngine, Engine, KerasEngine
+from cscc_tf.networks.graphs import direct_graph
 from cscc_tf.networks.hardware import Precision, has_gpu, openvino_core
-from cscc_tf.networks.weights import backbone_identity, locate
+from cscc_tf.networks.weights import backbone_identity, is_onnx, locate
 
 NETWORK, IDENTITY = "network.keras", "identity.txt"
 COMPILED = ("float32.bin", "float32.xml", IDENTITY)
@@ -57,12 +58,14 @@ class Encoder:
             # The sizes are written last, and show any file that was cut short since.
             if not (folder / SIZES).is_file() or (folder / SIZES).read_bytes() != _sizes(folder).encode():
                 (folder / NETWORK).unlink(missing_ok=True)
-                if settings.pretrained and (graph := _resnet(backbone)) is not None:
+                graph = direct_graph(backbone, size, pretrained=settings.pretrained, seed=settings.seed)
+                if graph is not None:
                     _save_compiled(graph, folder, identity)
                 else:
                     cls.save(build(), size, folder, identity)
                 write_text(folder / SIZES, _sizes(folder))
-        return cls(folder, build)
+        path = locate(backbone, pretrained=settings.pretrained)
+        return cls(folder, None if path and is_onnx(path) else build)
 
     @property
     def is_whole(self) -> bool:
@@ -137,13 +140,6 @@ def _keras_backbone(backbone: str, size: int, pretrained: bool, seed: int) -> An
     from cscc_tf.networks.backbones import load_backbone
 
     return load_backbone(backbone, size, pretrained=pretrained, seed=seed)
-
-
-def _resnet(backbone: str) -> Any | None:
-    from cscc_tf.networks.resnet import resnet_graph
-
-    path = locate(backbone)
-    return resnet_graph(path) if path and path.is_dir() else None
 
 
 def _sizes(folder: Path) -> str:

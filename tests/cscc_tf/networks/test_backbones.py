@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cohorts.errors import InputError
-from cscc_tf.networks.backbones import IMAGENET, load_backbone, load_network
+from cscc_tf.networks.backbones import load_backbone
 from cscc_tf.networks.weights import backbone_identity, backbone_seen, locate
 
 TILES = np.random.default_rng(0).uniform(0, 255, (2, 64, 64, 3)).astype(np.float32)
@@ -87,17 +87,17 @@ def test_an_application_gets_its_own_preprocessing():
     assert (encoder.input_shape, encoder.output_shape) == ((None, None, None, 3), (None, 512))
 
 
-def test_a_transformer_sees_the_whole_tile_and_survives_saving(tmp_path):
+def test_a_network_of_a_fixed_size_sees_the_whole_tile(tmp_path):
+    keras.Sequential([keras.Input((16, 16, 3)), keras.layers.Flatten()]).save(tmp_path / "fixed.keras")
+    shrunk = TILES.reshape(2, 16, 4, 16, 4, 3).mean((2, 4)).reshape(2, -1)
+    np.testing.assert_allclose(load_backbone(str(tmp_path / "fixed.keras"), 64)(TILES), shrunk, atol=1e-3)
+
+
+def test_a_random_start_of_a_transformer_needs_only_its_settings(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(TINY_VIT))
-    with pytest.raises(InputError, match="preprocessor_config.json"):
-        load_backbone(str(tmp_path), 64, pretrained=False)
-    scaling = {"image_mean": IMAGENET.mean, "image_std": IMAGENET.std}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(scaling))
-    encoder = load_backbone(str(tmp_path), 64, pretrained=False)
-    shrunk = TILES.reshape(2, 16, 4, 16, 4, 3).mean((2, 4))
-    class_token = encoder.layers[-1](np.float32((shrunk / 255 - IMAGENET.mean) / IMAGENET.std))[:, 0]
-    encoder.save(tmp_path / "saved.keras")
-    np.testing.assert_allclose(load_network(tmp_path / "saved.keras")(TILES), class_token, atol=1e-4)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"do_normalize": False}))
+    features = np.array(load_backbone(str(tmp_path), 64, pretrained=False)(TILES))
+    assert features.shape == (2, 8) and not np.allclose(*features)
 
 
 def test_what_is_no_backbone_is_refused(tmp_path):
