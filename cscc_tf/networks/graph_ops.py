@@ -12,7 +12,7 @@ class GraphOps:
     """KerasOps has the same methods. Tokens are (n, count, width)."""
 
     def constant(self, values: np.ndarray) -> Any:
-        return openvino.op.Constant(np.require(values, np.float32, "CW"), shared_memory=True)
+        return openvino.op.Constant(np.require(values, np.float32, ["C", "W"]), shared_memory=True)
 
     def reshape(self, values: Any, shape: Sequence[int]) -> Any:
         return ops.reshape(values, list(shape), False)

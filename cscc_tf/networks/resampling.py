@@ -34,7 +34,7 @@ def _resampled_rows(ops: Any, planes: Any, matrix: np.ndarray) -> Any:
     """matrix @ planes, rounded to bytes. The matrix is a narrow band, and only that is multiplied."""
     after, before = matrix.shape
     blocks = matrix.reshape(-1, max(rows for rows in range(1, BLOCK + 1) if after % rows == 0), before)
-    first, last = np.array([np.flatnonzero(used)[[0, -1]] for used in blocks.any(axis=1)]).T
+    first, last = np.array([np.flatnonzero(block.any(axis=0))[[0, -1]] for block in blocks]).T
     width = (last - first).max() + 1
     rows = np.minimum(first, before - width)[:, None] + np.arange(width)
     weights, windows = np.take_along_axis(blocks, rows[:, None], 2)[None], ops.take(planes, rows, 1)

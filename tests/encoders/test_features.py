@@ -112,14 +112,24 @@ def test_a_random_start_is_seeded(published):
     assert (first == again).all() and not np.allclose(first, other) and not np.allclose(first, expected)
 
 
-def test_uni2_has_24_heads_though_its_config_names_an_architecture_with_16(tmp_path):
+@pytest.mark.parametrize(
+    ("architecture", "stated", "width", "heads"),
+    [
+        ("vit_giant_patch14_224", {}, 1536, 24),  # UNI2-h, whose card overrides the 16 of that name
+        ("vit_giant_patch14_224", {}, 1408, 16),
+        ("vit_giant_patch14_reg4_dinov2", {}, 1536, 24),
+        ("vit_huge_patch14_224", {}, 1280, 16),
+        ("vit_tiny_patch16_224", {"embed_dim": 48}, 48, 3),
+    ],
+)
+def test_heads_that_the_config_leaves_out(tmp_path, architecture, stated, width, heads):
     inputs = {"mean": [0.5] * 3, "std": [0.5] * 3, "input_size": [3, 224, 224]}
-    config = {"architecture": "vit_giant_patch14_224", "pretrained_cfg": inputs}
+    config = {"architecture": architecture, "model_args": stated, "pretrained_cfg": inputs}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    shapes = {"patch_embed.proj.weight": (1536, 3, 14, 14), "blocks.0.mlp.fc2.weight": (1536, 4096)}
-    shapes |= {"cls_token": (1, 1, 1536), "reg_token": (1, 8, 1536), "pos_embed": (1, 256, 1536)}
+    shapes = {"patch_embed.proj.weight": (width, 3, 14, 14), "blocks.0.mlp.fc2.weight": (width, 8)}
+    shapes |= {"cls_token": (1, 1, width), "pos_embed": (1, 256, width)}
     vit, _ = read_timm(tmp_path, {name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
-    assert (vit.heads, vit.registers, vit.side) == (24, 8, 224)
+    assert vit.heads == heads
 
 
 @settings(max_examples=12)

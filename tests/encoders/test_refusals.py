@@ -38,6 +38,7 @@ def refusal(backbone, **options):
         ("uni2", {"model_args": {"num_heads": 2, "block_fn": "ResPostBlock"}}, "block_fn"),
         ("uni2", {"model_args": {"num_heads": 2, "norm_layer": "rmsnorm"}}, "norm_layer"),
         ("uni2", {"model_args": {"num_heads": 2, "mlp_layer": "GluMlp"}}, "mlp_layer"),
+        ("uni2", {"model_args": {"num_heads": 2, "depth": 24}}, "their depth is 2, not 24"),
         ("uni2", {"global_pool": "map"}, "global_pool"),
         ("uni2", {"architecture": "vit_base_patch16_rpn_224"}, "cannot build timm's vit_base_patch16_rpn"),
         ("uni2", {"pretrained_cfg": {"mean": [0.5] * 3}}, "std"),

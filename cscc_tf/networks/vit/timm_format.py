@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, PositiveInt
+from pydantic import BaseModel, BeforeValidator, NonNegativeInt, PositiveInt
 
 from cohorts.errors import InputError
 from cscc_tf.networks.pixels import CONFIG, read_config, required_preprocessing, validated
@@ -20,24 +20,16 @@ from cscc_tf.networks.vit.positions import regridded
 from cscc_tf.networks.weights import Pooling
 
 ARCHITECTURE = re.compile(r"(?:vit|deit3?)_([a-z]+)_patch\d+(?:_reg4)?_(\d+|dinov2)")
-# The number of heads leaves no trace in the weights. It is known for these sizes at these widths.
-HEADS = {
-    ("tiny", 192): 3,
-    ("small", 384): 6,
-    ("medium", 512): 8,
-    ("base", 768): 12,
-    ("large", 1024): 16,
-    ("huge", 1280): 16,
-    ("giant", 1408): 16,
-    ("giant", 1536): 24,  # DINOv2's giant; UNI2-h too, whose config.json names the one above
-    ("gigantic", 1664): 16,
-}
+# The width and the number of heads of each size. Heads leave no trace in the weights.
+SIZES = {"tiny": (192, 3), "small": (384, 6), "medium": (512, 8), "base": (768, 12), "large": (1024, 16)}
+SIZES |= {"huge": (1280, 16), "giant": (1408, 16), "gigantic": (1664, 16)}
+DINOV2_GIANT = (1536, 24)
 POOLINGS: dict[str, Pooling] = {"token": "class", "avg": "mean", "": "class+mean"}
 EPSILON = 1e-6
 # Arguments that the weights show, or that play no part in computing features.
 _IGNORED = re.compile(
-    r"patch_size|in_chans|embed_dim|depth|mlp_ratio|init_values|reg_tokens|class_token|(qkv|proj)_bias|"
-    r"fc_norm|num_classes|\w*drop\w*_rate|weight_init|fix_init"
+    r"in_chans|mlp_ratio|init_values|class_token|(qkv|proj)_bias|fc_norm|num_classes|\w*drop\w*_rate|"
+    r"weight_init|fix_init"
 )
 _RENAMED = {"patch_embed.proj": "embed", "attn.proj": "proj", "mlp.fc1_g": "gate", "mlp.fc1_x": "fc1"}
 _RENAMED |= {"mlp.fc": "fc", "fc_norm": "norm"}
@@ -55,6 +47,10 @@ class _Arguments(BaseModel, extra="forbid"):
     """The `model_args` that change the features. Any other value, or any other argument, is refused."""
 
     img_size: Annotated[PositiveInt | None, BeforeValidator(_square_side)] = None
+    patch_size: Annotated[PositiveInt | None, BeforeValidator(_square_side)] = None
+    embed_dim: PositiveInt | None = None
+    depth: PositiveInt | None = None
+    reg_tokens: NonNegativeInt | None = None
     num_heads: PositiveInt | None = None
     global_pool: Literal["token", "avg", ""] = "token"
     no_embed_class: bool | None = None
@@ -81,7 +77,8 @@ def read_timm(folder: Path, tensors: Tensors) -> tuple[Vit, Tensors]:
     file = folder / CONFIG
     values = read_config(file)
     config = validated(_Config, values, file)
-    if not (family := ARCHITECTURE.fullmatch(config.architecture.partition(".")[0])):
+    family = ARCHITECTURE.fullmatch(config.architecture.partition(".")[0])
+    if not family or family[1] not in SIZES:
         raise InputError(
             f"{file}: cscc-tf cannot build timm's {config.architecture}. Export the network to ONNX and "
             "name that file as `backbone`."
@@ -91,7 +88,9 @@ def read_timm(folder: Path, tensors: Tensors) -> tuple[Vit, Tensors]:
     arguments = validated(_Arguments, {key: given[key] for key in given if not _IGNORED.fullmatch(key)}, file)
     stated, weights = required_preprocessing(folder), _renamed(tensors)
     width, _, patch, _ = weights["embed.weight"].shape
-    if (heads := arguments.num_heads or HEADS.get((family[1], width))) is None:
+    if (
+        heads := arguments.num_heads or _usual_heads(family[1], family[2], width, arguments.embed_dim)
+    ) is None:
         raise InputError(
             f"{file} does not say how many attention heads the network has, and at a width of {width} it is "
             'no standard one. Add "model_args": {"num_heads": N} there, with N from the model card.'
@@ -117,7 +116,19 @@ def read_timm(folder: Path, tensors: Tensors) -> tuple[Vit, Tensors]:
         pooling=POOLINGS[arguments.global_pool],
         norm_after_pooling="fc_norm.weight" in tensors,
     )
+    found = {"patch_size": patch, "embed_dim": width, "depth": vit.depth, "reg_tokens": vit.registers}
+    for name, value in found.items():
+        if getattr(arguments, name) not in (None, value):
+            raise ValueError(f"their {name} is {value}, not {getattr(arguments, name)}")
     return vit, _with_positions(vit, weights, arguments.no_embed_class)
+
+
+def _usual_heads(size: str, ending: str, width: int, stated_width: int | None) -> int | None:
+    """timm's number of heads, unless only the model card gives the width, and so perhaps another number."""
+    # UNI2-h has the shape of DINOv2's giant, though its config.json names the other.
+    like_dinov2 = size == "giant" and (ending == "dinov2" or width == DINOV2_GIANT[0])
+    usual_width, heads = DINOV2_GIANT if like_dinov2 else SIZES[size]
+    return heads if width in (usual_width, stated_width) else None
 
 
 def _renamed(tensors: Tensors) -> Tensors:
