@@ -135,6 +135,7 @@ class Report:
     def explained(self) -> dict[str, str]:
         """The terms of the first screen, with their meanings."""
         shown = [
+            self.title,
             self.subtitle,
             *self.answers,
             *self.warnings,

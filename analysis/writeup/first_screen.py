@@ -22,6 +22,7 @@ from analysis.writeup.findings import (
     ranking_verdict,
     subject,
 )
+from cohorts.outcome import METASTASIS
 
 _MOST_COMPARATORS = 6
 
@@ -43,6 +44,7 @@ def plain_answers(comparison: Comparison) -> Iterator[str]:
     """The headline first. It is the verdict on the comparators only if the score is above chance."""
     sample, own, score = comparison.sample, comparison.discrimination, subject(comparison)
     outcome = sample.label(sample.plan.outcome)
+    outcome = outcome if outcome == METASTASIS.name else f"“{outcome}”"
     if math.isnan(own.estimate):
         yield f"It cannot be said whether {score} predicts {outcome}: {own.note.removeprefix('Undefined: ')}"
         return
@@ -54,7 +56,8 @@ def plain_answers(comparison: Comparison) -> Iterator[str]:
         yield f"For {outcome}, {verdict}"
     else:
         yield {
-            "above": f"For {outcome}, {score} ranked {sample.plan.unit}s above chance.",
+            "above": f"For {outcome}, {score} ranked {sample.plan.unit}s above chance: it put "
+            f"{text.percent(own.estimate)} of pairs in the right order, where a coin toss gives 50%.",
             "at": f"In this study {score} was not shown to predict {outcome}: it cannot be told from chance.",
             "below": f"For {outcome}, {score} points the wrong way: it did worse than chance.",
             "few": f"One outcome is too rare to tell {score} from chance as a predictor of {outcome}.",

@@ -10,7 +10,7 @@ from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import content_hashes, overridden_scales, prediction_inputs
 from cscc_tf.methods.registry import load_model
-from cscc_tf.reports.chance import warn_of_saved_chance
+from cscc_tf.reports.chance import add_saved_checks
 from cscc_tf.reports.choose import prediction_report
 from cscc_tf.reports.publish import publish
 from cscc_tf.study.predict import predict_cohort
@@ -46,5 +46,5 @@ def predict(
             *saved.overruled(settings),
         ):
             report.warning(warning)
-        warn_of_saved_chance(report, Path(model))
+        add_saved_checks(report, Path(model))
         return publish(report, run, [report.answers[0], *report.warnings])

@@ -1,6 +1,7 @@
 """How a first screen says that a model is at chance."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,12 +14,16 @@ AREA_AT_CHANCE = (
 )
 
 
+def _found(check: Any) -> str:
+    if check.model == "grade":
+        return f"{text.percent(check.estimate)} right, where luck gives {text.percent(check.chance)}"
+    return f"{check.measure} {text.number(check.estimate)}, {text.limits(check.ci_low, check.ci_high)}"
+
+
 def warn_of_chance(report: Report, checks: pd.DataFrame) -> None:
     """`checks` is a trained model's chance.csv."""
     for check in (check for check in checks.itertuples() if not check.above_chance):
-        found = f"{check.measure} {text.number(check.estimate)}, {text.limits(check.ci_low, check.ci_high)}"
-        if check.model == "grade":
-            found = f"{text.percent(check.estimate)} right, where luck gives {text.percent(check.chance)}"
+        found = _found(check)
         if check.model != "grade" and pd.isna(check.ci_low):
             report.warning(f"Too few held-out cases were scored to check the {check.model} model.")
         elif check.model == "area":
@@ -31,7 +36,12 @@ def warn_of_chance(report: Report, checks: pd.DataFrame) -> None:
             )
 
 
-def warn_of_saved_chance(report: Report, model: Path) -> None:
+def add_saved_checks(report: Report, model: Path) -> None:
     """From a model folder. An imported model, or one without held-out patients, has no such table."""
     if (table := model / "chance.csv").is_file():
-        warn_of_chance(report, pd.read_csv(table))
+        warn_of_chance(report, checks := pd.read_csv(table))
+        if (main := next(checks.itertuples())).above_chance:
+            report.answer(
+                f"When it was trained, the model beat chance on held-out patients ({_found(main)}). It may "
+                "do worse at another laboratory."
+            )

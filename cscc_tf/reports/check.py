@@ -107,7 +107,7 @@ def check_report(
     _warn_of_problems(report, problems)
     name_viewer(report, out)
     if len(problems):
-        _add_problems(report.section("Problems", open=True), problems)
+        _add_problems(report.section("Problems", open=len(problems) > _PROBLEMS_FIRST), problems)
     add_arrays(report, cohort.rows)
     _add_centres(report, cohort, slides, views)
     if len(tables["classes"]):
@@ -158,7 +158,11 @@ def _add_centres(
     section.table(pd.DataFrame(cases), f"Cases by centre. The values of {cohort.outcome.name} count {unit}.")
     if cases:
         _draw_cases(
-            report, pd.DataFrame(cases).set_index("Centre")[list(cohort.outcome.labels.values())], unit
+            report,
+            pd.DataFrame(cases).set_index("Centre")[
+                [label for _, label in sorted(cohort.outcome.labels.items())]
+            ],
+            unit,
         )
     opened = slides[slides.mpp.notna()].groupby("centre")
     section.table(

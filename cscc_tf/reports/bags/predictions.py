@@ -91,16 +91,19 @@ def _add_slides(report: Report, slides: pd.DataFrame, model: BagModel, links: Ma
     counts = slides[outcome.name].value_counts().reindex(outcome.levels, fill_value=0)
     if withheld := len(slides) - counts.sum():
         counts["not assessable"] = withheld
+    called = text.listing(f"{n:,} {level}" for level, n in counts.items() if n) or "none"
+    alone = len(slides) == 1 and not withheld
     report.answer(
-        f"Of {text.count(len(slides), 'slide')}, the model calls "
-        f"{text.listing(f'{n:,} {level}' for level, n in counts.items() if n) or 'none'}."
+        f"The model calls this slide {counts.idxmax()}."
+        if alone
+        else f"Of {text.count(len(slides), 'slide')}, the model calls {called}."
     )
     if doubtful := sum("|" in names for names in slides.grade_set):
         report.warning(
             f"{text.count(doubtful, 'slide')} had more than one plausible {noun(outcome)}, and need a "
             "second look."
         )
-    if len(slides) == 1:
+    if alone:
         chances = 100 * slides[outcome.probability_columns].set_axis(outcome.levels, axis=1).T
         figure, caption = (
             bar_plot(chances, "Probability (%)"),

@@ -72,8 +72,8 @@ def _add_first_screen(report: Report, evaluation: Evaluation, mean: pd.Series) -
     found_of = (counts.diagonal() / sizes)[sizes > 0].sort_values(kind="stable")
     if found_of.nunique() > 1:
         report.answer(
-            f"It did best on {found_of.index[-1]} slides ({text.percent(found_of.iloc[-1])} right) and worst "
-            f"on {found_of.index[0]} ones ({text.percent(found_of.iloc[0])})."
+            f"By {one}, the share right ran from {text.percent(found_of.iloc[0])} ({found_of.index[0]}) to "
+            f"{text.percent(found_of.iloc[-1])} ({found_of.index[-1]})."
         )
     if sizes.max() >= right.x and len(found_of) > 1:
         report.warning(
@@ -85,7 +85,7 @@ def _add_first_screen(report: Report, evaluation: Evaluation, mean: pd.Series) -
         f"Right {one}", text.percent(right.estimate), text.limits(right.low, right.high, text.percent, 0)
     )
     report.fact("Macro F1", text.number(mean.f1), text.limits(*evaluation.findings["f1"]))
-    report.fact("AUC", text.number(_area(mean, outcome)[1]), f"each {one} against the rest")
+    report.fact("AUC", text.number(_area(mean, outcome)[1]), f"mean over {nouns(outcome)}")
     if "kappa" in mean:
         report.fact("Kappa", text.number(mean.kappa), "near misses count less")
     if (errors := right.n - right.x) < FEWEST_ERRORS:

@@ -66,9 +66,9 @@ def _add_summary(report: Report, table: pd.DataFrame, as_set: Sequence[float], i
     clear = others[others.p_holm < ALPHA]
     sides = {"better": clear[clear.difference > 0], "worse": clear[clear.difference < 0]}
     report.answer(
-        f"Of {text.count(len(others), 'variant')}, {len(sides['better'])} did clearly better than the "
-        f"method as set and {len(sides['worse'])} clearly worse, after allowing for the number of "
-        "comparisons."
+        f"Of {text.count(len(others), 'variant')}, {len(sides['better']) or 'none'} did clearly better than "
+        f"the method as set and {len(sides['worse']) or 'none'} clearly worse, after allowing for the "
+        "number of comparisons."
     )
     estimate, low, high = as_set
     report.fact(f"{index} as set", text.number(estimate, 3), text.limits(low, high, digits=3))

@@ -5,6 +5,7 @@ from pathlib import Path
 from analysis import text
 from analysis.report import Report, Section
 from analysis.sections import add_comparison
+from analysis.writeup.cells import within
 from cscc_tf.reports.bags.maps import add_risk_maps
 from cscc_tf.reports.bags.methods import describe_risk_methods, graph_warnings
 from cscc_tf.reports.cscc_net.area import add_area
@@ -67,8 +68,12 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     for warning in graph_warnings(evaluation) if method.takes_bags else ():
         report.warning(warning, paper=True)
     add_whole_cohort(report, evaluation)
-    # The first finding is the number tested. With stages, the verdict on them comes before the AUC.
-    headline = " ".join(report.findings[1 : 3 if comparison.sample.primaries else 2])
+    own = comparison.discrimination
+    figure = (
+        f"{own.measure}{within(comparison.sample)}: {text.number(own.estimate)} "
+        f"({text.limits(own.low, own.high)})."
+    )
+    headline = f"{report.answers[0]} {figure}"
     scored = f"{scores.count():,} of {text.count(len(scores), 'test tumour')} got a score."
     return report, [headline, scored, *report.decisive]
 

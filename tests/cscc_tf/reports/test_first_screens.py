@@ -15,7 +15,7 @@ from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.writeup.first_screen import add_first_screen
 from cohorts.outcome import GRADE
-from cscc_tf.reports.chance import warn_of_saved_chance
+from cscc_tf.reports.chance import add_saved_checks
 from cscc_tf.reports.cscc_net.area import add_area
 from cscc_tf.study.evaluation.chance import ChanceCheck, agreement_check, luck_level
 from cscc_tf.study.evaluation.tiles import _area_table, coverage_table
@@ -95,13 +95,13 @@ def test_an_area_model_at_chance_is_said_to_be(signal):
 
 
 def test_a_saved_model_at_chance_warns_whoever_uses_it(tmp_path):
-    warn_of_saved_chance(report := Report(""), tmp_path)
+    add_saved_checks(report := Report(""), tmp_path)
     checks = [
         ChanceCheck("risk", "AUC", 0.52, 0.5, False, 0.4, 0.64),
         ChanceCheck("area", "AUC", 0.9, 0.5, True),
     ]
     pd.DataFrame(checks).to_csv(tmp_path / "chance.csv", index=False)
-    warn_of_saved_chance(report, tmp_path)
+    add_saved_checks(report, tmp_path)
     assert len(report.warnings) == 1 and "AUC 0.52, 95% CI 0.40 to 0.64" in report.decisive[0]
 
 
