@@ -15,11 +15,13 @@ from matplotlib.ticker import MaxNLocator
 from analysis.plots import ForestRow
 from analysis.style import BLUE, COLUMN, GREY, colour, new_figure, shorten, styled
 
+_NAME = 26  # characters in a line of a row's label
+
 
 def _labelled_rows(labels: Sequence[object], step: float, more: float = 0.65) -> tuple[Figure, Axes]:
     """Axes with a row for each label, the first on top. Lengths are in inches."""
     figure, axes = new_figure(COLUMN, more + step * len(labels))
-    names = [textwrap.fill(shorten(label, 52), 28 if len(labels) > 8 else 20) for label in labels]
+    names = [textwrap.fill(shorten(label, 52), _NAME) for label in labels]
     axes.set_yticks(range(len(labels)), names, fontsize=7)
     axes.set_ylim(len(labels) - 0.5, -0.8)
     axes.spines["left"].set_visible(False)
@@ -53,7 +55,7 @@ def ranking_plot(rows: Sequence[ForestRow], measure: str) -> Figure:
 @styled
 def change_plot(rows: Sequence[ForestRow], label: str) -> Figure:
     """Differences around zero. ``summary`` rows stand out."""
-    figure, axes = _intervals(rows, 0, 0.24)
+    figure, axes = _intervals(rows, 0, 0.23 if any(len(row.label) > _NAME for row in rows) else 0.17)
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.set_xlabel(label)
     return figure

@@ -3,11 +3,12 @@
 import pandas as pd
 
 from analysis import text
+from analysis.plots import ForestRow
 from analysis.report import Report
+from analysis.summary_plots import change_plot
 from cscc_tf.methods.bags.variants import TABLES
 from cscc_tf.reports.bags.methods import graph_warnings
 from cscc_tf.reports.design import new_study_report
-from cscc_tf.reports.grade import plots
 from cscc_tf.reports.grade.attention import add_attention
 from cscc_tf.reports.grade.performance import FEWEST_ERRORS, INTERVAL_NOTE, rounded
 from cscc_tf.reports.grade.words import noun
@@ -27,8 +28,6 @@ NOTES = (
     "screen uses intervals that hold for all models at once (max-t; adjusted_low and adjusted_high in "
     "ablation.csv).",
     "Every network has the same sampler, optimiser settings and choice of epoch; none was tuned for itself.",
-    "Picking the best row and quoting its figure is selection on the test patients. To choose a model and "
-    "test it honestly, use `cscc validate grade --tune N`.",
 )
 
 
@@ -37,7 +36,7 @@ def ablation_report(evaluation: Evaluation) -> Report:
         new_study_report(f"Comparison of models of {evaluation.outcome.name}", evaluation),
         evaluation.tables,
     )
-    summary, folds, labels = tables["ablation"], tables["folds"], evaluation.findings["labels"]
+    summary, labels = tables["ablation"], evaluation.findings["labels"]
     reference, withheld = summary.against[0], evaluation.findings["withheld"]
     tested = tables["predictions"][~tables["predictions"].slide.isin(withheld)]
     _add_answers(
@@ -46,6 +45,12 @@ def ablation_report(evaluation: Evaluation) -> Report:
         labels[reference],
         tested[tested.variant == reference],
     )
+    checks = evaluation.findings["chance"]
+    if at_chance := [labels[name] for name, check in checks.items() if not check.above_chance]:
+        which = "every model" if len(at_chance) == len(checks) else text.listing(at_chance)
+        report.warning(
+            f"The calls of {which} cannot be told from chance.", decisive=not checks[reference].above_chance
+        )
     errors = (
         (tested[evaluation.outcome.name] != tested.predicted)
         .groupby(tested.variant.map(labels), sort=False)
@@ -55,11 +60,12 @@ def ablation_report(evaluation: Evaluation) -> Report:
         report.warning(
             f"{text.listing(few)} made fewer than {FEWEST_ERRORS} errors, which gives too narrow an interval."
         )
-    report.summary.figure(
-        plots.ablation_plot(summary, folds, labels),
-        "ablation",
-        f"Mean macro F1 with its 95% interval. Grey ticks are single folds; the dashed line is at "
-        f"{labels[reference]}.",
+    report.warning(
+        "The best model's figure is too good, since the test patients chose it. To choose a model and test "
+        "it fairly, use `cscc validate grade --tune N`."
+    )
+    report.term(
+        "Rows of the figure", "Published models, and RACR-MIL with parts changed. See “How to read this”."
     )
     _add_tables(report, evaluation, labels[reference])
     add_attention(report, evaluation)
@@ -77,22 +83,28 @@ def ablation_report(evaluation: Evaluation) -> Report:
 
 def _add_answers(report: Report, summary: pd.DataFrame, reference: str, tested: pd.DataFrame) -> None:
     own, others = summary.loc[reference], summary.drop(reference)
+    sides = {"better": others.index[others.adjusted_low > 0], "worse": others.index[others.adjusted_high < 0]}
     report.answer(
-        f"{reference} had a macro F1 of {text.number(own.f1, 3)} ("
-        f"{text.limits(own.f1_low, own.f1_high, digits=3)}) on {text.count(len(tested), 'slide')} of "
-        f"{text.count(tested.patient_id.nunique(), 'patient')}."
+        f"Of {text.count(len(others), 'other model')}, {len(sides['better']) or 'none'} did clearly better "
+        f"than “{reference}” and {len(sides['worse']) or 'none'} clearly worse."
     )
-    sides = {
-        "better": others.index[others.adjusted_low > 0],
-        "worse": others.index[others.adjusted_high < 0],
-    }
     for side, names in sides.items():
         if len(names):
-            report.answer(f"{text.listing(names)} did {side}, after allowing for the number of models.")
-    if alike := len(others) - sum(map(len, sides.values())):
-        report.answer(
-            f"{alike} of {text.count(len(others), 'other model')} could not be told apart from {reference}."
+            report.answer(f"Clearly {side}: {'; '.join(names)}.")
+    report.fact(
+        f"Macro F1 of “{reference}”", text.number(own.f1, 3), text.limits(own.f1_low, own.f1_high, digits=3)
+    )
+    report.fact("Slides tested", f"{len(tested):,}", text.count(tested.patient_id.nunique(), "patient"))
+    clear = {*sides["better"], *sides["worse"]}
+    if rows := [
+        ForestRow(row.Index, "", "", row.difference, row.adjusted_low, row.adjusted_high, row.Index in clear)
+        for row in others.itertuples()
+    ]:
+        caption = (
+            f"Each model's macro F1 minus that of “{reference}”, with a 95% CI that allows for the number of "
+            "models. Right is better; blue is a clear difference."
         )
+        report.summary.figure(change_plot(rows, "Change in macro F1"), "ablation", caption)
 
 
 def _add_tables(report: Report, evaluation: Evaluation, reference: str) -> None:
@@ -104,7 +116,7 @@ def _add_tables(report: Report, evaluation: Evaluation, reference: str) -> None:
         ):  # `--only` left nothing to compare
             continue
         shown.update(table.variant)
-        section, models = report.section(title), table.variant.map(evaluation.findings["labels"])
+        section, models = report.section(title, open=True), table.variant.map(evaluation.findings["labels"])
         section.table(
             pd.concat(
                 [

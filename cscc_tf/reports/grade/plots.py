@@ -100,17 +100,3 @@ def depth_by_grade_plot(groups: dict[str, pd.Series]) -> Figure:
     axes.boxplot(list(groups.values()), tick_labels=labels, medianprops={"color": VERMILION}, widths=0.5)
     axes.set(ylabel="Thickness (mm)", ylim=(0, None))
     return figure
-
-
-@styled
-def ablation_plot(summary: pd.DataFrame, folds: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    figure, axes = new_figure(6.4, 0.8 + 0.24 * len(summary))
-    variants, rows = pd.Index(summary.variant), range(len(summary))
-    axes.axvline(summary.f1[variants == summary.against].item(), color=GREY, linestyle="--", linewidth=0.8)
-    axes.plot(folds.f1, variants.get_indexer(folds.variant) + 0.28, "|", color=GREY)
-    axes.hlines(rows, summary.f1_low, summary.f1_high, color=BLUE)
-    axes.plot(summary.f1, rows, "o", color=BLUE)
-    axes.set_yticks(rows, [labels[name] for name in variants])
-    axes.set(xlabel="Macro F1", ylim=(len(summary) - 0.4, -0.5))
-    axes.grid(axis="x")
-    return figure

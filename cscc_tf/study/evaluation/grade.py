@@ -160,6 +160,7 @@ def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:
         for name, own in tables.items()
     }
     reference, rows = next(name for name in (*PUBLISHED, *tables) if name in tables), []
+    evaluation.findings["chance"] = {name: agreement_check(own, outcome) for name, own in tables.items()}
     folds = {
         name: metrics.by_group(table, outcome, "fold").set_index("fold") for name, table in tables.items()
     }
