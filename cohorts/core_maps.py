@@ -14,7 +14,7 @@ from cohorts.headers import guess_columns, header_key, known_column, stem_and_un
 from cohorts.numerals import read_numbers
 from cohorts.problems import Problem, quoted, refuse
 from cohorts.tables import read_sheets, read_table
-from cohorts.texts import is_unknown
+from cohorts.texts import is_unknown, value_key
 
 HEADERS = {
     "array": "array, tma, tma id, tma name, tma no, tma block, array id, slide, slide id, image, file, block",
@@ -58,7 +58,7 @@ def read_core_maps(path: Path, encoding: str | None = None) -> list[CoreMap]:
             spellings = ",".join(HEADERS.values()).split(",")
             table = read_table(path, sheet=title or None, encoding=encoding, expect=spellings)
             maps += _listed(table, array, source)
-        elif (cells != "").any():
+        elif np.count_nonzero((cells != "").any(axis=0)) > 1:  # One column is a sheet of notes.
             maps.append(_drawn(cells, array, source))
     return maps
 
@@ -125,7 +125,7 @@ def _places(table: pd.DataFrame, roles: dict[str, str]) -> tuple[pd.DataFrame, l
 
 
 def _line_number(label: str) -> int | None:
-    if not (found := LINE_LABEL.fullmatch(label)):
+    if not (found := LINE_LABEL.fullmatch(value_key(label))):
         return None
     return int(found[2]) if found[2] else ord(found[1].lower()) - ord("a") + 1
 

@@ -13,9 +13,10 @@ from cohorts.errors import InputError
 from cohorts.numerals import read_numbers
 from cscc_tf.core.options.slides import TileOptions
 from cscc_tf.slides.grid import MAX_ENLARGEMENT
-from cscc_tf.slides.reader import PLAUSIBLE_MPP, SlideError, SlideSource, open_slide
+from cscc_tf.slides.reader import SlideError, SlideSource, open_slide
 from cscc_tf.slides.source import NoScale
 from cscc_tf.slides.spec import RISK_TILE_SIZE
+from cscc_tf.slides.tiff_scale import PLAUSIBLE_MPP
 
 USUAL_SCALES = (
     "A 40x objective gives about 0.25, 20x 0.5 and 10x 1; a reduced copy gives more. If nobody knows, and "

@@ -58,9 +58,7 @@ def fingerprints(path: Path, cache: Path | None = None) -> tuple[str, dict[Path,
             raise unreadable(path, error) from None
     if pyramid.format != TILES:
         return hashes[0], {}
-    return _joined(hashes, np.asarray(pyramid.pictures).tolist(), pyramid.mpp), dict(
-        zip(files, hashes, strict=True)
-    )
+    return _joined(hashes, np.asarray(pyramid.pictures).tolist()), dict(zip(files, hashes, strict=True))
 
 
 def _joined(*parts: object) -> str:
@@ -89,7 +87,7 @@ def _image_hash(image: ImageFile, may_be_lost: bool) -> str:
     """
     with suppress(*[DamagedRegion] * may_be_lost):
         if np.ptp((pixels := decoded(image))[..., 1]) > BLANK_RANGE:
-            return _joined(image.size, hashlib.sha256(pixels.data).hexdigest())
+            return _joined(image.size, image.mpp, hashlib.sha256(pixels.data).hexdigest())
     return _joined(str(image.path.resolve()), image.version)
 
 

@@ -17,7 +17,7 @@ from tifffile import PHOTOMETRIC, TiffFile
 from cscc_tf.slides.colour import srgb_transform
 from cscc_tf.slides.pyramid import WHITE, Pixels
 from cscc_tf.slides.source import DamagedRegion, SlideError, bad_profile, unreadable
-from cscc_tf.slides.tiff_scale import MICRONS_PER_INCH, Scale, described_mpp, tag_mpp
+from cscc_tf.slides.tiff_scale import MICRONS_PER_INCH, PLAUSIBLE_MPP, Scale, described_mpp, tag_mpp
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp"})
@@ -82,6 +82,7 @@ def read_header(path: Path) -> ImageFile:
     if size[0] * size[1] > MAX_PIXELS:
         raise _too_large(path)
     size = (size[1], size[0]) if orientation in ON_ITS_SIDE else size
+    mpp = mpp if mpp and max(mpp) <= PLAUSIBLE_MPP[1] else None  # Not a size for screen or print.
     version = (state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
     return ImageFile(path, kind.lower(), size, mpp, orientation, version)
 

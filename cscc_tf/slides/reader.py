@@ -15,11 +15,10 @@ from cscc_tf.slides.pyramid import Mask, Pixels, Positions, Pyramid
 from cscc_tf.slides.resizing import Box
 from cscc_tf.slides.sampling import read_overview, read_square
 from cscc_tf.slides.source import DamagedRegion, NoScale, SlideError, SlideSource, bad_profile
+from cscc_tf.slides.tiff_scale import PLAUSIBLE_MPP
 
 __all__ = ["DamagedRegion", "Slide", "SlideError", "SlideSource", "open_slide"]
 
-# From a 100x oil lens to a 1x overview. Values outside are defaults, such as 72 dpi, or wrong units.
-PLAUSIBLE_MPP = (0.06, 10.0)
 MAX_PIXEL_ASPECT = 1.02
 MAX_SIDE = 1_000_000
 MAX_AREA_MM2 = 20_000

@@ -17,7 +17,8 @@ MIN_PINK = 0.3
 SOME_BROWN = 0.08
 # Haematoxylin can hide the eosin of an H&E section, but only where it is denser than this.
 PALE_DENSITY = 0.45
-GREY_CHROMA = 2
+# Grey differs between its channels by no more than these levels, or this share of its optical density.
+GREY_CHROMA, GREY_SPREAD = 2, 0.15
 DARK_FIELD = (
     "the image is light on black, like a fluorescence scan, and not H&E in bright field. Use the tumour's "
     "H&E slide."
@@ -58,6 +59,8 @@ def why_not_he(colours: Pixels) -> str | None:
         return "it holds almost no stain"
     pink = np.mean(green > PINK_RATIO * np.maximum(red, blue))
     brown = np.mean(blue > BROWN_RATIO * np.maximum(red, green))
+    if pink < MIN_PINK and np.median(np.ptp(stained, axis=0) / stained.max(0)) < GREY_SPREAD:
+        return "it is grey, like dirt or the edge of a coverslip"
     if brown > MAX_BROWN_PER_PINK * pink or (pink < MIN_PINK and brown > SOME_BROWN):
         return f"its stain is {brown:.0%} brown and only {pink:.0%} pink, like immunohistochemistry (IHC)"
     if pink < MIN_PINK and np.median(stained.max(0)) < PALE_DENSITY:

@@ -6,6 +6,8 @@ from defusedxml import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPage
 
 Scale = tuple[float, float]
+# From a 100x oil lens to a 1x overview. Values outside are defaults, such as 72 dpi, or wrong units.
+PLAUSIBLE_MPP = (0.06, 10.0)
 MICRONS = {"µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 IMAGEJ_MICRONS = MICRONS | dict.fromkeys(("micron", "microns", "\\u00B5m"), 1.0)
 MICRONS_PER_INCH = 25400

@@ -53,7 +53,7 @@ def expected(owners):
         "Block 7\n\n;1;2;3;4;;Notes\nA;p1;p1;p2;p2\nB;p3;p3;blank;p4;;recut\nC;Liver;p5;-;x\n\n;cut in May",
         "A,B,C,D\n" + GRID,
         "Row,Col,Patient ID\n"
-        + "\n".join(f"{row + 1},{column + 1},{owner}" for row, column, owner in CELLS[::-1]),
+        + "\n".join(f"{row + 1}.0,{column + 1},{owner}" for row, column, owner in CELLS[::-1]),
         "Case,Core\n" + "\n".join(f"{owner},{'ABC'[row]}-{column + 1:02}" for row, column, owner in CELLS),
     ],
     ids=["bare", "labelled", "lettered", "rows and columns", "named"],
@@ -155,6 +155,7 @@ def test_two_arrays_are_checked_and_validated_core_by_core(tmp_path, quick):
         write_tiff(
             folder / f"{name} HE.tif", array_slide(plan_of(OWNERS), jitter=0.1, seed=number)[0], mpp=ARRAY_MPP
         )
+    book.create_sheet("Read me").append(["Cut in May"])
     book.save(tmp_path / "maps.xlsx")
     rows = [f"p{array}{n},{n % 2}" for array in (0, 1) for n in range(1, 7)]
     (tmp_path / "clinical.csv").write_text("\n".join(["Patient,Mets", *rows]))
@@ -162,6 +163,7 @@ def test_two_arrays_are_checked_and_validated_core_by_core(tmp_path, quick):
     chosen = quick.updated({"tile.size": 24, "risk.model": "ridge", "validation.folds": 2})
     draft = cscc_tf.init(tmp_path / "study", settings=chosen, **files)
     settings = load_settings(draft.config)
+    assert "map" not in set(draft.unmatched.kind)
     checked = cscc_tf.check(draft.cohort, out=tmp_path / "check", settings=settings)
     assert list(checked.tables["slides"].status) == ["usable"] * 16
     assert "TMA 10 HE.tif: 8 cores of 5 patients" in checked.report.read_text()

@@ -165,6 +165,7 @@ def test_a_thumbnail_is_never_taken_for_the_slide_beside_it(tmp_path):
 
 def test_a_fingerprint_follows_the_pixels(tmp_path):
     first, copy = (save(tmp_path / name, PICTURE) for name in ("a.png", "b.bmp"))
+    assert fingerprint(first) != fingerprint(save(tmp_path / "scaled.png", PICTURE, dpi=(50800, 50800)))
     assert fingerprint(first) == fingerprint(copy) != fingerprint(save(first, picture(1)))
     blanks = [save(tmp_path / name, np.full((8, 8, 3), 250, np.uint8)) for name in ("c.png", "d.png")]
     assert len(set(map(fingerprint, blanks))) == 2
