@@ -30,6 +30,8 @@ class Placement:
     cells: NDArray[np.int64]
     strays: tuple[str, ...]
     """The places where the slide has a core and the map has none."""
+    thin_edge: bool
+    """Whether an outer line is all but lost."""
 
 
 def place_cores(cores: pd.DataFrame, found: NDArray[np.bool_], orientation: str | None) -> Placement:
@@ -61,6 +63,11 @@ def place_cores(cores: pd.DataFrame, found: NDArray[np.bool_], orientation: str 
     options = [*sound, *(each for each in doubtful if len(each.strays) < CORES_TO_OVERRULE)]
     if len(options) > 1:
         raise _ambiguous(cores, [each.orientation for each in options])
+    if sound[0].thin_edge:
+        raise InputError(
+            "An outer row or column shows only one of its cores. If that is debris, every other core would "
+            "go to the wrong patient. List the cores in a table with the `x` and `y` of their centres."
+        )
     return sound[0]
 
 
@@ -82,7 +89,6 @@ def _placement(ranks: NDArray[np.int64], found: NDArray[np.bool_], orientation: 
     mapped = np.zeros(found.shape, bool)
     mapped[tuple(cells.T)] = True
     edges = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
-    if any(mapped[edge].sum() >= SPARSE_EDGE and found[edge].sum() <= 1 for edge in edges):
-        return None
+    thin_edge = any(mapped[edge].sum() >= SPARSE_EDGE and found[edge].sum() <= 1 for edge in edges)
     strays = (f"row {row + 1} at column {column + 1}" for row, column in np.argwhere(found & ~mapped))
-    return Placement(orientation, cells, tuple(strays))
+    return Placement(orientation, cells, tuple(strays), thin_edge)

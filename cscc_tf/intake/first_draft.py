@@ -106,6 +106,8 @@ def _of_images(
     _name_patients(gathered, sources)
     image_rows.guess_patient(gathered, named)
     outcome = image_rows.guess_outcome(gathered, named, settings)
+    if outcome is None and sources.table is None:
+        gathered.rows = gathered.rows.assign(centre="", metastasis="", grade="")
     headers = {name: own for name, own in headers_of(gathered.entries).items() if own in gathered.rows}
     names = pooling.slide_names(gathered, named, headers, sources.scale)
     patients = (

@@ -28,7 +28,7 @@ from cscc_tf.slides.source import printable
 def columns_used(outcome: Outcome, settings: Settings, compared: bool) -> list[str]:
     """The columns whose faults stop a study. `compared`: its scores are to be compared with staging."""
     if outcome.task == "grade":
-        return [*outcome.columns, "thickness_mm"]
+        return [*outcome.columns, *["thickness_mm"] * settings.grade.depth]
     options = settings.statistics
     named = [*settings.validation.against, *options.adjust, *options.covariates, *options.subgroups]
     return [*outcome.columns, *([*SYSTEMS, *named] if compared else [])]

@@ -20,7 +20,7 @@ def add_arrays(report: Report, rows: pd.DataFrame) -> None:
     """A picture of each array, labelled with the patients that the table now gives its cores."""
     if not (arrays := cores_by_array(rows)):
         return
-    section = report.section("Tissue microarrays")
+    section = report.section("Tissue microarrays", "Whose core is whose.", open=True)
     section.paragraph(
         "Compare each array with your map before you train: a core under the wrong patient gives a wrong "
         "result that no statistic reveals. Each ring has the core's position and its patient. Tissue "

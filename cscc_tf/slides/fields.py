@@ -8,6 +8,20 @@ from cscc_tf.slides.pyramid import Pixels, Positions
 JOINED_BELOW, WELL_COVERED = 2 / 3, 0.75
 
 
+class PictureIndex:
+    """Finds the pictures that a region touches, without looking at those far above or below it."""
+
+    def __init__(self, pictures: Positions) -> None:
+        self._pictures, self._order = pictures, np.argsort(pictures[:, 1], kind="stable")
+        self._tops, self._tallest = pictures[self._order, 1], (pictures[:, 3] - pictures[:, 1]).max()
+
+    def touching(self, left: int, top: int, right: int, bottom: int) -> Positions:
+        """Their numbers."""
+        near = self._order[slice(*np.searchsorted(self._tops, (top - self._tallest, bottom)))]
+        boxes = self._pictures[near]
+        return near[((boxes[:, :2] < (right, bottom)) & (boxes[:, 2:] > (left, top))).all(1)]
+
+
 def picture_fields(pictures: Positions, extent: int) -> tuple[Positions, Positions]:
     """The corner of each tile, and the number of the picture that it is cut from.
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cscc_tf.slides.descriptions import TileList, beside, read_description
+from cscc_tf.slides.fields import PictureIndex
 from cscc_tf.slides.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, ImageFile, decoded, read_header
 from cscc_tf.slides.positions import Position, arrange, named_position
 from cscc_tf.slides.pyramid import WHITE, Level, Pixels, Positions, Pyramid
@@ -92,11 +93,14 @@ def _pyramid(kind: str, files: Sequence[ImageFile], corners: Positions) -> Pyram
     width, height = boxes[:, 2:].max(0).tolist()
     depth = math.log(max(width, height, SMALLEST_LEVEL) / SMALLEST_LEVEL, LEVEL_STEP)
     factors = [LEVEL_STEP**power for power in range(1 + int(depth) if len(files) > 1 else 1)]
-    scales = {file.mpp for file in files if file.format}
+    scales, paint = (
+        {file.mpp for file in files if file.format},
+        partial(_paint, files, boxes, PictureIndex(boxes)),
+    )
     return Pyramid(
         format=kind,
         dimensions=(width, height),
-        levels=tuple(Level(factor, partial(_paint, files, boxes, factor)) for factor in factors),
+        levels=tuple(Level(factor, partial(paint, factor)) for factor in factors),
         close=lambda: None,
         mpp=scales.pop() if len(scales) == 1 else None,
         pictures=boxes,
@@ -105,16 +109,24 @@ def _pyramid(kind: str, files: Sequence[ImageFile], corners: Positions) -> Pyram
 
 
 def _paint(
-    files: Sequence[ImageFile], boxes: Positions, factor: int, x: int, y: int, width: int, height: int
+    files: Sequence[ImageFile],
+    boxes: Positions,
+    index: PictureIndex,
+    factor: int,
+    x: int,
+    y: int,
+    width: int,
+    height: int,
 ) -> Pixels:
     """A region of the level that is reduced by `factor`, white where there is no picture."""
     region = np.full((height, width, 4), WHITE, np.uint8)
-    places = boxes // factor - (x, y, x, y)
+    touched = index.touching(x * factor, y * factor, (x + width) * factor, (y + height) * factor)
+    places = boxes[touched] // factor - (x, y, x, y)
     within = np.clip(places, 0, (width, height, width, height))
-    for index in np.flatnonzero((within[:, 2:] > within[:, :2]).all(1)).tolist():
-        (left, top, right, bottom), (start, head, end, foot) = within[index], places[index].tolist()
-        pixels = decoded(files[index])
+    for shown in np.flatnonzero((within[:, 2:] > within[:, :2]).all(1)):
+        (left, top, right, bottom), (start, head, end, foot) = within[shown], places[shown].tolist()
+        pixels = decoded(file := files[int(touched[shown])])
         if factor > 1:
-            pixels = averaged(pixels, (0, 0, *files[index].size), (end - start, foot - head))
+            pixels = averaged(pixels, (0, 0, *file.size), (end - start, foot - head))
         region[top:bottom, left:right] = pixels[top - head : bottom - head, left - start : right - start]
     return region

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ImageCms
 
 from cscc_tf.slides.colour import ColourMap, for_images, to_srgb, without_spare_byte
-from cscc_tf.slides.fields import joined_fields, mirrored, picture_fields
+from cscc_tf.slides.fields import PictureIndex, joined_fields, mirrored, picture_fields
 from cscc_tf.slides.formats import open_pyramid
 from cscc_tf.slides.pyramid import Mask, Pixels, Positions, Pyramid
 from cscc_tf.slides.resizing import Box
@@ -46,6 +46,7 @@ class Slide:
         """Whether this is a plain image, cut tiles or a core, and not a scanner's whole slide."""
         self.pictures = np.array([[0, 0, *self.dimensions]]) if pyramid.pictures is None else pyramid.pictures
         """Left, top, right and bottom of each picture. Only cut tiles have several."""
+        self._index = PictureIndex(self.pictures)
         self._joined = cache(partial(joined_fields, self.pictures))
         self.mpp = _scale(source, pyramid.mpp)
         """Microns per level-0 pixel."""
@@ -68,8 +69,8 @@ class Slide:
     def read_tile(self, x: int, y: int, extent: int, size: int, *, in_srgb: bool = False) -> Pixels:
         """As `read_raw`, for a model: a picture that is smaller than the tile is mirrored to fill it."""
         pixels = self.read_raw(x, y, extent, size)
-        within = (self.pictures[:, :2] <= (x, y)).all(1) & (self.pictures[:, 2:] > (x, y)).all(1)
-        filled = self.pictures[within.argmax(), 2:] - (x, y)
+        touched = self.pictures[self._index.touching(x, y, x + 1, y + 1)]
+        filled = touched[0, 2:] - (x, y) if len(touched) else np.array([extent, extent])
         if filled.min() < extent and self._joined(extent) is None:
             # Resampling blends the last pixel with the white beyond it.
             width, height = np.where(filled < extent, filled * size // extent - (size != extent), size).clip(

@@ -6,7 +6,9 @@ import pytest
 import cscc_tf
 from cohorts.cohort import read_cohort
 from cohorts.errors import InputError
+from cohorts.outcome import GRADE
 from cscc_tf.core.settings import Settings, flatten, load_settings
+from cscc_tf.intake.inputs import load_cohort
 
 
 @pytest.fixture
@@ -184,3 +186,10 @@ def test_one_outline_is_not_given_to_all_of_a_patients_slides(start):
 def test_a_named_outline_that_is_not_in_the_folder_is_listed(start):
     draft = start("p.svs|q.svs", "patient_id,annotation\np,first.xml\nq,second.xml\n", "first.xml")
     assert list(draft.unmatched.name) == ["second.xml"]
+
+
+def test_a_faulty_thickness_stops_only_a_grade_study_that_learns_depth(tmp_path):
+    (table := tmp_path / "cohort.csv").write_text("slide,patient_id,grade,thickness_mm\na.svs,1,poor,deep\n")
+    assert "not used as thickness_mm" in load_cohort(table, Settings(), GRADE).notes[0]
+    with pytest.raises(InputError, match="thickness_mm"):
+        load_cohort(table, load_settings(None, ["grade.depth=true"]), GRADE)

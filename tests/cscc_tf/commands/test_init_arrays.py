@@ -117,6 +117,12 @@ def test_a_symmetric_map_needs_its_orientation(tmp_path):
         (plan_of(OWNERS[:2]), GRID, "top-left-across", "3 rows and 4 columns.*shows 2 and 4"),
         (["##.", "###"], "p1,p2,p3\n,p4,p5", (), "--orientation"),
         (["##"], "core,patient_id\nA1,p1\nA-1,p2", (), "rows 2, 3.*share a position"),
+        (
+            ["..#.", "####", "###."],
+            "p1,p2,p3,p4\np5,p6,p7,p8\np9,p10,p11,",
+            "top-left-across",
+            "only one of its cores",
+        ),
         (["##"], "core,patient_id\nA1,p1\n17,p2", (), "'17' is no position"),
         (["##"], ",1,2\nA,p1,p2\nB,p3,p4\n\n,1,2\nA,p5,p6\nB,p7,p8", (), "several grids"),
     ],
