@@ -75,13 +75,17 @@ def _add_first_screen(
     readers, cases = rows.reader.nunique(), rows.case.nunique()
     who = f"{text.count(readers, 'reader')} read {text.count(cases, 'case')}."
     agreed = [
-        f"{BETWEEN[row.between]} was {text.interval(row.kappa, row.ci_low, row.ci_high)}"
+        f"{text.interval(row.kappa, row.ci_low, row.ci_high)} with {BETWEEN[row.between]}"
         for row in blind.itertuples()
     ]
-    found = f"Without the model, the {name} for agreement with {'; with '.join(agreed)}."
-    report.answer(f"{who} {found if agreed else 'No agreement can be measured on these answers.'}")
+    found = (
+        f"From the slides alone, their agreement ({name}, 95% CI) was {text.listing(agreed)}."
+        if agreed
+        else ""
+    )
+    report.answer(f"{who} {found or 'No agreement can be measured on these answers.'}")
     for row in blind.itertuples():
-        note = f"95% CI {text.limits(row.ci_low, row.ci_high)}"
+        note = text.limits(row.ci_low, row.ci_high)
         report.fact(f"Blind kappa with {BETWEEN[row.between]}", text.number(row.kappa), note)
     for row in change[change.scale == "answer"].itertuples():
         report.answer(_change_in_words(row))
@@ -107,8 +111,8 @@ def _change_in_words(row: Any) -> str:
     verb = "rose" if row.ci_low > 0 else "fell" if row.ci_high < 0 else "did not clearly change"
     moved = text.interval(row.difference, row.ci_low, row.ci_high, signed=True)
     return (
-        f"With the model shown, agreement with {BETWEEN[row.between]} {verb}: from {text.number(row.blind)} "
-        f"to {text.number(row.aided)}, a change of {moved}."
+        f"Once the model was shown, agreement with {BETWEEN[row.between]} {verb}: from "
+        f"{text.number(row.blind)} to {text.number(row.aided)}, a change of {moved}."
     )
 
 

@@ -15,7 +15,7 @@ def name_viewer(report: Report, out: Path) -> None:
 
 def publish(report: Report, run: Run, summary: Iterable[str], *, xlsx: bool = False) -> Result:
     """Write the report and those of its tables that `run` has not. `summary` is the console's lines."""
-    for name in run.tables.keys() - report.tables.keys() - {"tiles"} if xlsx else ():
+    for name in run.tables.keys() - report.tables.keys() - {"tiles", "risk_head"} if xlsx else ():
         report.data(name, run.tables[name])
     with run.timed("report"):
         report.write(run.out, xlsx=xlsx, written=run.tables)

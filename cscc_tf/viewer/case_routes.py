@@ -24,7 +24,7 @@ class Worklist(Guarded):
     def _content(self) -> dict[str, Any]:
         workspace, results = self.workspace, self.workspace.results
         corrected = {
-            row["case"]: row["call"] if row["run"] == workspace.identity else ""
+            row.get("case"): row.get("call", "") if row.get("run") == workspace.identity else ""
             for row in read_rows(workspace.review / CORRECTED_CALLS)
         }
         return {
@@ -46,14 +46,18 @@ class OfCase(Guarded):
 
 
 class Details(OfCase):
-    def get(self, number: str) -> None:
-        case, workspace = self.case(number), self.workspace
+    async def get(self, number: str) -> None:
+        case = self.case(number)
+        await self.reply(lambda: self._content(case))
+
+    def _content(self, case: Case) -> dict[str, Any]:
+        workspace = self.workspace
         used, rows = workspace.used_slides(case), workspace.results.slides
         slides = [
             {"key": str(own), "name": rows[own]["slide"], "used": own in used}
             for own in sorted(case.slides, key=lambda own: own not in used)
         ]
-        self.write(asdict(case) | {"slides": slides, "cutoff": workspace.risk_cutoff(case)})
+        return asdict(case) | {"slides": slides, "cutoff": workspace.risk_cutoff(case)}
 
 
 class Correction(OfCase):

@@ -31,7 +31,7 @@ from cscc_tf.viewer.cases import Case
 from cscc_tf.viewer.tables import read_rows
 from cscc_tf.viewer.workspace import Workspace
 
-USE_PREDICT = "Keep to the tiles that the fold selected, or correct the output of `cscc predict`."
+USE_PREDICT = "Keep to the tiles that the fold selected, or correct the output of cscc predict."
 
 
 class Rescorer:

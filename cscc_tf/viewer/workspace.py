@@ -121,10 +121,12 @@ class Workspace:
         return bool(used) and all(self.locations.row(number)["path"] for number in used)
 
     def used_slides(self, case: Case) -> list[int]:
-        """The slides behind the case's call."""
+        """The slides behind the case's call. A study may have scored one that it could not learn from."""
         rows, excluded = self.results.slides, self.results.excluded
         counts = [n for n in case.slides if rows[n]["eligible"] or self.results.kind != "risk"]
-        return [number for number in counts if rows[number]["slide"] not in excluded]
+        return [
+            number for number in counts if rows[number]["slide"] not in excluded or len(self.tiles(number))
+        ]
 
     def _model_fact(self, name: str) -> Any:
         sources = self.results.sources

@@ -51,6 +51,7 @@ export class Correction {
     const overlay = this.viewport.overlay?.key === "risk" && this.run.recalls ? "corrected" : this.viewport.look.overlay;
     this.viewport.set({ overlay, lines: true });
     this.steps = this.steps.then(async () => {
+      if (!({ undo: own.state.applied, redo: own.state.undone }[action] ?? true)) return;
       try {
         const edit = { revision: own.state.revision, action, slide, points };
         this.accept(own, await post(`cases/${own.line.number}/correction`, edit));
