@@ -1,3 +1,5 @@
+import gc
+import os
 from pathlib import Path
 
 import hypothesis
@@ -8,6 +10,32 @@ import cscc_tf
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
+
+# These run first, so that no worker is left alone with a slow file at the end.
+SLOW = ("tests/reliability/", "tests/cscc_tf/commands/", "tests/test_docs.py", "tests/released/")
+
+
+def pytest_configure():
+    gc.set_threshold(20_000)  # as the command line does
+    if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
+
+
+def pytest_unconfigure():
+    gc.freeze()  # or Python spends seconds on collecting TensorFlow as it exits
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_wait_for_the_disk():
+    """Flushing each file guards against a power cut, which no test has."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ import pandas as pd
 
 from cohorts.errors import InputError
 from cohorts.files import write_csv, write_json
+from cohorts.ledger import open_ledgers
 from cohorts.locks import locked
 from cscc_tf.core.device_log import on_device_used
 from cscc_tf.core.folder import EXCLUDED_HASH, RECORD, WORK, claim, complete, open_ledger
@@ -54,6 +55,8 @@ class Run:
     cache: Path
     shareable: bool = False
     repeat_key: str | None = None
+    nested: bool = False
+    """Whether it is part of another run, which then speaks of the devices."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     exclusions: dict[str, str] = field(default_factory=dict)
     _devices_shown: set[str] = field(default_factory=set)
@@ -78,7 +81,7 @@ class Run:
     def add_device(self, name: str) -> None:
         """Name a device on the console and in run.json, the first time that it is used."""
         with self._record_lock:
-            if name not in self._devices_shown:
+            if name not in self._devices_shown and not self.nested:
                 self._devices_shown.add(name)
                 console.print(f"Running on {name}.")
             if name not in self.record["devices"]:
@@ -148,7 +151,7 @@ def open_run(
     busy = f"Another run is writing to {out}. Wait for it, or name another --out."
     with locked(out, busy), open_ledger(out, shareable=shareable) as ledger:
         claim(ledger, record, files, overwrite)
-        run = Run(out, record, settings.cache_folder, shareable, repeat_key)
+        run = Run(out, record, settings.cache_folder, shareable, repeat_key, nested=len(open_ledgers) > 1)
         run.work.mkdir(parents=True, exist_ok=True)
         with run.timed("total"), on_device_used(run.add_device):
             yield run
