@@ -175,6 +175,7 @@ def test_a_resumed_run_tries_a_failed_slide_again(model, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return open_tiles(source, spec)
 
+    monkeypatch.setenv("CSCC_THREADS", "1")  # so that a is done before c is opened
     monkeypatch.setattr(tumour_task, "open_tiles", dropping)
     with pytest.raises(KeyboardInterrupt):
         cscc_tf.predict(model, slides, out=tmp_path / "out")
