@@ -1,4 +1,4 @@
-"""From risk scores of held-out training tumours to a cut-off, and to a calibrated probability."""
+"""From risk scores to calls; and from held-out training tumours to a cut-off and a calibrated probability."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from cohorts.cases import Cohort
 from cohorts.outcome import METASTASIS, Outcome
+from cscc_tf.methods.unseen import NOT_ASSESSABLE
 
 DEFAULT_HORIZON = 24.0
 # Keeps the probability rising with the score, so that it ranks tumours alike even where it is all but flat.
@@ -22,6 +23,21 @@ def logit(scores: np.ndarray) -> np.ndarray:
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-logits))
+
+
+def call_of(score: float, cutoff: float) -> str:
+    """A tumour without a score is not assessable, never low risk."""
+    return NOT_ASSESSABLE if np.isnan(score) else "high" if score > cutoff else "low"
+
+
+def with_unused_slides(tumours: pd.DataFrame, cohort: Cohort, used: pd.Series) -> pd.DataFrame:
+    """The tumours' `note` and `low_confidence`, after marking those with slides that are not among `used`."""
+    rows = cohort.rows[cohort.eligible]
+    lost = tumours.tumour_id.map(rows.tumour_id[~rows.slide.isin(used.unique())].value_counts()).fillna(0)
+    said = lost.map(lambda count: f" {count:.0f} of its slides could not be used." if count else "")
+    note = tumours.note.where(tumours.tumour_id.isin(rows.tumour_id), NOT_ELIGIBLE) + said.astype(object)
+    doubtful = tumours.low_confidence | ((lost > 0) & tumours.score.notna())
+    return tumours.assign(low_confidence=doubtful, note=note.str.strip())
 
 
 class RiskScale(BaseModel, frozen=True):

@@ -21,7 +21,8 @@ def add_groupings(report: Report, evaluation: Evaluation) -> list[str]:
         return []
     outcome, warnings = evaluation.outcome, []
     index = "C-index" if outcome.time else "macro AUC" if len(outcome.levels) > 2 else "AUC"
-    found = pd.concat([table[table.verdict == verdict] for verdict in ("only", "settles", "part")])
+    strongest = table.sort_values("drop", ascending=False)
+    found = pd.concat([strongest[strongest.verdict == verdict] for verdict in ("only", "settles", "part")])
     for row in found.drop_duplicates("column").itertuples():
         warnings.append(_sentence(row, outcome, index))
         decisive = row.verdict == "only" or (row.verdict, row.column) == ("settles", CENTRE)

@@ -10,7 +10,7 @@ from cohorts.outcome import Outcome
 from cscc_tf.methods.bags.bag import Bag
 from cscc_tf.methods.bags.conformal import grade_sets
 from cscc_tf.methods.bags.learner import Outputs
-from cscc_tf.methods.calls import NOT_ELIGIBLE, logit, sigmoid
+from cscc_tf.methods.calls import call_of, logit, sigmoid, with_unused_slides
 from cscc_tf.networks.familiarity import Appearance, Familiarity
 
 
@@ -46,21 +46,18 @@ def tumour_table(slides: pd.DataFrame, cohort: Cohort, cutoff: float) -> pd.Data
     """One row for each tumour of `cohort`. One without a usable slide is not assessable, never low risk."""
     rows, ids = cohort.rows[cohort.eligible], pd.Index(cohort.rows.tumour_id.unique(), name="tumour_id")
     table = tumour_scores(slides, cohort).reindex(ids)
-    lost = rows.tumour_id[~rows.slide.isin(slides.slide)].value_counts().reindex(ids, fill_value=0)
-    note = lost.map(lambda count: f"{count} of its slides could not be used." if count else "")
     flagged = rows.merge(
         slides.loc[slides.unfamiliar != "", ["slide", "unfamiliar"]], on="slide", suffixes=("_", "")
     )
-    table.insert(
-        1, "call", np.select([table.score.isna(), table.score > cutoff], ["not_assessable", "high"], "low")
-    )
-    return table.assign(
+    table.insert(1, "call", [call_of(score, cutoff) for score in table.score])
+    table = table.assign(
         n_tissue=table.n_tissue.fillna(0).astype(int),
-        low_confidence=(lost > 0) & table.score.notna(),
-        note=note.where(ids.isin(rows.tumour_id), NOT_ELIGIBLE),
+        low_confidence=False,
+        note="",
         cutoff=cutoff,
         unfamiliar=flagged.groupby("tumour_id").unfamiliar.last().reindex(ids, fill_value=""),
-    ).reset_index()
+    )
+    return with_unused_slides(table.reset_index(), cohort, slides.slide)
 
 
 def tile_table(bags: Sequence[Bag], outputs: Sequence[Outputs], outcome: Outcome) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cscc_tf.core.options.risk import Aggregate
-from cscc_tf.methods.calls import NOT_ELIGIBLE
+from cscc_tf.methods.calls import call_of, with_unused_slides
 
 QUANTILES = {"median": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
 HIGH_TILE = 0.5
@@ -93,10 +93,6 @@ def selected_scores(tiles: pd.DataFrame, roi_cutoff: float) -> dict[Any, np.ndar
     return {key: group.to_numpy(float) for key, group in selected.groupby("tumour_id").risk_score}
 
 
-def call_of(score: float, cutoffs: Cutoffs) -> str:
-    return "not_assessable" if np.isnan(score) else "high" if score > cutoffs.risk else "low"
-
-
 def call_tumours(
     tiles: pd.DataFrame, cutoffs: Cutoffs, tumours: Iterable[str], *, intervals: bool = True
 ) -> pd.DataFrame:
@@ -111,7 +107,7 @@ def call_tumours(
         counts = n_tissue, len(scores), informative
         spans = low <= cutoffs.risk < high
         rows.append(
-            (tumour, score, call_of(score, cutoffs), low, high, spans, *counts, doubtful, _note(*counts))
+            (tumour, score, call_of(score, cutoffs.risk), low, high, spans, *counts, doubtful, _note(*counts))
         )
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -120,15 +116,7 @@ def call_cohort(tiles: pd.DataFrame, cutoffs: Cutoffs, cohort: Cohort) -> pd.Dat
     """One row for each tumour of `cohort`, marked if its call was made without some of its slides."""
     rows = cohort.rows[cohort.eligible]
     tumours = call_tumours(tiles[tiles.slide.isin(rows.slide)], cutoffs, cohort.rows.tumour_id)
-    tumours.loc[~tumours.tumour_id.isin(rows.tumour_id), "note"] = NOT_ELIGIBLE
-    counts = rows.tumour_id[~rows.slide.isin(tiles.slide.unique())].value_counts()
-    lost = tumours.tumour_id.map(counts).fillna(0).astype(int)
-    warning = lost.map(lambda slides: f" {slides} of its slides could not be used." if slides else "")
-    return tumours.assign(
-        low_confidence=tumours.low_confidence | ((lost > 0) & tumours.score.notna()),
-        note=(tumours.note + warning).str.strip(),
-        cutoff=cutoffs.risk,
-    )
+    return with_unused_slides(tumours, cohort, tiles.slide).assign(cutoff=cutoffs.risk)
 
 
 def _note(tissue: int, selected: int, informative: int) -> str:

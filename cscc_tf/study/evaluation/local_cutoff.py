@@ -7,7 +7,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cohorts.splits import inner_folds
-from cscc_tf.methods.calls import fit_risk_cutoff
+from cscc_tf.methods.calls import call_of, fit_risk_cutoff
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ def cross_validate_cutoff(
             return None
         cutoff[hidden] = fitted(scored[~hidden])
     calls = scored[["tumour_id", "patient_id", name, "score", "call"]].assign(
-        local_cutoff=cutoff, local_call=np.where(scored.score > cutoff, "high", "low")
+        local_cutoff=cutoff, local_call=list(map(call_of, scored.score, cutoff))
     )
     return LocalCutoff(calls, k, fitted(scored))

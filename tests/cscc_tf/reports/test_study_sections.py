@@ -50,6 +50,7 @@ def test_the_methods_follow_the_settings():
     )
     evaluation = evaluation_of(pd.DataFrame(), settings)
     evaluation.tables["cutoffs"] = Cutoffs(roi=0).table()
+    evaluation.tables["tiles"] = pd.DataFrame(columns=["fold", "tumour_id", "status", "sampled"])
     words = " ".join(describe_methods(evaluation))
     for phrase in (
         "not normalised",

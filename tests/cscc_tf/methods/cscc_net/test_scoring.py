@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cscc_tf.methods.calls import sigmoid
-from cscc_tf.methods.cscc_net.aggregate import Cutoffs, call_of, tumour_score
+from cscc_tf.methods.calls import call_of, sigmoid
+from cscc_tf.methods.cscc_net.aggregate import Cutoffs, tumour_score
 from cscc_tf.methods.cscc_net.heads import Head
 from cscc_tf.methods.cscc_net.model import LogitError
 from cscc_tf.methods.cscc_net.precision import logit_error
@@ -55,11 +55,12 @@ def scored(exact, reduced, cutoffs, *, two_networks=False, screen=False, slides=
         parts[-1].first_pass(record.screen if screen else None, int)
     settle(parts)
     scores = np.concatenate([sigmoid(part.logits["risk"][part.selected]) for part in parts])
-    return call_of(tumour_score(scores, cutoffs), cutoffs), parts
+    return call_of(tumour_score(scores, cutoffs), cutoffs.risk), parts
 
 
 def exact_call(logits, cutoffs):
-    return call_of(tumour_score(sigmoid(logits[sigmoid(logits[:, 0]) >= cutoffs.roi, 1]), cutoffs), cutoffs)
+    selected = sigmoid(logits[sigmoid(logits[:, 0]) >= cutoffs.roi, 1])
+    return call_of(tumour_score(selected, cutoffs), cutoffs.risk)
 
 
 @settings(max_examples=600)
