@@ -28,7 +28,8 @@ def add_groupings(report: Report, evaluation: Evaluation) -> list[str]:
         decisive = row.verdict == "only" or (row.verdict, row.column) == ("settles", CENTRE)
         report.warning(warnings[-1], decisive=decisive, paper=True)
     names = text.listing(map(_called, (found if len(found) else table).column.unique()), "or")
-    gist = f"Some or all of the signal goes with {names}." if len(found) else f"Not shown for {names}."
+    gist = f"Some or all of the signal goes with {names}."
+    gist = gist if len(found) else f"The result was not shown to be due to {names}."
     section = report.section(TITLE, gist, part="Checks")
     section.paragraph(
         "Groups such as organs and hospitals differ both in how their slides look and in their outcomes, "

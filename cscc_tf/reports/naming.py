@@ -57,18 +57,18 @@ def training_name(training: Training) -> str:
 def method_name(method: Method, inputs: Inputs, *, pretrains: bool = False) -> str:
     """Of a model that was trained just now. With `pretrains`, its encoder was too."""
     settings = method.settings
-    encoder = DINO if pretrains else encoder_name(settings)
+    encoder = DINO if pretrains else features_name(settings, inputs)
     published = method.with_settings(Settings(recipe="paper"))
     same_tiles = settings.recipe == "paper" and _tiles(method) == _tiles(published)
     if method.takes_bags:
         source, options = cast("BagInputs", inputs).source, cast("BagMethod", method).options_for(inputs)
-        same_encoder = source.spec and encoder == DINO and source.width == NEST_S_WIDTH
+        same_encoder = encoder == DINO and source.width == NEST_S_WIDTH
         same_model = (
             _network(options) == _network(cast("BagMethod", published).options) and not settings.epochs
         )
         if options.model == "racr" and method.outcome == GRADE and same_tiles and same_encoder and same_model:
             return AS_PUBLISHED.format("RACR-MIL")
-        return _bag_name(options, encoder if source.spec else READY_MADE)
+        return _bag_name(options, encoder)
     if settings.recipe == "fast":
         return f"{RECIPES['fast']} (linear models on {encoder} features)"
     same_model = settings.model_dump(include=_RECIPE) == published.settings.model_dump(include=_RECIPE)
@@ -85,8 +85,10 @@ def model_name(model: SavedModel) -> str:
     return _bag_name(bags.options, "frozen-encoder" if bags.source.spec else READY_MADE)
 
 
-def encoder_name(settings: Settings) -> str:
-    """The `backbone` in a few words, without its folders."""
+def features_name(settings: Settings, inputs: Inputs) -> str:
+    """What made the features: ready-made bags, or the `backbone` in a few words and without its folders."""
+    if inputs.encoder_seen is not None:
+        return READY_MADE
     path, name = (
         Path(settings.backbone).expanduser(),
         without_folders(settings.backbone).removeprefix(HUB_PREFIX),

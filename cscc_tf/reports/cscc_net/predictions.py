@@ -27,6 +27,7 @@ from cscc_tf.reports.cscc_net.tumour import (
     view_tumour,
 )
 from cscc_tf.reports.maps.qupath import write_geojson
+from cscc_tf.reports.naming import model_name
 from cscc_tf.reports.risk.calls import summarise_calls
 from cscc_tf.reports.risk.words import describe_probability, risk_title
 from cscc_tf.study.predict import Prediction
@@ -60,7 +61,7 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     tumours, tiles, cutoffs = prediction.calls, prediction.tiles, prediction.model.networks.cutoffs
     slides, notes = prediction.inputs.slides, [_describe_work(prediction.work)]
     write_geojson(tiles, slides, cutoffs, options=options, out=out)
-    title = risk_title(prediction.model.outcome)
+    title = f"{risk_title(prediction.model.outcome)}, by {model_name(prediction.model)}"
     report = tumours_report(
         tumours,
         tiles,

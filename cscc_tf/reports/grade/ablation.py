@@ -12,6 +12,7 @@ from cscc_tf.reports.design import new_study_report
 from cscc_tf.reports.grade.attention import add_attention
 from cscc_tf.reports.grade.performance import FEWEST_ERRORS, INTERVAL_NOTE, rounded
 from cscc_tf.reports.grade.words import noun
+from cscc_tf.reports.naming import features_name
 from cscc_tf.study.evaluation.base import Evaluation
 
 OVERALL = {"precision": "Precision", "recall": "Recall", "auc": "AUC", "macro_auc": "Macro AUC"}
@@ -32,8 +33,11 @@ NOTES = (
 
 
 def ablation_report(evaluation: Evaluation) -> Report:
+    features = features_name(evaluation.settings, evaluation.inputs)
     report, tables = (
-        new_study_report(f"Comparison of models of {evaluation.outcome.name}", evaluation),
+        new_study_report(
+            f"Comparison of models of {evaluation.outcome.name} on {features} features", evaluation
+        ),
         evaluation.tables,
     )
     summary, labels = tables["ablation"], evaluation.findings["labels"]

@@ -16,12 +16,13 @@ from cscc_tf.methods.cscc_net.cutoffs import is_fitted
 from cscc_tf.methods.cscc_net.data import tile_spec
 from cscc_tf.methods.cscc_net.variants import AGGREGATES, borderline_band
 from cscc_tf.reports.design import new_study_report
+from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.words import measure, rate_columns, span
 from cscc_tf.study.evaluation.base import Evaluation
 
 
 def ablation_report(evaluation: Evaluation) -> Report:
-    report = new_study_report("What each part of the risk method contributes", evaluation)
+    report = new_study_report(f"What each part contributes to {study_name(evaluation)}", evaluation)
     table, settings = evaluation.tables["ablation"], evaluation.settings
     index, metric = measure(evaluation.outcome), evaluation.outcome.metric
     limits = table[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()

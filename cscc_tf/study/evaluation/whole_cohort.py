@@ -36,7 +36,9 @@ def whole_cohort_tables(
     yield NAME, pd.DataFrame(rows)
     # Probabilities are calibrated for patients whom the model has not seen.
     whole = with_clinical(whole.drop(columns="probability", errors="ignore"), cohort)
-    question = replace(question_of(whole, cohort, evaluation.settings), centre=NONE)
+    question = replace(
+        question_of(whole, cohort, evaluation.settings), centre=NONE, time=outcome.time or NONE
+    )
     sample = prepare(*plan_comparison(reread_clinical(whole), question))
     if sample.comparators and len(sample.scored):
         table = pd.DataFrame(_beside_the_score(sample, own) for own in sample.predictors if _is_shown(own))

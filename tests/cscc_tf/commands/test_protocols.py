@@ -1,5 +1,6 @@
 """Studies that follow a published protocol: overlapping test sets, cross-validation and pre-training."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,14 @@ from sklearn.metrics import roc_auc_score
 import cscc_tf
 from benchmarks.support.bags import write_cohort
 from cohorts.errors import InputError
+from cohorts.outcome import METASTASIS
 from cscc_tf.intake.inputs import fingerprinted, load_cohort
+from cscc_tf.methods.ranking import ranking, within_centres
 from cscc_tf.networks.weights import backbone_seen
+from cscc_tf.study.evaluation.staging import with_sampling
 from tests.support.studies import editable, saved
 
+COLUMNS = ["slide", "annotation", "patient_id", "tumour_id", "centre", "metastasis"]
 DINO = (
     *("tile.size=64", "precision=float32"),
     "pretrain={network: nest-micro, epochs: 1, global_size: 32, local_views: 0, head_width: 16, "
@@ -49,9 +54,8 @@ def test_a_grade_fold_that_is_run_three_times_gives_the_interval_of_one(bags, tm
         found.append(cscc_tf.validate("grade", bags, splits=splits, out=tmp_path / names, settings=settings))
     once, thrice = found
     assert len(thrice.tables["predictions"]) == 120 and list(thrice.tables["folds"].n) == [40] * 3
-    assert (
-        once.summary.split(";")[0] == thrice.summary.split(";")[0] and "95% CI" in once.summary.split(";")[0]
-    )
+    first, second = (re.search(r"Macro F1 was .*?CI [\d.]+ to [\d.]+", own.summary)[0] for own in found)
+    assert first == second and "of 120 test cases" in thrice.summary
     assert thrice.tables["grade_sets"].ci_low[0] == pytest.approx(once.tables["grade_sets"].ci_low[0])
 
 
@@ -89,6 +93,15 @@ def test_without_centres_the_split_is_by_patient_and_a_signal_that_is_the_organ_
     assert [result.tables["confounding"].auc[0], result.tables["groupings"].across[0]] == pytest.approx(
         [weighted] * 2
     )
+
+
+def test_the_checks_compare_within_matched_sets(bags):
+    table, settings = pd.read_csv(bags).assign(centre="A"), cscc_tf.Settings()
+    table.assign(matched_set=table.index // 2).to_csv(path := bags.with_name("pairs.csv"), index=False)
+    # Each pair is ranked rightly, and pairs differ far more than their members do.
+    tested = table.assign(tumour_id=table.patient_id, fold="1", call="low", score=table.index / 100)
+    tested = with_sampling(tested, load_cohort(path, settings), settings)
+    assert ranking(METASTASIS, tested, tested.score, **within_centres(tested))["auc"] == 1
 
 
 def test_each_fold_pretrains_on_its_own_training_patients_and_resumes(small_cohort, tmp_path, monkeypatch):
@@ -134,7 +147,8 @@ def test_csccnet_and_its_ablation_take_overlapping_folds(small_cohort, quick, tm
     table = editable(small_cohort).dropna(subset="metastasis")
     patients = list(table.sort_values("metastasis").patient_id.unique())
     splits = splits_file(tmp_path, patients, {"a": patients[::4], "b": patients[::3]})
-    shared = {"cohort": saved(table, tmp_path), "splits": splits, "settings": quick}
+    table = table[COLUMNS].assign(sampling_weight=table.patient_id.str[-1].astype(int) + 1)
+    shared = {"cohort": saved(table, tmp_path, None), "splits": splits, "settings": quick}
     study = cscc_tf.validate("risk", out=tmp_path / "study", **shared).tables
     assert study["predictions"].tumour_id.duplicated().any()
     assert not study["top_tiles"].duplicated(["fold", "slide", "x", "y"]).any()
@@ -142,6 +156,8 @@ def test_csccnet_and_its_ablation_take_overlapping_folds(small_cohort, quick, tm
     ablation = cscc_tf.ablate("risk", out=tmp_path / "ablation", only=["aggregate"], **shared).tables[
         "ablation"
     ]
+    assert ablation.auc[0] == pytest.approx(study["auc"].auc[0])
+    assert ablation.accuracy[0] == pytest.approx(study["performance"].accuracy[0])
     assert list(ablation.difference[1:]) == pytest.approx(list(ablation.auc[1:] - ablation.auc[0]))
 
 

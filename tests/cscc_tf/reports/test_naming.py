@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from cohorts.outcome import GRADE, METASTASIS
+from cohorts.seen import Seen
 from cscc_tf import load_settings
 from cscc_tf.methods.bags.data import FeatureSource
 from cscc_tf.methods.bags.method import BagMethod
@@ -25,13 +26,16 @@ PUBLISHED = ", retrained by its published recipe"
     ],
 )
 def test_only_the_published_recipe_is_called_csccnet(given, name):
-    assert method_name(CsccNet(METASTASIS, load_settings(None, given)), None).startswith(name)
+    method = CsccNet(METASTASIS, load_settings(None, given))
+    assert method_name(method, SimpleNamespace(encoder_seen=None)).startswith(name)
 
 
 def test_only_the_published_pipeline_is_called_racr_mil():
     def name(*given, pretrains=False, ready=False):
         method = BagMethod(GRADE, load_settings(None, ["grade.model=racr", *given]))
-        inputs = SimpleNamespace(source=FeatureSource("", 384, None if ready else method.spec), unplaced=0)
+        inputs = SimpleNamespace(
+            source=FeatureSource("", 384), unplaced=0, encoder_seen=Seen() if ready else None
+        )
         return method_name(method, inputs, pretrains=pretrains)
 
     assert name("recipe=paper", pretrains=True) == f"RACR-MIL{PUBLISHED}"
