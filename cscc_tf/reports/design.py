@@ -28,8 +28,8 @@ def new_study_report(title: str, evaluation: Evaluation) -> Report:
     if (repeated := sum(count > 1 for count in tests.values())) and "comparison" not in evaluation.findings:
         unit = "tumour" if evaluation.outcome.task == "risk" else "slide"
         report.warning(
-            f"{repeated:,} of the {len(tests):,} test patients were tested in several folds. Counts of "
-            f"{unit}s take each once for every such fold, but the intervals count each patient once.",
+            f"{repeated:,} of the {len(tests):,} test patients were tested in several folds. A {unit} is a "
+            "test case in each fold that tests it, but the intervals count each patient once.",
             paper=True,
         )
     return report

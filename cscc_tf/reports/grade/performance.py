@@ -61,7 +61,7 @@ def _add_first_screen(report: Report, evaluation: Evaluation, mean: pd.Series) -
     outcome, right, check = evaluation.outcome, evaluation.findings["right"], evaluation.findings["chance"]
     one, confusion = noun(outcome), evaluation.tables["confusion"]
     found = (
-        f"gave the right {one} to {right.x:,} of {text.count(right.n, 'slide')} "
+        f"gave the right {one} to {right.x:,} of {text.count(right.n, evaluation.unit)} "
         f"({text.percent(right.estimate)}), where luck would give {text.percent(check.chance)}."
     )
     report.answer(
@@ -189,9 +189,9 @@ def _add_referral(section: Section, evaluation: Evaluation) -> None:
         accuracy = evaluation.findings["accuracy_if_unfamiliar"]
         rest = "" if flagged.all() else f" and {text.percent(accuracy[False])} on the rest"
         section.paragraph(
-            f"{text.count(int(flagged.sum()), 'slide')} ({text.percent(flagged.mean())}) looked unlike the "
-            f"training slides; predictions.csv says why. Accuracy was {text.percent(accuracy[True])} "
-            f"on these{rest}."
+            f"{text.count(int(flagged.sum()), evaluation.unit)} ({text.percent(flagged.mean())}) looked "
+            "unlike the training slides; predictions.csv says why. Accuracy was "
+            f"{text.percent(accuracy[True])} on these{rest}."
         )
 
 

@@ -101,7 +101,7 @@ def _omissions(evaluation: Evaluation) -> list[str]:
         )
     if withheld := len(predictions) - len(evaluation.findings["assessed"]):
         found.append(
-            f"{text.count(withheld, 'slide')} could not be assessed, because too much tissue was not "
+            f"{text.count(withheld, evaluation.unit)} could not be assessed, because too much tissue was not "
             "scored. The figures omit them, and the `note` in predictions.csv says what to rescan."
         )
     return found

@@ -103,10 +103,10 @@ def add_wrong_calls(section: Section, evaluation: Evaluation) -> None:
     data, outcome = evaluation.tables["misclassified"], evaluation.outcome
     missed, alarms = (int((data[outcome.name] == value).sum()) for value in (1, 0))
     section.paragraph(
-        f"{text.count(missed, 'tumour')} that {happened(outcome)} {'was' if missed == 1 else 'were'} called "
-        f"low risk, and {alarms} that did not {'was' if alarms == 1 else 'were'} called high risk. On the "
-        "slide, a pathologist can often see why: the model looked at the wrong area, or the worst part of "
-        "the tumour is small."
+        f"{text.count(missed, evaluation.unit)} that {happened(outcome)} {'was' if missed == 1 else 'were'} "
+        f"called low risk, and {alarms} that did not {'was' if alarms == 1 else 'were'} called high risk. "
+        "On the slide, a pathologist can often see why: the model looked at the wrong area, or the worst "
+        "part of the tumour is small."
     )
     shown = {"Tumour": data.tumour_id, "Fold": data.fold, "Outcome": data[outcome.name].map(outcome.labels)}
     shown |= {

@@ -40,11 +40,21 @@ class Evaluation:
     def outcome(self) -> Outcome:
         return self.study.cohort.outcome
 
+    @property
+    def retests(self) -> bool:
+        """Whether several folds test one patient."""
+        return len(self.study.tested) < sum(len(fold.test) for fold in self.study.folds)
+
+    @property
+    def unit(self) -> str:
+        """What a row of the predictions is called in a count."""
+        return "test case" if self.retests else "tumour" if self.outcome.task == "risk" else "slide"
+
     def first_tests(self, table: pd.DataFrame) -> pd.DataFrame:
         """Of a table with `fold`, and `tumour_id` or `slide`: the rows of each patient's first fold."""
-        first = {patient: fold.name for fold in reversed(self.study.folds) for patient in fold.test}
-        if len(first) == sum(len(fold.test) for fold in self.study.folds):
+        if not self.retests:
             return table
+        first = {patient: fold.name for fold in reversed(self.study.folds) for patient in fold.test}
         key = "slide" if "slide" in table else "tumour_id"
         patients = self.study.cohort.rows.groupby(key).patient_id.first()
         return table[table.fold == table[key].map(patients.map(first))]

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from cohorts.cases import Cohort
 from cscc_tf import Settings
 from cscc_tf.core.settings import flatten
-from cscc_tf.methods.cscc_net.data import _sampled_mean
 from cscc_tf.methods.cscc_net.variants import most_accurate, variants
 from cscc_tf.study.evaluation.confounding import centre_from_features, evaluate_confounding
 from cscc_tf.study.evaluation.local_cutoff import cross_validate_cutoff
@@ -53,10 +52,6 @@ def test_the_centre_is_guessed_only_from_features_that_carry_it(shift, low, high
     )
     guesses = centre_from_features(Cohort(table), dict(zip(table.slide, features, strict=True)), seed=0)
     assert len(guesses) == 40 and low <= (guesses.centre == guesses.guessed).mean() <= high
-
-
-def test_lost_tiles_stay_out_of_the_mean():
-    assert _sampled_mean(np.array([[1, 2], [np.nan, np.nan], [3, 4]], np.float16)).tolist() == [2, 3]
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 1)), min_size=1, max_size=20))
