@@ -75,14 +75,17 @@ def _of_one(target: Target, grouping: Grouping) -> Concordance:
     return Concordance(area.n, area.events, area.auc, area.variance**0.5, area.low, area.high)
 
 
-def verdict(row: pd.Series) -> str:
-    """`only`, `part` or nothing, from the estimates `across` and `within` groups, and their `drop`."""
-    if not (_beats_chance(row, "across") and row["drop"] > 0 and row["p_holm"] < ALPHA):
-        return ""
-    lost = row["drop"] / (row["across"] - 0.5)
-    return "only" if lost >= MOST and not _beats_chance(row, "within") else "part" if lost >= PART else ""
+def verdicts(table: pd.DataFrame) -> np.ndarray:
+    """Each row: `only`, `part` or nothing, from the estimates `across` and `within` groups and their `drop`.
+
+    A `column` is not the only signal if any of its rows beats chance within the groups.
+    """
+    shown = _beats_chance(table, "across") & (table["drop"] > 0) & (table["p_holm"] < ALPHA)
+    lost = (table["drop"] / (table["across"] - 0.5)).where(shown)
+    remains = _beats_chance(table, "within").groupby(table["column"]).transform("any")
+    return np.select([(lost >= MOST) & ~remains, lost >= PART], ["only", "part"], "")
 
 
-def _beats_chance(row: pd.Series, name: str) -> bool:
+def _beats_chance(table: pd.DataFrame, name: str) -> pd.Series:
     """A perfect C-index has no interval."""
-    return row[f"{name}_low"] > 0.5 or (row[name] == 1 and pd.isna(row[f"{name}_low"]))
+    return table[f"{name}_low"].fillna(table[name].eq(1).astype(float)) > 0.5

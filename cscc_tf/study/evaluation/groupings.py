@@ -12,7 +12,7 @@ from analysis.groups import holm
 from analysis.planning.covariates import is_later_event
 from analysis.sample import UNKNOWN
 from analysis.strata import Grouping
-from analysis.within_groups import Ranked, Target, ranked, verdict
+from analysis.within_groups import Ranked, Target, ranked, verdicts
 from cohorts.cases import Cohort
 from cohorts.cohort import covariates
 from cohorts.errors import InputError
@@ -58,7 +58,7 @@ def evaluate_groupings(cases: pd.DataFrame, cohort: Cohort, design: Grouping) ->
         table = pd.DataFrame(rows)
         table["p_holm"] = holm(table.p)
         settled = table.pop("settles") & (table.across > 0.5) & ~(table.across_low <= 0.5)
-        yield "groupings", table.assign(verdict=table.apply(verdict, axis=1).mask(settled, "settles"))
+        yield "groupings", table.assign(verdict=np.where(settled, "settles", verdicts(table)))
 
 
 def _repeats_first_rows(beside: str, compared: list[pd.Series]) -> bool:

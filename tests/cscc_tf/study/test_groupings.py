@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
+from analysis import within_groups
 from analysis.auc import auc
 from analysis.within_groups import Target, ranked
 from cohorts.cases import Cohort
@@ -70,6 +71,13 @@ def test_a_grouping_can_explain_a_part_or_settle_the_outcome():
         METASTASIS, EFFECT, EFFECT, noise=0, organ=ORGAN, again=np.where(EFFECT > 0, "yes", "no")
     )
     assert found == {"organ": "settles"}
+
+
+def test_a_signal_that_remains_within_centres_is_not_only_the_organ():
+    rows = {"across": 0.6, "across_low": 0.56, "within": [0.53, 0.58], "within_low": [0.49, 0.53]}
+    table = pd.DataFrame(rows | {"drop": [0.07, 0.02], "p_holm": [0.001, 0.5], "column": "organ"})
+    assert list(within_groups.verdicts(table)) == ["part", ""]
+    assert list(within_groups.verdicts(table[:1])) == ["only"]
 
 
 @given(st.integers(0, 10_000), st.sampled_from(["centre", "sets"]))
