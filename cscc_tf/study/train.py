@@ -55,9 +55,9 @@ def train_model(study: Study, run: Run) -> Training:
         run.table("cross_validation", checked)
     held_out, outcome = fitted.held_out, model.outcome
     confusion = grade_metrics.confusion_table(held_out, outcome) if outcome.task == "grade" else None
-    figures = _figures(fitted, model) if len(held_out) else {}
-    chance = pd.DataFrame(_chance_checks(fitted, inputs) if len(held_out) else ())
-    if len(chance):
+    checks = list(_chance_checks(fitted, inputs)) if len(held_out) else []
+    figures, chance = _figures(fitted, model, checks) if checks else {}, pd.DataFrame(checks)
+    if checks:
         run.table("chance", chance)
     return Training(
         model, inputs, study.settings, history, held_out, figures, confusion, study.trainable, chance
@@ -71,20 +71,18 @@ def _chance_checks(fitted: FittedModel, inputs: Inputs) -> Iterator[ChanceCheck]
         return
     ranked = ranking(outcome, held_out, held_out.score, fold=held_out.fold, cluster=held_out.patient_id)
     yield ranking_check("risk", "C-index" if outcome.time else "AUC", ranked)
-    if isinstance(fitted, FittedCsccNet) and fitted.area and len(tiles := fitted.out_of_fold):
+    if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
+        tiles = fitted.out_of_fold[fitted.out_of_fold.sampled]
         patients = tiles.slide.map(inputs.cohort.rows.set_index("slide").patient_id)
         yield ranking_check("area", "AUC", asdict(auc(tiles.label, tiles.roi_score, cluster=patients)))
 
 
-def _figures(fitted: FittedModel, model: SavedModel) -> dict[str, float]:
+def _figures(fitted: FittedModel, model: SavedModel, checks: list[ChanceCheck]) -> dict[str, float]:
     held_out, outcome = fitted.held_out, model.outcome
     if outcome.task == "grade":
         # AUCs would pool the scales of several networks.
         return {k: value for k, value in grade_metrics.summarise(held_out, outcome).items() if "auc" not in k}
-    figures = {"tumours": ranking(outcome, held_out, held_out.score, fold=held_out.fold)[outcome.metric]}
-    if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
-        sampled = fitted.out_of_fold[fitted.out_of_fold.sampled]
-        figures["area"] = auc(sampled.label, sampled.roi_score).auc
+    figures = {"area" if check.model == "area" else "tumours": check.estimate for check in checks}
     if (checked := fitted.learnt.get("cross_validation")) is not None:
         figures |= checked.groupby("network").validation_accuracy.mean().add_suffix("_accuracy").to_dict()
     return figures

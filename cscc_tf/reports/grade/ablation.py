@@ -10,7 +10,7 @@ from cscc_tf.methods.bags.variants import TABLES
 from cscc_tf.reports.bags.methods import graph_warnings
 from cscc_tf.reports.design import new_study_report
 from cscc_tf.reports.grade.attention import add_attention
-from cscc_tf.reports.grade.performance import FEWEST_ERRORS, INTERVAL_NOTE, rounded
+from cscc_tf.reports.grade.performance import FEWEST_ERRORS, rounded
 from cscc_tf.reports.grade.words import noun
 from cscc_tf.reports.naming import features_name
 from cscc_tf.study.evaluation.base import Evaluation
@@ -25,7 +25,9 @@ NOTES = (
     "F1, precision and recall are macro means. For the four grades, the AUC is for moderate or poor "
     "against the rest. MCC is Matthews correlation, and kappa has quadratic weights. Folds count by their "
     "slides; SD is over folds.",
-    f"{INTERVAL_NOTE} Differences are paired by patient. The tables show each interval alone. The first "
+    "The 95% intervals come from resampling the test patients within each fold. They leave out the "
+    "variation that training on other patients would add.",
+    "Differences are paired by patient. The tables show each interval alone. The first "
     "screen uses intervals that hold for all models at once (max-t; adjusted_low and adjusted_high in "
     "ablation.csv).",
     "Every network has the same sampler, optimiser settings and choice of epoch; none was tuned for itself.",

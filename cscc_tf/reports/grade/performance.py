@@ -15,10 +15,6 @@ from cscc_tf.study.evaluation.base import Evaluation
 SHORT = {"n": "Slides", "f1": "Macro F1", "accuracy": "Accuracy", "auc": "AUC", "macro_auc": "Macro AUC"}
 SHORT |= {"mcc": "MCC", "kappa": "Kappa", "coverage": "Set coverage", "set_size": "Set size"}
 FEWEST_ERRORS = 5
-INTERVAL_NOTE = (
-    "The 95% interval comes from resampling the test patients within each fold. It leaves out the variation "
-    "that training on other patients would add."
-)
 
 
 def rounded(table: pd.DataFrame, headers: Mapping[str, str]) -> pd.DataFrame:
@@ -124,7 +120,8 @@ def _add_metrics(section: Section, summary: pd.DataFrame, outcome: Outcome, seve
 
 
 def _by_group(section: Section, table: pd.DataFrame, column: str, name: str, paper: str = "") -> None:
-    shown = table[[column, *(key for key in SHORT if key in table)]].sort_values(column)
+    measures = rounded(table, {key: label for key, label in SHORT.items() if key in table and key != "n"})
+    shown = table[[column, "n"]].join(measures).sort_values(column)
     section.details(f"By {column}").table(
         shown.rename(columns=SHORT | {column: column.capitalize()}),
         "MCC is Matthews correlation.",
