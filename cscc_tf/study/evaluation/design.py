@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cohorts.splits import ROLES, Fold
+from cohorts.split_files import ROLES
+from cohorts.splits import Fold
 from cscc_tf.study.study import Frozen, Study
 
 CENTRES_NAMED = 6
