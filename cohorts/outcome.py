@@ -29,6 +29,11 @@ class Outcome:
         return "risk" if self.kind in ("binary", "time") else "grade"
 
     @property
+    def case_column(self) -> str:
+        """The id of what gets a prediction."""
+        return "tumour_id" if self.task == "risk" else "slide"
+
+    @property
     def metric(self) -> str:
         """What a model of it is judged by."""
         return {"binary": "auc", "time": "c_index"}.get(self.kind, "f1")

@@ -14,11 +14,14 @@ ROMAN = ("0", "i", "ii", "iii", "iv", "v")
 NUMBERED = re.compile(r"(class|stage|grade|[gtnm]|)(\d|iv|i{1,3}|v)([a-d]\d?|)")
 
 
+def scale_key(word: str) -> str:
+    """The same for `pT2b` and `t2b`, and for `High risk` and `high`."""
+    return re.sub("^y?[pc](?=[tnm]\\d)|risk$", "", value_key(word))
+
+
 def in_known_order(labels: pd.Series) -> pd.Series:
     """An ordered Categorical if all the labels are on one scale, and else `labels`. `pT2b` is `T2b`."""
-    keys = {
-        word: re.sub("^y?[pc](?=[tnm]\\d)|risk$", "", value_key(word)) for word in labels.dropna().unique()
-    }
+    keys = {word: scale_key(word) for word in labels.dropna().unique()}
     ranks = _ranks(set(keys.values()))
     if not ranks:
         return labels

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from analysis.text import listing
 from cohorts.errors import InputError
-from cscc_tf.core.models import RECORD
+from cscc_tf.core.hashes import digest
+from cscc_tf.core.models import model_files
 from cscc_tf.core.repeating import not_repeated
 from cscc_tf.core.run import Result, open_run
 from cscc_tf.core.settings import Settings
@@ -35,15 +37,27 @@ def predict(
     settings, saved = settings or Settings(), load_model(Path(model))
     if settings.risk.prevalence and saved.outcome.kind != "binary":
         raise InputError("risk.prevalence is for a yes/no outcome without a time. Leave it out.")
-    cohort = prediction_inputs(inputs, settings, mpp, saved.outcome)
-    identity = content_hashes(cohort) | {"model": Path(model) / RECORD}
+    files, clinical, warnings = model_files(Path(model)), None, saved.overruled(settings)
+    if "clinical" in files:
+        from cscc_tf.methods.clinical.model import ClinicalModel
+
+        clinical = ClinicalModel.load(Path(model))
+    cohort = prediction_inputs(inputs, settings, mpp, saved.outcome, clinical.names if clinical else ())
+    identity = content_hashes(cohort) | files
+    if clinical and cohort.file:
+        identity |= {"predictors": digest(clinical.cells(cohort).to_csv())}
+    elif clinical:
+        warnings.append(
+            f"These calls use the slides alone. To add {listing(clinical.names)}, name a table that has them."
+        )
+        clinical = None
     with open_run(Path(out), "predict", settings, identity, overwrite=overwrite, reads=cohort.files) as run:
-        prediction = predict_cohort(saved, cohort, settings, run)
+        prediction = predict_cohort(saved, cohort, settings, run, clinical)
         record_sources(run.out, cohort, saved, model)
         report = prediction_report(prediction, settings.report, run.out)
         for warning in (
             *overridden_scales(cohort.rows, mpp),
-            *saved.overruled(settings),
+            *warnings,
         ):
             report.warning(warning)
         add_saved_checks(report, Path(model))

@@ -13,6 +13,7 @@ from cscc_tf.intake.outcomes import task_outcome, with_outcome
 from cscc_tf.methods.registry import choose_method
 from cscc_tf.reports.choose import training_report
 from cscc_tf.reports.publish import publish
+from cscc_tf.study.other_models import check_predictors
 from cscc_tf.study.split_plan import SplitPlan
 from cscc_tf.study.study import Study
 from cscc_tf.study.train import train_model
@@ -52,6 +53,7 @@ def train(
     share = settings.validation.validation_share if method.takes_bags else 0
     chosen = plan.final_fold(table, fold, share, settings.seed)
     study = Study.checked(table, [chosen], method, tests=False)
+    check_predictors(study)
     inputs = study.dependencies | {"split": digest(chosen.train, chosen.validation)}
     with open_run(
         Path(out), f"train {task}", settings, inputs, overwrite=overwrite, reads=table.files, shareable=True

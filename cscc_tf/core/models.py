@@ -9,10 +9,17 @@ from pydantic import BaseModel, ValidationError
 from cohorts.errors import InputError
 from cscc_tf.core.hashes import file_hash
 
-RECORD = "model.json"
+RECORD, CLINICAL = "model.json", "clinical.json"
 COPY_AGAIN = "Copy the whole model folder again."
 
 Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def model_files(folder: Path) -> dict[str, Path]:
+    """For `open_run`: the files that change whenever anything in a model does."""
+    return {"model": folder / RECORD} | (
+        {"clinical": folder / CLINICAL} if (folder / CLINICAL).exists() else {}
+    )
 
 
 def read_record(folder: Path, kind: str | None = None, newest: int | None = None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from pydantic import Field, ValidationError
 
 from cohorts.errors import InputError
-from cscc_tf.core.options.base import Levels, Options
+from cscc_tf.core.options.base import Names, Options
 from cscc_tf.core.options.finetune import FinetuneOptions
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.options.outlines import OutlineOptions
@@ -36,10 +36,12 @@ class Settings(Options):
     """The column to predict. Empty: `metastasis` for risk, `grade` for grade."""
     time: str | None = None
     """For risk: the column of months to the event or, without one, to the last contact."""
-    levels: Levels | None = None
+    levels: Names | None = None
     """For grade: the outcome's ordered levels, best first. Empty: normal, well, moderate, poor."""
-    classes: Levels | None = None
+    classes: Names | None = None
     """For grade: the outcome's classes, if they have no order."""
+    clinical_predictors: Names = ()
+    """Columns, such as [age, bwh], for two further models: of those alone, and of those with the slides."""
     recipe: Literal["fast", "paper"] = "fast"
     """cSCCNet: `fast` trains two heads on a frozen backbone; `paper` trains all layers, for a GPU."""
     backbone: str = "hf://timm/resnet50.tv_in1k"

@@ -28,10 +28,10 @@ from cscc_tf.slides.source import printable
 def columns_used(outcome: Outcome, settings: Settings, compared: bool) -> list[str]:
     """The columns whose faults stop a study. `compared`: its scores are to be compared with staging."""
     if outcome.task == "grade":
-        return [*outcome.columns, *["thickness_mm"] * settings.grade.depth]
+        return [*outcome.columns, *settings.clinical_predictors, *["thickness_mm"] * settings.grade.depth]
     options = settings.statistics
     named = [*settings.validation.against, *options.adjust, *options.covariates, *options.subgroups]
-    return [*outcome.columns, *([*SYSTEMS, *named] if compared else [])]
+    return [*outcome.columns, *settings.clinical_predictors, *([*SYSTEMS, *named] if compared else [])]
 
 
 def load_cohort(
@@ -54,6 +54,7 @@ def prediction_inputs(
     settings: Settings,
     mpp: float | None,
     outcome: Outcome = METASTASIS,
+    uses: Sequence[str] = (),
 ) -> Cohort:
     """A fingerprinted cohort from one table, or from slides and folders, with a tumour for each slide.
 
@@ -69,7 +70,7 @@ def prediction_inputs(
     if any(path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() for path in paths):
         if len(paths) > 1:
             raise InputError("Name either one cohort table, or slides and folders.")
-        cohort = Cohort.read(paths[0], outcome, settings.table.name, (), **settings.layout)
+        cohort = Cohort.read(paths[0], outcome, settings.table.name, uses, **settings.layout)
     else:
         rows = _rows_of_files([file for path in paths for file in _slides_at(path)])
         cohort = Cohort(rows.assign(**dict.fromkeys(outcome.columns)), outcome, name=settings.table.name)

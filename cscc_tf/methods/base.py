@@ -76,6 +76,10 @@ class Inputs:
         """Each slide's mean tile features, if a frozen encoder made them."""
         return {}
 
+    def tile_counts(self) -> dict[str, int]:
+        """Each usable slide's tiles of tissue."""
+        raise NotImplementedError
+
     def require_slides(self) -> Self:
         """Refuse a cohort in which no slide can be used."""
         if not len(self.cohort):

@@ -25,4 +25,5 @@ BAG_MODELS = {
     "mean": BagModelEntry("Mean pooling", "pooling", "Pooling"),
     "max": BagModelEntry("Max pooling", "pooling", "Pooling"),
     "ridge": BagModelEntry("Ridge", "ridge"),
+    "blend": BagModelEntry("Ridge and attention blend", "blend"),
 }

@@ -14,11 +14,12 @@ CSCC_NET = "csccnet"
 
 def choose_method(cohort: Cohort, settings: Settings) -> Method:
     """The method for the task's `model` setting. A senseless mix is refused, naming one that works."""
-    from cscc_tf.methods.bags.method import BagMethod
+    from cscc_tf.methods.bags.method import AUTO, BagMethod
     from cscc_tf.methods.cscc_net.method import CsccNet
 
     outcome, rows = cohort.outcome, cohort.rows
     name = settings.risk.model if outcome.task == "risk" else settings.grade.model
+    name = None if (outcome.task, name) == ("grade", AUTO) else name
     if name not in (None, CSCC_NET, *BAG_MODELS):
         names = [CSCC_NET] * (outcome.task == "risk") + list(BAG_MODELS)
         raise InputError(f"Setting {outcome.task}.model={name!r}: choose one of {', '.join(names)}.")
@@ -29,7 +30,9 @@ def choose_method(cohort: Cohort, settings: Settings) -> Method:
         )
     # Asking for one of cSCCNet's own variants is asking for cSCCNet, outlines or not.
     wanted = rows.annotation_path.notna() | (settings.recipe == "paper" or not settings.risk.area_model)
-    tiles = name == CSCC_NET or (name is None and (wanted & rows.path.notna()).any())
+    tiles = name == CSCC_NET or (
+        (outcome.task, name) == ("risk", None) and (wanted & rows.path.notna()).any()
+    )
     if outcome.task == "risk" and settings.risk.cutoffs == "published" and (outcome.time or not tiles):
         raise InputError(
             "The published cut-offs are for cSCCNet's scores of a yes/no outcome. Leave out risk.cutoffs, "

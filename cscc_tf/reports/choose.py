@@ -21,6 +21,10 @@ def training_report(training: Training, folder: Path) -> Report:
     """Also writes the model card."""
     kind = "bags" if training.model.takes_bags else "cscc_net"
     report = import_module(f"cscc_tf.reports.{kind}.training").training_report(training, folder)
+    if training.clinical:
+        from cscc_tf.reports.models import add_clinical_model
+
+        add_clinical_model(report, training.clinical)
     return _warned(report, training.inputs.warnings)
 
 
@@ -28,6 +32,10 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
     """Also writes each slide's heatmaps and QuPath file."""
     kind = "bags" if prediction.model.takes_bags else "cscc_net"
     report = import_module(f"cscc_tf.reports.{kind}.predictions").prediction_report(prediction, options, out)
+    if "combined_filled" in prediction.calls:
+        from cscc_tf.reports.models import add_combined_calls
+
+        add_combined_calls(report, prediction.calls, prediction.model.outcome)
     name_viewer(report, out)
     return _warned(report, [*prediction.inputs.warnings, *prediction.inputs.notes])
 
@@ -35,18 +43,22 @@ def prediction_report(prediction: Prediction, options: ReportOptions, out: Path)
 def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     """The report, and the lines of it to print."""
     from cscc_tf.reports.groupings import add_groupings
+    from cscc_tf.reports.models import add_models, predictor_answers
     from cscc_tf.reports.pretraining import add_pretraining
     from cscc_tf.reports.tripod import add_tripod
 
     task = f"cscc_tf.reports.{evaluation.outcome.task}"
     report, lines = import_module(f"{task}.study").study_report(evaluation, out)
+    lines += add_models(report, evaluation)
     warnings = [
         *add_groupings(report, evaluation),
         *add_pretraining(report, evaluation),
         *evaluation.inputs.warnings,
     ]
     # Last, so that it can point to every table and figure.
-    add_tripod(report, import_module(f"{task}.tripod").tripod_answers(evaluation))
+    add_tripod(
+        report, import_module(f"{task}.tripod").tripod_answers(evaluation) | predictor_answers(evaluation)
+    )
     name_viewer(report, out)
     return _warned(report, warnings), [*lines, *warnings]
 

@@ -1,6 +1,7 @@
 """Applying a saved model to new slides."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,6 +13,9 @@ from cscc_tf.methods.bags.unseen import without_doubtful_levels
 from cscc_tf.methods.base import Inputs, SavedModel
 from cscc_tf.methods.calls import at_prevalence
 from cscc_tf.study.export import export_bags, export_rejected
+
+if TYPE_CHECKING:
+    from cscc_tf.methods.clinical.model import ClinicalModel
 
 # Only a study, which knows the truth, has a use for these.
 STUDY_COLUMNS = ["cutoff", "thickness_mm", "training_median_mm"]
@@ -30,12 +34,14 @@ class Prediction:
     """Counts of cSCCNet's tiles, by what was done with them."""
 
 
-def predict_cohort(model: SavedModel, cohort: Cohort, settings: Settings, run: Run) -> Prediction:
+def predict_cohort(
+    model: SavedModel, cohort: Cohort, settings: Settings, run: Run, clinical: "ClinicalModel | None" = None
+) -> Prediction:
     with run.timed("scoring"), open_executor(settings) as executor:
         inputs = model.prepare(cohort, settings, executor, run.work, test=False)
         tables = model.predict(inputs, cohort)
     run.exclusions.update(inputs.excluded)
-    name, key = ("tumours", "tumour_id") if model.outcome.task == "risk" else ("slides", "slide")
+    name, key = "tumours" if model.outcome.task == "risk" else "slides", model.outcome.case_column
     # A row is known by its slide's fingerprint, or by its bag's.
     seen = {row for known in (cohort, inputs.cohort) for row in known.rows[key][model.seen.marks(known)]}
     calls = tables["predictions"].drop(columns=STUDY_COLUMNS, errors="ignore")
@@ -45,6 +51,10 @@ def predict_cohort(model: SavedModel, cohort: Cohort, settings: Settings, run: R
         calls["selected_by"] = "tissue"
     if "prevalence" in calls and settings.risk.prevalence:
         calls = at_prevalence(calls, settings.risk.prevalence)
+    if clinical:
+        calls = calls.join(
+            clinical.predict(calls, cohort, settings.risk.prevalence)["combined"].add_prefix("combined_")
+        )
     calls = in_table_order(calls, cohort, key).rename(columns={"predicted": model.outcome.name})
     run.table(name, calls.assign(seen_in_training=calls[key].isin(seen)))
     run.table("tiles", tables["tiles"])

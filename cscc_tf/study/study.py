@@ -11,7 +11,7 @@ from cohorts.seen import Seen
 from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.hashes import digest
-from cscc_tf.core.models import RECORD
+from cscc_tf.core.models import model_files
 from cscc_tf.core.settings import Settings
 from cscc_tf.intake.inputs import content_hashes
 from cscc_tf.intake.preflight import preflight
@@ -42,7 +42,7 @@ class Frozen:
         return self.model
 
     def dependencies(self, cohort: Cohort) -> dict[str, Any]:
-        return {"model": self.folder / RECORD}
+        return model_files(self.folder)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,13 @@ from cscc_tf.core.placement import open_executor
 from cscc_tf.core.run import Run
 from cscc_tf.core.settings import Settings
 from cscc_tf.methods.base import FittedModel, Inputs, Method, SavedModel
+from cscc_tf.methods.clinical.model import ClinicalModel
 from cscc_tf.methods.cscc_net.fitted import FittedCsccNet
 from cscc_tf.methods.ranking import ranking
 from cscc_tf.networks.weights import pretraining_seen
 from cscc_tf.study.evaluation import grade_metrics
 from cscc_tf.study.evaluation.chance import ChanceCheck, agreement_check, ranking_check
+from cscc_tf.study.other_models import fit_clinical
 from cscc_tf.study.study import Study
 
 
@@ -35,6 +37,7 @@ class Training:
     method: Method
     chance: pd.DataFrame
     """A row for each `ChanceCheck` of `held_out`."""
+    clinical: ClinicalModel | None
 
 
 def train_model(study: Study, run: Run) -> Training:
@@ -46,6 +49,8 @@ def train_model(study: Study, run: Run) -> Training:
         trainer = executor if study.trainable.trains_all_layers else Executor()
         with run.timed("training"):
             fitted = trainer.run(partial(study.trainable.fit, inputs, study.folds[0]), run.work)
+        if clinical := fit_clinical(study, inputs, study.folds[0], fitted):
+            clinical.save(run.out)
         of_encoder = pretraining_seen(study.settings) if inputs.encoder_seen is None else inputs.encoder_seen
         with run.timed("compiling"):
             save = partial(fitted.save, run.out, inputs, study.seen(inputs) | of_encoder, executor)
@@ -60,7 +65,16 @@ def train_model(study: Study, run: Run) -> Training:
     if checks:
         run.table("chance", chance)
     return Training(
-        model, inputs, study.settings, history, held_out, figures, confusion, study.trainable, chance
+        model,
+        inputs,
+        study.settings,
+        history,
+        held_out,
+        figures,
+        confusion,
+        study.trainable,
+        chance,
+        clinical,
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,11 @@ from cscc_tf.methods.base import Inputs, Method, Model, Tables
 from cscc_tf.methods.registry import choose_method, load_model
 from cscc_tf.study.evaluation import grade, risk
 from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.evaluation.models import model_tables
 from cscc_tf.study.evaluation.staging import check_comparison
 from cscc_tf.study.export import export_bags, export_rejected
 from cscc_tf.study.folds import gather, run_folds
+from cscc_tf.study.other_models import check_predictors, other_predictions
 from cscc_tf.study.pretrain import check_pretraining, pretrain_folds
 from cscc_tf.study.split_plan import SplitPlan
 from cscc_tf.study.study import Frozen, Study
@@ -59,6 +62,7 @@ def plan_study(
     if task == "risk":
         check_comparison(cohort, settings)
     study, searches = replace(Study.checked(cohort, folds, method), pretrains=pretrain), {}
+    check_predictors(study)
     if trials:
         from cscc_tf.study.tune import check_searches
 
@@ -98,7 +102,9 @@ def validate_study(study: Study, design: str, trials: int, run: Run) -> Evaluati
         evaluation.tables["pretraining"] = history
     with run.timed("statistics"):
         # Each is written as soon as it is made, so that the predictions outlive a failure further on.
-        for name, table in TASKS[study.cohort.outcome.task].evaluate(evaluation, found):
+        for name, table in chain(
+            TASKS[study.cohort.outcome.task].evaluate(evaluation, found), model_tables(evaluation)
+        ):
             run.table(name, evaluation.tables.setdefault(name, table))
     return evaluation
 
@@ -122,7 +128,8 @@ def _fit_and_test(
     if whole_cohort and fold.learning and tested.outcome.task == "risk":
         tables["in_sample"] = tested_tables(model, inputs, inputs.cohort.of(fold.learning))["predictions"]
     tables["scored"] = tested.rows.loc[tested.rows.slide.isin(inputs.usable), ["slide"]]
-    return tables | model.learnt | tested_tables(model, inputs, tested)
+    tables |= model.learnt | tested_tables(model, inputs, tested)
+    return tables | other_predictions(study, inputs, fold, model, tables["predictions"])
 
 
 def _tuned(study: Study, inputs: Inputs, fold: Fold, trials: int, work: Path) -> tuple[Study, Inputs, Tables]:

@@ -11,7 +11,7 @@ def _as_texts(given: Any) -> Any:
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else [str(names)]
 
 
-Levels = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 
 # Checked against the catalogue of models when a study chooses its method.
 ModelName = Annotated[str, StringConstraints(to_lower=True)]

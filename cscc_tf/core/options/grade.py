@@ -24,11 +24,28 @@ class GraphOptions(Options):
     """On large slides, diffusion stops following a walk that carries less than this share."""
 
 
+class BlendOptions(Options):
+    """The attention networks of the `blend` model."""
+
+    tiles: int | None = Field(default=None, ge=1, le=512)
+    """Tiles drawn from each slide at each step. Empty: a third of the median slide's, from 12 to 64."""
+    centre_shift: float = Field(default=4.0, ge=0, le=20)
+    """How far a training slide's features are moved along the way in which a random centre differs."""
+    slide_shift: float = Field(default=0.3, ge=0, le=20)
+    """The same for the way in which a random slide differs from others with its outcome."""
+    width: int = Field(default=128, ge=4, le=2048)
+    """Hidden units."""
+    dropout: float = Field(default=0.25, ge=0, lt=1)
+    """Share of hidden units dropped for each slide at each step."""
+    learning_rate: float = Field(default=2e-3, gt=0, le=1)
+    """AdamW's step size."""
+
+
 class GradeOptions(Options):
     """The bag models and their training. All but `model` also apply to a bag model of risk."""
 
-    model: ModelName = "racr"
-    """The bag model: `racr`, `ridge` or another from the list of bag models."""
+    model: ModelName = "auto"
+    """The bag model. `auto`: `blend`, but `racr` for `recipe: paper` or with a setting of the networks."""
     edges: Literal["learnt", "fixed", "none"] = "learnt"
     """RACR-MIL's graph layers: attention over the links, their fixed weights, or no graph."""
     ranking: bool = True
@@ -38,6 +55,7 @@ class GradeOptions(Options):
     depth: bool = False
     """Also teach RACR-MIL to predict `thickness_mm`."""
     graph: GraphOptions = GraphOptions()
+    blend: BlendOptions = BlendOptions()
     width: int | None = Field(default=None, ge=8, le=4096, multiple_of=4)
     """Size of a tile's embedding. Empty: 64, but each model's published size for `recipe: paper`."""
     dropout: float | None = Field(default=None, ge=0, lt=1)

@@ -27,7 +27,7 @@ class RiskOptions(Options):
     """Which model predicts risk, cSCCNet's risk model, and the call."""
 
     model: ModelName | None = None
-    """`csccnet`, or any of `grade.model`. Empty: `csccnet` for slides with outlines, else `ridge`."""
+    """`csccnet`, or any of `grade.model`. Empty: `csccnet` for slides with outlines, else `blend`."""
     prevalence: float | None = Field(default=None, gt=0, lt=1)
     """The prevalence at which `predict` states its probabilities. Empty: that of the training tumours."""
 

@@ -83,6 +83,9 @@ class BagInputs(Inputs):
     def mean_features(self) -> dict[str, np.ndarray]:
         return {bag.slide: bag.mean for bag in self.bags}
 
+    def tile_counts(self) -> dict[str, int]:
+        return {bag.slide: bag.tiles for bag in self.bags}
+
 
 def tile_spec(settings: Settings) -> TileSpec:
     return TileSpec.of(settings, TILE_SIZE, "none", reject_flat=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorts.cases import Cohort
+from cohorts.outcome import Outcome
 from cohorts.splits import Fold
 from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.methods.bags.bag import Bag
@@ -25,6 +26,14 @@ class Ensemble(NamedTuple):
     history: pd.DataFrame
     held_out: pd.DataFrame
     """`slide`, `fold` and each level's probability, from a fit that left out the slide's patient."""
+
+
+def held_out_table(
+    bags: Sequence[Bag], probabilities: np.ndarray, folds: np.ndarray | int, outcome: Outcome
+) -> pd.DataFrame:
+    """An `Ensemble`'s `held_out`."""
+    table = pd.DataFrame(probabilities, columns=outcome.probability_columns)
+    return table.assign(slide=[bag.slide for bag in bags], fold=folds)
 
 
 class Learner(Protocol):

@@ -25,7 +25,8 @@ from cscc_tf.slides.tiles import TileSpec
 from tuning.space import Dimension, Space, read_space
 
 MEMBERS, PATIENCE = 5, 10
-DEFAULT_FOR_RISK = "ridge"
+AUTO, DEFAULT_MODEL, PUBLISHED_MODEL = "auto", "blend", "racr"
+READ_BY_DEFAULT_MODEL = {"blend", "balance", "standardise", "coverage", "export_bags"}
 RANKING_WEIGHTS = ("grade.inter_weight", "grade.intra_weight")
 HERE = Path(__file__).parent
 
@@ -43,12 +44,22 @@ class BagMethod(Method):
         fast = {"standardise": True, "members": MEMBERS, "patience": PATIENCE}
         paper = {"standardise": False, "members": 1, "patience": None}
         recipe, given = paper if self.settings.recipe == "paper" else fast, self.settings.grade
-        model = given.model if self.outcome.task == "grade" else self.settings.risk.model or DEFAULT_FOR_RISK
+        model = self._model()
         if model in BAG_MODELS and BAG_MODELS[model].network:
             recipe = recipe | RECIPES[self.settings.recipe]
         changes: dict[str, Any] = {key: value for key, value in recipe.items() if getattr(given, key) is None}
         changes["model"] = model
         return given.model_copy(update=changes | {"ranking": given.ranking and self.outcome.kind == "levels"})
+
+    def _model(self) -> str:
+        """A grade's recipe or settings ask for RACR-MIL when they are ones that the blend would ignore."""
+        given = self.settings.grade
+        if self.outcome.task == "risk":
+            return self.settings.risk.model or DEFAULT_MODEL
+        if given.model != AUTO:
+            return given.model
+        changed = given.model_dump(exclude_defaults=True, exclude=READ_BY_DEFAULT_MODEL)
+        return PUBLISHED_MODEL if changed or self.settings.recipe == "paper" else DEFAULT_MODEL
 
     @property
     def chooses_epoch(self) -> bool:
@@ -133,7 +144,7 @@ class BagMethod(Method):
         return [Variant(REFERENCE, REFERENCE, f"{describe(self.options)}, as set", self.settings), *others]
 
     def search_space(self, target: str) -> Space:
-        """Every network, with what they share and what each folder adds; or the ridge model, if set."""
+        """Every network, with what they share and what each folder adds; and before them the model as set."""
         shared, key, first = read_space(HERE / "space.yaml"), f"{self.outcome.task}.model", self.options.model
         networks = [name for name, entry in BAG_MODELS.items() if entry.network]
         models = networks if first in networks else [first, *networks]

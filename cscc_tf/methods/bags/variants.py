@@ -58,6 +58,8 @@ def describe(options: GradeOptions) -> str:
     graph, label = graph_of(options), BAG_MODELS[options.model].label
     if options.model == "ridge":
         return "a ridge model on mean tile features"
+    if options.model == "blend":
+        return "a blend of ridge models and attention networks"
     if options.model != "racr":
         label += " with ranking losses" * options.ranks
         return f"{label} on semantic links" if graph and graph.links == "semantic" else label

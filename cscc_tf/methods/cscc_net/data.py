@@ -90,6 +90,9 @@ class TileInputs(Inputs):
         rows = ((s.name, store.rows(s.survey, s.sample(self.seed, TILES_IN_A_MEAN))) for s in self.slides)
         return {name: np.nanmean(widened(own), axis=0) for name, own in rows if not np.isnan(own[:, 0]).all()}
 
+    def tile_counts(self) -> dict[str, int]:
+        return {slide.name: len(slide.survey.grid.xy) for slide in self.slides}
+
     def scored_slides(self, tiles: pd.DataFrame) -> list[ScoredSlide]:
         """The slides of `tiles`, on the grid that scored them: a fold's search may have changed its size."""
         slides, scored = {slide.name: slide for slide in self.slides}, []

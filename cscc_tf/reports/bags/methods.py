@@ -5,7 +5,7 @@ import pandas as pd
 from analysis import text
 from analysis.report import Section
 from cohorts.outcome import Outcome
-from cscc_tf.core.options.grade import GradeOptions
+from cscc_tf.core.options.grade import BlendOptions, GradeOptions
 from cscc_tf.methods.bags.bag import graph_of
 from cscc_tf.methods.bags.data import BagInputs
 from cscc_tf.methods.bags.method import BagMethod
@@ -17,6 +17,8 @@ from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.words import span
 from cscc_tf.study.evaluation.base import Evaluation
 from cscc_tf.study.study import Frozen
+
+INNER_FOLDS = "up to 5 inner folds of the training patients (whole centres, where there were enough)"
 
 
 def model_options(evaluation: Evaluation) -> GradeOptions:
@@ -58,15 +60,13 @@ def describe_features(inputs: Inputs) -> str:
 def describe_training(options: GradeOptions, outcome: Outcome) -> str:
     balanced = "with class balancing" if options.balance else "evenly"
     if options.model == "ridge":
-        penalty = (
-            f"was {options.l2:g}"
-            if options.l2
-            else "had the lowest loss in 5 inner folds of the training patients"
-        )
+        penalty = f"was {options.l2:g}" if options.l2 else f"had the lowest loss in {INNER_FOLDS}"
         return (
             "A logistic regression was fitted to the mean of each slide's tile features, weighted "
             f"{balanced}. Its ridge penalty {penalty}."
         )
+    if options.model == "blend":
+        return _describe_blend(options.blend, balanced)
     members = options.members or 1
     networks = (
         "One network was trained"
@@ -78,6 +78,21 @@ def describe_training(options: GradeOptions, outcome: Outcome) -> str:
         f"{options.batch_size} slides per step, drawn "
         f"{balanced}, and kept from the epoch with the "
         f"{'best macro F1' if outcome.task == 'grade' else 'lowest loss'} on its validation patients."
+    )
+
+
+def _describe_blend(options: BlendOptions, balanced: str) -> str:
+    moved = (
+        " Each slide's features were moved at random along the differences between training centres, so that "
+        "a centre's look could not be learnt."
+    )
+    return (
+        f"Each of {INNER_FOLDS} was left out of ridge logistic regressions on mean tile features, and of an "
+        f"attention network with {options.width} hidden units. The networks were trained with AdamW at rate "
+        f"{options.learning_rate:g} on random tiles of slides drawn {balanced}, with an offset for each "
+        f"centre's case mix.{moved * bool(options.centre_shift)} Their weights were averaged over each of "
+        "four lengths of training. All these models' logits were summed with positive weights, fitted to "
+        "their predictions of the inner folds that they had left out."
     )
 
 
@@ -107,12 +122,17 @@ def describe_risk_methods(evaluation: Evaluation) -> list[str]:
 
 
 def add_history(section: Section, history: pd.DataFrame) -> None:
-    """After a search, some folds may have networks and others the ridge model."""
+    """After a search, some folds may have networks and others the ridge model or the blend."""
     if "epoch" in history:
         caption = (
             "One line per network, with a dot at the epoch kept. Any ranking losses start a few epochs in."
         )
         section.figure(plots.history_plot(history.dropna(subset="epoch")), "history", caption)
+    if "candidate" in history:
+        rows = history.dropna(subset="candidate")
+        shares = rows.groupby("candidate", sort=False).share.sum() / rows.share.sum()
+        shown = pd.DataFrame({"Part": shares.index, "Share": [text.percent(share) for share in shares]})
+        section.table(shown, "How much each part of the blend counted, on average.")
     if "l2" in history:
         caption = "The loss on training patients left out of the fit, with a dot at the penalty kept."
         section.figure(plots.penalty_plot(history.dropna(subset="l2")), "penalty", caption)

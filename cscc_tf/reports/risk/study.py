@@ -19,6 +19,7 @@ from cscc_tf.reports.design import (
     new_study_report,
     warn_of_familiar_centres,
 )
+from cscc_tf.reports.models import yardsticks
 from cscc_tf.reports.naming import study_name
 from cscc_tf.reports.risk.certainty import add_certainty, add_local_cutoff, add_wrong_calls
 from cscc_tf.reports.risk.checks import add_checks
@@ -40,7 +41,7 @@ def study_report(evaluation: Evaluation, out: Path) -> tuple[Report, list[str]]:
     scores, outcome = tables["predictions"].groupby("tumour_id").score.first(), evaluation.outcome
     _add_design(report, evaluation, has_area_model)
     _add_methods(methods_section(report), evaluation)
-    add_comparison(report, comparison)
+    add_comparison(report, comparison, yardsticks(evaluation))
     warn_of_familiar_centres(report, evaluation.study)
     if isinstance(method, Frozen):
         add_frozen(report, method, evaluation)

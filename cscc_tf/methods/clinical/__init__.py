@@ -1,0 +1,1 @@
+"""Clinical columns as predictors, alone and together with any model of the slides."""
