@@ -6,12 +6,16 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from cscc_tf.methods.confusion import confusion_counts, macro_f1
+
 # Each candidate starts with this much evidence, in units of log likelihood. A weak signal then leaves an
 # even mix, which is steadier than the candidate that was best by luck.
 EVEN_PRIOR = 1.0
 # The spread of the mixed logits stays positive, and finite when the levels are separated.
 LIKELY_SPREAD = 5.0
 LARGEST_LOGIT = 12.0
+# Powers of each level's frequency that its probability may be multiplied by.
+LEANINGS = (0, 0.25, 0.5, 0.75)
 
 
 class Mix(NamedTuple):
@@ -50,6 +54,19 @@ def fit_mix(candidates: np.ndarray, labels: np.ndarray, shares: np.ndarray, pati
     point = minimize(objective, start, jac=True, bounds=bounds).x
     sizes = np.exp(point[:count])
     return Mix(sizes / spreads, point[count:] - (sizes / spreads) @ means, sizes / sizes.sum())
+
+
+def leaning_for_f1(mix: Mix, candidates: np.ndarray, labels: np.ndarray) -> Mix:
+    """The mix, leaning towards the common levels as far as gives the best macro F1.
+
+    With all levels weighted alike, a good model gives a rare level too often; a weak one, if it leans at all,
+    gives only the commonest.
+    """
+    logits, classes = mix.logits(candidates), len(mix.bias)
+    leanings = np.outer(LEANINGS, np.log(np.bincount(labels, minlength=classes) + 0.5))
+    scores = macro_f1(confusion_counts(labels, (logits + leanings[:, None]).argmax(axis=-1), classes))
+    best = leanings[scores.argmax()]
+    return mix._replace(bias=mix.bias + best - best.mean())
 
 
 def _centred(logits: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def other_predictions(
     if predictions.empty:
         return {}
     if not isinstance(method, Frozen):
-        is_ridge = isinstance(method, BagMethod) and method.options.model == YARDSTICK.model
+        is_ridge = isinstance(method, BagMethod) and method.options_for(inputs).model == YARDSTICK.model
         if not is_ridge and (means := inputs.mean_features()):
             found["ridge"] = _ridge(means, learners, inputs, predictions, study.settings.seed)
         clinical = fit_clinical(study, inputs, fold, cast(FittedModel, model))

@@ -45,7 +45,7 @@ class GradeOptions(Options):
     """The bag models and their training. All but `model` also apply to a bag model of risk."""
 
     model: ModelName = "auto"
-    """The bag model. `auto`: `blend`, but `racr` for `recipe: paper` or with a setting of the networks."""
+    """The bag model. `auto`: `racr` for ordered levels on tiles with positions, else `blend`."""
     edges: Literal["learnt", "fixed", "none"] = "learnt"
     """RACR-MIL's graph layers: attention over the links, their fixed weights, or no graph."""
     ranking: bool = True

@@ -11,7 +11,7 @@ from cohorts.cases import Cohort
 from cohorts.errors import InputError
 from cohorts.splits import Fold
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.options.grade import GradeOptions
+from cscc_tf.core.options.grade import BlendOptions, GradeOptions
 from cscc_tf.methods.bags import data
 from cscc_tf.methods.bags.bag import with_graphs
 from cscc_tf.methods.bags.examples import training_examples
@@ -25,8 +25,8 @@ from cscc_tf.slides.tiles import TileSpec
 from tuning.space import Dimension, Space, read_space
 
 MEMBERS, PATIENCE = 5, 10
-AUTO, DEFAULT_MODEL, PUBLISHED_MODEL = "auto", "blend", "racr"
-READ_BY_DEFAULT_MODEL = {"blend", "balance", "standardise", "coverage", "export_bags"}
+AUTO, BLEND, RACR = "auto", "blend", "racr"
+READ_BY_BLEND = {"blend", "balance", "standardise", "coverage", "export_bags"}
 RANKING_WEIGHTS = ("grade.inter_weight", "grade.intra_weight")
 HERE = Path(__file__).parent
 
@@ -40,26 +40,39 @@ class BagMethod(Method):
 
     @property
     def options(self) -> GradeOptions:
+        """`options_for` bags that have coordinates."""
+        return self._options(placed=True)
+
+    def _options(self, placed: bool) -> GradeOptions:
         """The `grade` settings for this task's model, with the recipe's value for each empty one."""
         fast = {"standardise": True, "members": MEMBERS, "patience": PATIENCE}
         paper = {"standardise": False, "members": 1, "patience": None}
         recipe, given = paper if self.settings.recipe == "paper" else fast, self.settings.grade
-        model = self._model()
+        model = self._model(placed)
         if model in BAG_MODELS and BAG_MODELS[model].network:
             recipe = recipe | RECIPES[self.settings.recipe]
         changes: dict[str, Any] = {key: value for key, value in recipe.items() if getattr(given, key) is None}
         changes["model"] = model
         return given.model_copy(update=changes | {"ranking": given.ranking and self.outcome.kind == "levels"})
 
-    def _model(self) -> str:
-        """A grade's recipe or settings ask for RACR-MIL when they are ones that the blend would ignore."""
+    def _model(self, placed: bool) -> str:
+        """Unless one is set: RACR-MIL where its ranking and its spatial graph both apply, else the blend.
+
+        A recipe or a setting that the blend would ignore also asks for RACR-MIL.
+        """
         given = self.settings.grade
         if self.outcome.task == "risk":
-            return self.settings.risk.model or DEFAULT_MODEL
+            return self.settings.risk.model or BLEND
         if given.model != AUTO:
             return given.model
-        changed = given.model_dump(exclude_defaults=True, exclude=READ_BY_DEFAULT_MODEL)
-        return PUBLISHED_MODEL if changed or self.settings.recipe == "paper" else DEFAULT_MODEL
+        asked = self.settings.recipe == "paper" or given.model_dump(
+            exclude_defaults=True, exclude=READ_BY_BLEND
+        )
+        return (
+            RACR
+            if asked or (placed and self.outcome.kind == "levels" and given.blend == BlendOptions())
+            else BLEND
+        )
 
     @property
     def chooses_epoch(self) -> bool:
@@ -67,7 +80,7 @@ class BagMethod(Method):
 
     def options_for(self, inputs: Inputs) -> GradeOptions:
         """A model that learns from any bag without coordinates never uses spatial links."""
-        options = self.options
+        options = self._options(placed=not inputs.unplaced)
         if not inputs.unplaced:
             return options
         return options.model_copy(update={"graph": options.graph.model_copy(update={"links": "semantic"})})

@@ -18,7 +18,7 @@ from cscc_tf.methods.bags.learner import Ensemble, Members, Outputs, held_out_ta
 from cscc_tf.methods.blend.attention import Weights
 from cscc_tf.methods.blend.batches import SLIDES_PER_STEP, Batches
 from cscc_tf.methods.blend.pool import Pool, Projection
-from cscc_tf.methods.mixing import Mix, fit_mix
+from cscc_tf.methods.mixing import Mix, fit_mix, leaning_for_f1
 from cscc_tf.methods.ridge.fitting import UNLEARNT_LOGIT, LinearFits
 from cscc_tf.networks.half import widened
 
@@ -56,9 +56,9 @@ def train(
 
     def mix_of(used: np.ndarray) -> Mix:
         patients = len({bag.patient for bag in compress(examples, used)})
-        return fit_mix(
-            candidates[:, used][..., learnt], learnt.searchsorted(labels[used]), shares[used], patients
-        )
+        logits, truth = candidates[:, used][..., learnt], learnt.searchsorted(labels[used])
+        mix = fit_mix(logits, truth, shares[used], patients)
+        return leaning_for_f1(mix, logits, truth) if learners.outcome.task == "grade" else mix
 
     # A mix flatters the slides that it was fitted to, so each fold is scored by that of the others.
     logits = np.full(candidates.shape[1:], UNLEARNT_LOGIT)

@@ -1,5 +1,7 @@
 """The blend, its mixing, and what keeps it from learning the centre."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +19,7 @@ from cscc_tf.methods.bags.method import BagMethod
 from cscc_tf.methods.blend import learner
 from cscc_tf.methods.blend.batches import Batches, case_mix_offsets
 from cscc_tf.methods.blend.pool import MOST_FEATURES, Pool, Projection
-from cscc_tf.methods.mixing import fit_mix
+from cscc_tf.methods.mixing import fit_mix, leaning_for_f1
 
 KINDS = Outcome("kind", "classes", ("plain", "focal", "never"))
 OPTIONS = GradeOptions(model="blend", standardise=True, blend=BlendOptions(width=32, learning_rate=0.01))
@@ -124,16 +126,28 @@ def test_the_mix_ignores_a_candidates_scale_and_offset_and_never_reverses_one(se
     assert softmax(second.logits(changed), 1) == pytest.approx(softmax(first.logits(logits), 1), abs=0.01)
 
 
+def test_a_good_model_leans_towards_the_common_level_and_a_useless_one_does_not():
+    rng, labels, leanings = np.random.default_rng(0), (np.arange(2000) < 200).astype(int), []
+    for strength in (2, 0):
+        logits = (rng.normal(size=(2000, 2)) + strength * np.eye(2)[labels])[None]
+        mix = fit_mix(logits, labels, 1 / np.bincount(labels)[labels], 2000)
+        leanings.append((leaning_for_f1(mix, logits, labels).bias - mix.bias)[0])
+    assert leanings[0] > 0.5 and leanings[1] < leanings[0]
+
+
 @pytest.mark.parametrize(
-    ("changes", "model"),
+    ("outcome", "unplaced", "changes", "model"),
     [
-        ({}, "blend"),
-        ({"grade.coverage": 0.8, "grade.blend.width": 8, "epochs": 3}, "blend"),
-        ({"recipe": "paper"}, "racr"),
-        ({"grade.depth": True}, "racr"),
-        ({"grade.graph.links": "spatial"}, "racr"),
-        ({"grade.edges": "fixed", "grade.model": "abmil"}, "abmil"),
+        (GRADE, 0, {}, "racr"),
+        (GRADE, 0, {"grade.blend.width": 8}, "blend"),
+        (GRADE, 1, {"grade.coverage": 0.8, "epochs": 3}, "blend"),
+        (GRADE, 1, {"grade.depth": True}, "racr"),
+        (KINDS, 0, {}, "blend"),
+        (KINDS, 0, {"recipe": "paper"}, "racr"),
+        (KINDS, 0, {"grade.edges": "fixed", "grade.model": "abmil"}, "abmil"),
+        (Outcome("metastasis"), 0, {}, "blend"),
     ],
 )
-def test_settings_that_only_networks_read_still_ask_for_racr(changes, model):
-    assert BagMethod(GRADE, Settings().updated(changes)).options.model == model
+def test_the_default_model_suits_the_outcome_and_the_bags(outcome, unplaced, changes, model):
+    method = BagMethod(outcome, Settings().updated(changes))
+    assert method.options_for(SimpleNamespace(unplaced=unplaced)).model == model
