@@ -47,6 +47,10 @@ TERMS = {
     "Features": (r"\b[Ff]eatures\b", "The numbers that describe a piece of a slide to a model."),
     "Bag": (r"\b[Bb]ags?\b", "A file of numbers that stands for one slide."),
     "Ridge model": (r"\b[Rr]idge\b", "A simple linear model of a slide's average look, used as a yardstick."),
+    "Attention network": (
+        r"\b[Aa]ttention network",
+        "A model that learns which parts of a slide to give most weight.",
+    ),
     "Epoch": (r"\b[Ee]pochs?\b", "One pass of learning through the training data."),
     "Loss": (r"\b[Ll]oss\b(?! to)", "A model's error as it learns. Lower is better."),
     "Trial": (r"\b[Tt]rials?\b", "One set of settings, trained and scored."),

@@ -222,6 +222,10 @@ class Method(ABC):
         """Equal for methods that can share their inputs."""
         return self.settings.model_dump_json(include=TILING)
 
+    def settled(self, inputs: Inputs) -> Self:
+        """With any choice made that had to wait until the slides were read."""
+        return self
+
     def with_settings(self, settings: Settings) -> Self:
         return replace(self, settings=settings)
 

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
 from cscc_tf.methods.confusion import confusion_counts, macro_f1
 
-# Each candidate starts with this much evidence, in units of log likelihood. A weak signal then leaves an
-# even mix, which is steadier than the candidate that was best by luck.
-EVEN_PRIOR = 1.0
+# By luck alone, fitted shares gain about this much log likelihood over the usual ones.
+LUCK = 4.0
+# Keeps a useless candidate's share just above 0.
+LEAST_EVIDENCE = 0.05
 # The spread of the mixed logits stays positive, and finite when the levels are separated.
 LIKELY_SPREAD = 5.0
 LARGEST_LOGIT = 12.0
@@ -29,31 +30,54 @@ class Mix(NamedTuple):
         return np.tensordot(self.factors, _centred(candidates), 1) + self.bias
 
 
-def fit_mix(candidates: np.ndarray, labels: np.ndarray, shares: np.ndarray, patients: int) -> Mix:
-    """Stacking (Wolpert 1992) of (candidate, example, level) logits, with positive factors."""
-    count, examples, classes = candidates.shape
-    logits, shares = _centred(candidates), shares / shares.sum()
-    means = np.einsum("n,jnc->jc", shares, logits)
-    spreads = np.sqrt(np.einsum("n,jnc->j", shares, (logits - means[:, None]) ** 2) / classes) + 1e-6
+def fit_mix(
+    candidates: np.ndarray, usual: np.ndarray, labels: np.ndarray, weights: np.ndarray, patients: int
+) -> Mix:
+    """Stacking (Wolpert 1992) of (candidate, example, level) logits, with positive factors.
+
+    Fitted shares replace the `usual` ones only as far as they do better than luck would. With a weak signal,
+    the candidate that looks best is seldom the best.
+    """
+    logits, weights = _centred(candidates), weights / weights.sum()
+    means = np.einsum("n,jnc->jc", weights, logits)
+    spreads = np.sqrt(np.einsum("n,jnc->j", weights, (logits - means[:, None]) ** 2) / logits.shape[2]) + 1e-6
     logits = (logits - means[:, None]) / spreads[:, None, None]
-    # The number of independent, equally weighted cases that would be as informative (Kish).
-    evidence, truth = patients / examples / np.sum(shares**2), np.eye(classes)[labels]
+    # They sum to the number of independent, equally weighted cases that would be as informative (Kish).
+    weights = weights * patients / len(weights) / np.sum(weights**2)
+
+    def fit_with(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return _fit_sizes(np.tensordot(shares, logits, 1)[None], labels, weights)
+
+    sizes, _, loss = _fit_sizes(logits, labels, weights)
+    trust = expit(fit_with(usual)[2] - loss - LUCK)
+    shares = trust * sizes / sizes.sum() + (1 - trust) * usual
+    size, bias, _ = fit_with(shares)
+    factors = size * shares / spreads
+    return Mix(factors, bias - factors @ means, shares)
+
+
+def _fit_sizes(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each candidate's positive factor, the levels' biases, and the cross-entropy that they reach."""
+    count, _, classes = logits.shape
+    truth = weights[:, None] * np.eye(classes)[labels]
+
+    def log_probabilities(point: np.ndarray) -> np.ndarray:
+        return log_softmax(np.tensordot(np.exp(point[:count]), logits, 1) + point[count:], axis=1)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        sizes, bias = np.exp(point[:count]), point[count:]
-        logs, total = log_softmax(np.tensordot(sizes, logits, 1) + bias, axis=1), sizes.sum()
-        errors = evidence * shares[:, None] * (np.exp(logs) - truth)
-        prior = -EVEN_PRIOR * np.log(sizes / total).sum() - np.log(total) + (total / LIKELY_SPREAD) ** 2 / 2
-        of_sizes = (
-            np.tensordot(logits, errors, 2) + (EVEN_PRIOR * count - 1) / total + total / LIKELY_SPREAD**2
-        )
-        value = -evidence * shares @ logs[np.arange(examples), labels] + prior + bias @ bias / 2
-        return value, np.r_[of_sizes * sizes - EVEN_PRIOR, errors.sum(axis=0) + bias]
+        sizes, bias, logs = np.exp(point[:count]), point[count:], log_probabilities(point)
+        errors, spread = weights[:, None] * np.exp(logs) - truth, sizes.sum() / LIKELY_SPREAD
+        prior = (spread**2 + bias @ bias) / 2 - LEAST_EVIDENCE * point[:count].sum() - np.log(spread)
+        of_sizes = np.tensordot(logits, errors, 2) + (spread - 1 / spread) / LIKELY_SPREAD
+        return prior - np.sum(truth * logs), np.r_[
+            of_sizes * sizes - LEAST_EVIDENCE, errors.sum(axis=0) + bias
+        ]
 
     start, bounds = np.r_[np.full(count, -np.log(count)), np.zeros(classes)], [(-12, 12)] * (count + classes)
     point = minimize(objective, start, jac=True, bounds=bounds).x
-    sizes = np.exp(point[:count])
-    return Mix(sizes / spreads, point[count:] - (sizes / spreads) @ means, sizes / sizes.sum())
+    return np.exp(point[:count]), point[count:], -np.sum(truth * log_probabilities(point))
 
 
 def leaning_for_f1(mix: Mix, candidates: np.ndarray, labels: np.ndarray) -> Mix:

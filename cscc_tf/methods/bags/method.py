@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -85,6 +85,11 @@ class BagMethod(Method):
             return options
         return options.model_copy(update={"graph": options.graph.model_copy(update={"links": "semantic"})})
 
+    def settled(self, inputs: Inputs) -> Self:
+        return self.with_settings(
+            self.settings.updated({f"{self.outcome.task}.model": self.options_for(inputs).model})
+        )
+
     def check(self, learners: Cohort) -> None:
         outcome, options, learnt = self.outcome, self.options, learners.cases.codes.unique()
         if options.model not in BAG_MODELS:
@@ -157,10 +162,11 @@ class BagMethod(Method):
         return [Variant(REFERENCE, REFERENCE, f"{describe(self.options)}, as set", self.settings), *others]
 
     def search_space(self, target: str) -> Space:
-        """Every network, with what they share and what each folder adds; and before them the model as set."""
+        """Every network, with what they share and what each folder adds; and any other default or set model."""
         shared, key, first = read_space(HERE / "space.yaml"), f"{self.outcome.task}.model", self.options.model
         networks = [name for name, entry in BAG_MODELS.items() if entry.network]
         models = networks if first in networks else [first, *networks]
+        models = list(dict.fromkeys([*models, self._model(placed=False)]))
         when = {} if models == networks else {key: networks}
         settings = {key: Dimension.model_validate(models)}
         settings |= {name: own.model_copy(update={"when": when}) for name, own in shared.settings.items()}

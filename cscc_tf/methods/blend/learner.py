@@ -27,6 +27,8 @@ EPOCHS = 32
 LEAST_SLIDES_PER_EPOCH = 400
 LENGTHS = (1 / 8, 1 / 4, 1 / 2, 1)
 PENALTIES_PER_FEATURE = (2e-3, 4e-4)
+# Of the mix, unless held-out patients show that another does better.
+RIDGE_SHARE = 0.7
 FILE = "blend.npz"
 
 
@@ -53,11 +55,15 @@ def train(
         [*linear.held_out(folds, penalties), *(_held_out(own, pool, folds) for own in networks)]
     )
     learnt = np.unique(labels)
+    usual = np.r_[
+        np.full(len(penalties), RIDGE_SHARE / len(penalties)),
+        np.full(len(ends), (1 - RIDGE_SHARE) / len(ends)),
+    ]
 
     def mix_of(used: np.ndarray) -> Mix:
         patients = len({bag.patient for bag in compress(examples, used)})
         logits, truth = candidates[:, used][..., learnt], learnt.searchsorted(labels[used])
-        mix = fit_mix(logits, truth, shares[used], patients)
+        mix = fit_mix(logits, usual, truth, shares[used], patients)
         return leaning_for_f1(mix, logits, truth) if learners.outcome.task == "grade" else mix
 
     # A mix flatters the slides that it was fitted to, so each fold is scored by that of the others.

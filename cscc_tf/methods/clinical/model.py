@@ -60,7 +60,9 @@ class ClinicalModel(BaseModel, frozen=True):
                 "this model gave none. For cSCCNet, leave out risk.cutoff and set risk.cutoffs=fitted."
             )
         shares = example_shares(examples, settings.grade.balance)
-        mix = fit_mix(both[:, known], labels[known], shares[known], scored.patient_id.nunique())
+        mix = fit_mix(
+            both[:, known], np.full(2, 0.5), labels[known], shares[known], scored.patient_id.nunique()
+        )
         scale = None
         if outcome.task == "risk":
             tumours = scored.assign(score=softmax(mix.logits(both), axis=1)[:, 1])[known].reset_index()

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cohorts.split_files import ROLES
-from cohorts.splits import Fold
+from cohorts.splits import ROLES, Fold
+from cscc_tf.methods.base import Inputs
 from cscc_tf.study.study import Frozen, Study
 
 CENTRES_NAMED = 6
@@ -34,11 +35,11 @@ def flow_table(steps: Sequence[FlowStep]) -> pd.DataFrame:
     return table[changed | (table.index == len(table) - 1)].reset_index(drop=True)
 
 
-def balance_table(study: Study, learnt: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFrame:
+def balance_table(study: Study, inputs: Inputs, learnt: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFrame:
     """For each fold and role: its centres, its patients and how many of their cases have each outcome."""
     outcome, rows = study.cohort.outcome, []
     for fold in study.folds:
-        if not isinstance(study.method, Frozen) and not study.method.chooses_epoch:
+        if not isinstance(study.method, Frozen) and not study.method.settled(inputs).chooses_epoch:
             fold = Fold(fold.name, fold.learning, (), fold.test)
         for role in (role for role in ROLES if getattr(fold, role)):
             cases = tested if role == "test" else learnt

@@ -106,7 +106,7 @@ def _design_tables(evaluation: Evaluation, tested: pd.DataFrame, assessed: pd.Da
     if len(assessed) < len(tested):
         steps.append(FlowStep("Assessed", usable[usable.slide.isin(assessed.slide)], "Not assessable"))
     yield "flow", flow_table(steps)
-    yield "balance", balance_table(evaluation.study, usable, usable)
+    yield "balance", balance_table(evaluation.study, evaluation.inputs, usable, usable)
     described = Cohort(known[known.slide.isin(assessed.slide)], cohort.outcome)
     yield "baseline", slides_by_level(described, evaluation.settings.statistics.covariates)
 

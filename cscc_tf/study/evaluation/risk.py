@@ -93,7 +93,12 @@ def _design_tables(evaluation: Evaluation, predictions: pd.DataFrame, used: set[
     yield "flow", flow_table(steps)
     cases = cohort.cases.rows.assign(code=cohort.cases.codes)
     sides = (cases[~cases.slide.isin(evaluation.excluded.slide)], cases[cases.slide.isin(used)])
-    yield "balance", balance_table(evaluation.study, *(side.drop_duplicates("tumour_id") for side in sides))
+    yield (
+        "balance",
+        balance_table(
+            evaluation.study, evaluation.inputs, *(side.drop_duplicates("tumour_id") for side in sides)
+        ),
+    )
 
 
 def compare_variants(evaluation: Evaluation, found: Tables) -> Iterator[Named]:

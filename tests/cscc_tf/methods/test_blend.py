@@ -110,10 +110,14 @@ def candidates(strengths, seed, cases=400):
     return np.array([rng.normal(size=(cases, 2)) + each * np.eye(2)[labels] for each in strengths]), labels
 
 
-def test_the_mix_follows_strong_evidence_and_stays_even_without_any():
-    strong, weak = (fit_mix(*candidates(each, 0), np.ones(400), 400) for each in ((2, 0, 0), (0, 0, 0)))
-    assert strong.shares[0] > 0.8
-    assert weak.shares.min() > 0.2 and weak.factors.max() < 0.2
+def test_the_mix_follows_strong_evidence_and_keeps_the_usual_shares_without_any():
+    usual = np.array([0.2, 0.7, 0.1])
+    strong, weak = (
+        fit_mix(own, usual, labels, np.ones(400), 400)
+        for own, labels in (candidates((2, 0, 0), 0), candidates((0, 0, 0), 0))
+    )
+    assert strong.shares[0] > 0.85
+    assert weak.shares == pytest.approx(usual, abs=0.05) and weak.factors.max() < 0.2
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -121,7 +125,7 @@ def test_the_mix_follows_strong_evidence_and_stays_even_without_any():
 def test_the_mix_ignores_a_candidates_scale_and_offset_and_never_reverses_one(seed, scale, offset, strength):
     logits, labels = candidates((strength, -1), seed, 60)
     changed = np.array([logits[0] * scale + [offset, 0], logits[1]])
-    first, second = (fit_mix(own, labels, np.ones(60), 60) for own in (logits, changed))
+    first, second = (fit_mix(own, np.full(2, 0.5), labels, np.ones(60), 60) for own in (logits, changed))
     assert (first.factors > 0).all() and np.isfinite(first.factors).all()
     assert softmax(second.logits(changed), 1) == pytest.approx(softmax(first.logits(logits), 1), abs=0.01)
 
@@ -130,7 +134,7 @@ def test_a_good_model_leans_towards_the_common_level_and_a_useless_one_does_not(
     rng, labels, leanings = np.random.default_rng(0), (np.arange(2000) < 200).astype(int), []
     for strength in (2, 0):
         logits = (rng.normal(size=(2000, 2)) + strength * np.eye(2)[labels])[None]
-        mix = fit_mix(logits, labels, 1 / np.bincount(labels)[labels], 2000)
+        mix = fit_mix(logits, np.ones(1), labels, 1 / np.bincount(labels)[labels], 2000)
         leanings.append((leaning_for_f1(mix, logits, labels).bias - mix.bias)[0])
     assert leanings[0] > 0.5 and leanings[1] < leanings[0]
 
