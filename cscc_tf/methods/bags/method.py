@@ -162,7 +162,7 @@ class BagMethod(Method):
         return [Variant(REFERENCE, REFERENCE, f"{describe(self.options)}, as set", self.settings), *others]
 
     def search_space(self, target: str) -> Space:
-        """Every network, with what they share and what each folder adds; and any other default or set model."""
+        """The networks and any other default or set model, with what they share and each folder adds."""
         shared, key, first = read_space(HERE / "space.yaml"), f"{self.outcome.task}.model", self.options.model
         networks = [name for name, entry in BAG_MODELS.items() if entry.network]
         models = networks if first in networks else [first, *networks]

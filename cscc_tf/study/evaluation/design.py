@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cohorts.split_files import ROLES
-from cohorts.splits import ROLES, Fold
+from cohorts.splits import Fold
 from cscc_tf.methods.base import Inputs
 from cscc_tf.study.study import Frozen, Study
 
