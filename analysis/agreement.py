@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 Weighting = Literal["quadratic", "linear", "none"]
 DRAWS, PRIOR_CASES = 2000, 1.0
@@ -24,22 +24,24 @@ class Kappa:
 
     value: float
     draws: np.ndarray
+    patients: int
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The central 95% of the draws, widened if need be to hold the estimate."""
-        low, high = np.quantile(self.draws, [0.025, 0.975])
+        """The 95% interval: percentiles of the draws, widened for few patients as Student's t is."""
+        freedom = max(1, self.patients - 1)
+        tail = special.ndtr(special.stdtrit(freedom, 0.025) * np.sqrt((freedom + 2) / freedom))
+        low, high = np.quantile(self.draws, [tail, 1 - tail])
         return float(np.minimum(low, self.value)), float(np.maximum(high, self.value))
 
     def __sub__(self, other: Kappa) -> Kappa:
-        return Kappa(self.value - other.value, self.draws - other.draws)
+        return Kappa(self.value - other.value, self.draws - other.draws, min(self.patients, other.patients))
 
 
 def mean_kappa(kappas: Sequence[Kappa]) -> Kappa:
     """The mean of several pairs' kappas (Light, Psychological Bulletin 1971)."""
-    return Kappa(
-        float(np.mean([own.value for own in kappas])), np.mean([own.draws for own in kappas], axis=0)
-    )
+    values, draws, patients = zip(*((own.value, own.draws, own.patients) for own in kappas), strict=True)
+    return Kappa(float(np.mean(values)), np.mean(draws, axis=0), min(patients))
 
 
 def kappa_of(counts: np.ndarray, weighting: Weighting) -> np.ndarray:
@@ -74,8 +76,8 @@ def kappa(
     """The agreement of two answers to each case. `patients` gives each case's row of `weights`."""
     value = float(kappa_of(cross_table(first, second, levels), weighting))
     if np.isnan(value):
-        return Kappa(value, np.full(DRAWS, np.nan))
+        return Kappa(value, np.full(DRAWS, np.nan), 0)
     cells = np.ones(len(first), np.float32), (first * levels + second, patients)
     drawn = (sparse.csr_array(cells, (levels**2, len(weights))) @ weights).T
     drawn = drawn + rng.standard_gamma(PRIOR_CASES / levels**2, drawn.shape)
-    return Kappa(value, kappa_of(drawn.reshape(DRAWS, levels, levels), weighting))
+    return Kappa(value, kappa_of(drawn.reshape(DRAWS, levels, levels), weighting), len(set(patients)))

@@ -153,7 +153,8 @@ def _methods(readings: Readings) -> list[str]:
         "call. Readers saw no id, outline or outcome.",
         f"Agreement is Cohen's kappa with {weights}. Kappas of several readers or pairs are averaged (Light "
         "1971). A pair that gave one and the same answer throughout has no kappa, and is in no mean.",
-        f"Intervals hold 95% of {DRAWS:,} draws of a Bayesian bootstrap of patients (Rubin 1981), with one "
-        "further case spread evenly over all pairs of answers. They hold for these readers, not for readers "
+        f"95% intervals are from {DRAWS:,} draws of a Bayesian bootstrap of patients (Rubin 1981), with one "
+        "further case spread evenly over all pairs of answers. Their percentiles are widened for few "
+        "patients as Student's t is. They hold for these readers, not for readers "
         "in general.",
     ]

@@ -18,7 +18,7 @@ from benchmarks.support.browser import LAPTOP, chromium, serving, settled
 from benchmarks.support.large_run import SLIDES, TISSUE, TUMOURS, large_run
 from cscc_tf.viewer.images import QUALITY, SIDE
 
-STARTS, SQUARES = 3, 200
+STARTS, SQUARES = 3, 150
 
 
 def squares(level: int, count: int, rng: np.random.Generator) -> list[tuple[int, int, int]]:
