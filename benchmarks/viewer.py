@@ -43,7 +43,7 @@ def first_picture(page, folder: Path) -> Row:
         with serving(folder) as (_, address):
             page.goto(address, wait_until="commit")
             page.wait_for_function(
-                "document.querySelector('#viewport:is([data-state=picture], [data-state=ready])')"
+                "() => document.querySelector('#viewport:is([data-state=picture], [data-state=ready])')"
             )
             times.append(time.perf_counter() - start)
             page.goto("about:blank")

@@ -28,11 +28,12 @@ class Readings:
 
 
 def holds_readings(columns: Collection[str]) -> bool:
-    return {"reader", "reading", "answer"} <= set(columns)
+    return {"reader", "reading", "answer"} <= set(map(str.casefold, columns))
 
 
 def parse_readings(table: pd.DataFrame, source: str) -> Readings:
     """Check a table of answers, whose index gives the row numbers, and type it."""
+    table = table.rename(columns=lambda name: str(name).casefold())
     if missing := [name for name in REQUIRED if name not in table]:
         raise InputError(f"{source} lacks {quoted(missing)}. Give the readers.csv that `cscc view` wrote.")
     cells = table.reindex(columns=[*REQUIRED, *OPTIONAL]).astype("string").fillna("").astype(object)
@@ -57,7 +58,9 @@ def parse_readings(table: pd.DataFrame, source: str) -> Readings:
     for name in ("model", "reference", "patient_id"):
         differs = cells[name] != cells.groupby("case")[name].transform("first")
         refuse(differs, f"`{name}` differs from that of the same case above. Compare one study.")
-    rating, seconds = (pd.to_numeric(cells[name], errors="coerce") for name in ("rating", "seconds"))
+    rating, seconds = (
+        pd.to_numeric(cells[name].str.replace(",", "."), errors="coerce") for name in ("rating", "seconds")
+    )
     refuse(~rating.isin(range(1, RATINGS + 1)) & (cells.rating != ""), f"`rating` must be 1 to {RATINGS}.")
     refuse(~seconds.between(0, 1e9) & (cells.seconds != ""), "`seconds` must be a time, or empty.")
     patients = ("patient " + cells.patient_id).where(cells.patient_id != "", cells.case)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import threading
 from functools import cached_property
@@ -39,6 +40,7 @@ class Workspace:
         self.locations = Locations(self.results, self.review)
         self.case_of = {number: case for case in self.cases for number in case.slides}
         self._open, self._lock = LRUCache[int, SlideImage](OPEN_SLIDES), threading.Lock()
+        self._opened = 0
         self._surveying = threading.Lock()
 
     @cached_property
@@ -60,6 +62,10 @@ class Workspace:
             image = SlideImage(source)
             with self._lock:
                 self._open[number] = image
+                self._opened += 1
+            # A closed TIFF leaves megabytes of block offsets in cycles, which Python is slow to look for.
+            if self._opened % OPEN_SLIDES == 0:
+                gc.collect()
         return image
 
     def tiles(self, number: int) -> pd.DataFrame:

@@ -86,7 +86,8 @@ def answers():
 
 def test_compare_measures_a_reader_study(answers, cscc, tmp_path):
     answers.loc[0, "answer"] = ""
-    answers.sample(frac=1, random_state=0).to_csv(tmp_path / "readers.csv", index=False)
+    resaved = answers.sample(frac=1, random_state=0).rename(columns=str.capitalize)
+    resaved.to_csv(tmp_path / "readers.csv", index=False, sep=";", decimal=",")
     result = cscc("compare", tmp_path / "readers.csv", "--out", tmp_path / "stats")
     assert result.exit_code == 0 and "3 readers read 60 cases" in result.output
     assert "agreement with the model rose" in result.output
