@@ -1,6 +1,7 @@
 // Requests to the server. Every address is relative to the page's own, which holds the token.
 
-const STOPPED = "The viewer has stopped. What was saved is kept: run cscc view again, and open its new address.";
+const STOPPED =
+  "The viewer has stopped. What was saved is kept: run cscc view again, and open its new address.";
 
 /** The response, or an Error with the server's own words and, as `missing`, what has moved. */
 export async function request(path, options) {

@@ -13,8 +13,13 @@ function gauge({ score, score_low: low, score_high: high }, cutoff) {
 
 function levels(probabilities, call) {
   return Object.entries(probabilities).map(([level, value]) =>
-    h(level === call ? ".level.called" : ".level", {}, h("span", {}, capital(level)),
-      h(".track", {}, h("span", { style: { width: share(value) } })), h("span.number", {}, percent(value))),
+    h(
+      level === call ? ".level.called" : ".level",
+      {},
+      h("span", {}, capital(level)),
+      h(".track", {}, h("span", { style: { width: share(value) } })),
+      h("span.number", {}, percent(value)),
+    ),
   );
 }
 
@@ -26,7 +31,11 @@ export function callCard(title, called, kind, cutoff, ...more) {
     {},
     h(".soft", {}, title),
     h("strong", {}, callName(called.call, kind)),
-    hasScore && [gauge(called, cutoff), h(".score", {}, "Score ", h("b", {}, score)), limit && h(".soft", {}, `Cut-off ${limit}`)],
+    hasScore && [
+      gauge(called, cutoff),
+      h(".score", {}, "Score ", h("b", {}, score)),
+      limit && h(".soft", {}, `Cut-off ${limit}`),
+    ],
     levels(called.probabilities ?? {}, called.call),
     more,
   );

@@ -26,7 +26,11 @@ export class Correction {
 
   /** Reads the saved state of the case, and goes on reading it while its call is being made. */
   async refresh(own = this.current) {
-    const state = await get(`cases/${own.line.number}/correction`).catch((error) => ({ ...own.state, progress: null, problem: error.message }));
+    const state = await get(`cases/${own.line.number}/correction`).catch((error) => ({
+      ...own.state,
+      progress: null,
+      problem: error.message,
+    }));
     this.accept(own, state);
   }
 
@@ -48,7 +52,8 @@ export class Correction {
   step(action, points = []) {
     const [own, slide] = [this.current, Number(this.viewport.key)];
     if (!this.viewport.geometry) return;
-    const overlay = this.viewport.overlay?.key === "risk" && this.run.recalls ? "corrected" : this.viewport.look.overlay;
+    const overlay =
+      this.viewport.overlay?.key === "risk" && this.run.recalls ? "corrected" : this.viewport.look.overlay;
     this.viewport.set({ overlay, lines: true });
     this.steps = this.steps.then(async () => {
       if (!({ undo: own.state.applied, redo: own.state.undone }[action] ?? true)) return;
@@ -65,43 +70,73 @@ export class Correction {
   choose(tool) {
     this.tool = tool === this.tool || !this.viewport.geometry ? null : tool;
     this.lasso.use(TOOLS[this.tool]);
-    if (this.tool) post(`cases/${this.current.line.number}/preparation`, {}).catch((error) => toast(error.message));
+    if (this.tool)
+      post(`cases/${this.current.line.number}/preparation`, {}).catch((error) => toast(error.message));
     this.drawTools();
   }
 
   drawCall() {
-    const { state: { applied, call, progress, problem, missing }, cutoff } = this.current;
+    const {
+      state: { applied, call, progress, problem, missing },
+      cutoff,
+    } = this.current;
     const [done, total] = progress ?? [];
-    const working = [h("progress", total ? { value: done, max: total } : {}), h(".soft", {}, total ? `Scoring ${done} of ${total} new tiles` : "Scoring…")];
+    const working = [
+      h("progress", total ? { value: done, max: total } : {}),
+      h(".soft", {}, total ? `Scoring ${done} of ${total} new tiles` : "Scoring…"),
+    ];
     const card = call
       ? callCard("Corrected call", call, "risk", cutoff, selected(call.n_roi))
-      : h(".call.muted", {}, h(".soft", {}, "Corrected call"), problem ? h("strong", {}, "No call yet") : working);
+      : h(
+          ".call.muted",
+          {},
+          h(".soft", {}, "Corrected call"),
+          problem ? h("strong", {}, "No call yet") : working,
+        );
     fill($("#corrected-call"), applied > 0 && this.run.recalls && card);
-    fill($("#correction-notes"), applied > 0 && [
-      call?.note && h("p", {}, `Corrected: ${call.note}`),
-      problem && (missing ? movedForm(missing, problem, () => this.refresh()) : h("p.warning", {}, problem)),
-    ]);
+    fill(
+      $("#correction-notes"),
+      applied > 0 && [
+        call?.note && h("p", {}, `Corrected: ${call.note}`),
+        problem &&
+          (missing ? movedForm(missing, problem, () => this.refresh()) : h("p.warning", {}, problem)),
+      ],
+    );
   }
 
   drawTools() {
     if (!this.current || !this.viewport.geometry) return fill($("#correction"));
     const { applied, undone } = this.current.state;
-    const tool = (name, text, title) => button(text, () => this.choose(name), { pressed: this.tool === name, title });
-    const step = (action, text, enabled, title) => button(text, () => this.step(action), { disabled: !enabled, title });
+    const tool = (name, text, title) =>
+      button(text, () => this.choose(name), { pressed: this.tool === name, title });
+    const step = (action, text, enabled, title) =>
+      button(text, () => this.step(action), { disabled: !enabled, title });
     const hasOutline = this.viewport.parts.outline?.lines?.length > 0;
-    const noCall = this.run.kind === "check" ? "" : " This model reads all tissue, so its call does not change.";
+    const noCall =
+      this.run.kind === "check" ? "" : " This model reads all tissue, so its call does not change.";
     const saved = applied > 0 && `Saved in ${this.run.review}.${this.run.recalls ? "" : noCall}`;
     fill(
       $("#correction"),
       h("h2", {}, this.run.recalls ? "Correct the region" : "Outline the tumour"),
-      h(".tools", {},
-        tool("add", "+ Add", "Draw around tissue to add it (A)"), tool("remove", "− Remove", "Draw around tissue to remove it (R)"),
-        step("undo", "Undo", applied, "Ctrl+Z"), step("redo", "Redo", undone, "Ctrl+Shift+Z")),
-      h(".links", {},
+      h(
+        ".tools",
+        {},
+        tool("add", "+ Add", "Draw around tissue to add it (A)"),
+        tool("remove", "− Remove", "Draw around tissue to remove it (R)"),
+        step("undo", "Undo", applied, "Ctrl+Z"),
+        step("redo", "Redo", undone, "Ctrl+Shift+Z"),
+      ),
+      h(
+        ".links",
+        {},
         step("clear", "Clear slide", true, "Empty this slide's region"),
-        hasOutline && this.run.recalls && step("outline", "Use the outline", true, "Take the table's outline as this slide's region"),
-        step("reset", "Undo all", applied, "Go back to the start")),
-      this.tool ? h("p.soft", {}, "Drag around the tissue. Hold Space to move, Esc to stop.")
+        hasOutline &&
+          this.run.recalls &&
+          step("outline", "Use the outline", true, "Take the table's outline as this slide's region"),
+        step("reset", "Undo all", applied, "Go back to the start"),
+      ),
+      this.tool
+        ? h("p.soft", {}, "Drag around the tissue. Hold Space to move, Esc to stop.")
         : saved && h("p.soft", { title: saved }, `Saved as an outline.${this.run.recalls ? "" : noCall}`),
     );
   }

@@ -36,7 +36,9 @@ export function toast(message) {
 /** Calls `actions[key]` on a key press, unless the user is typing. Keys are lower case, as in "ctrl+z". */
 export function onKeys(actions) {
   document.addEventListener("keydown", (event) => {
-    const typing = event.target.matches("input:is([type=text], [type=search], [type=number]), textarea, select");
+    const typing = event.target.matches(
+      "input:is([type=text], [type=search], [type=number]), textarea, select",
+    );
     if (typing && event.key === "Escape") event.target.blur();
     if (typing || event.altKey || $("dialog[open]")) return;
     const control = event.ctrlKey || event.metaKey ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "";

@@ -12,7 +12,10 @@ function colourBar({ ramp, cutoff }) {
   const background = `linear-gradient(to right, ${ramp.filter((_, index) => index % 15 === 0)})`;
   const tick = cutoff != null && h(".tick", { style: { left: `${100 * cutoff}%` } });
   const between = cutoff != null && h("span", {}, `cut-off ${cutoff.toFixed(2)}`);
-  return [h(".ramp", { style: { background } }, tick), h(".ends", {}, h("span", {}, "0"), between, h("span", {}, "1"))];
+  return [
+    h(".ramp", { style: { background } }, tick),
+    h(".ends", {}, h("span", {}, "0"), between, h("span", {}, "1")),
+  ];
 }
 
 export function legend(overlay, marks, lines) {
@@ -40,7 +43,9 @@ export function tileValues(overlays, marks, x, y) {
   if (!scored.length && !left.length) return [];
   const [set, index] = scored[0] ?? left[0];
   return [
-    ...scored.map(([own, at]) => h(".entry", {}, swatch(colourOf(own, at)), own.title, h("b.number", {}, valueOf(own, at)))),
+    ...scored.map(([own, at]) =>
+      h(".entry", {}, swatch(colourOf(own, at)), own.title, h("b.number", {}, valueOf(own, at))),
+    ),
     ...left.map(([own]) => entry(own.colour, own.style, `Not scored: ${own.label}`)),
     h(".soft", {}, `Tile at x ${set.x[index]}, y ${set.y[index]}`),
   ];
@@ -50,10 +55,15 @@ export function tileValues(overlays, marks, x, y) {
 export function rankedTiles({ title, values, ...overlay }) {
   const order = values.map((_, index) => index).sort((a, b) => values[b] - values[a]);
   const step = Math.ceil(order.length / 150);
-  const bars = order.filter((_, rank) => rank % step === 0).map((index) => {
-    const own = { ...overlay, values };
-    const style = { height: `${2 + 98 * values[index]}%`, background: colourOf(own, index) };
-    return h("span", { style, title: `Tile ${index + 1}: ${valueOf(own, index)}` });
-  });
-  return [h("p.soft", {}, `${title} of the ${values.length.toLocaleString("en")} tiles, highest first`), h(".ranked", {}, bars)];
+  const bars = order
+    .filter((_, rank) => rank % step === 0)
+    .map((index) => {
+      const own = { ...overlay, values };
+      const style = { height: `${2 + 98 * values[index]}%`, background: colourOf(own, index) };
+      return h("span", { style, title: `Tile ${index + 1}: ${valueOf(own, index)}` });
+    });
+  return [
+    h("p.soft", {}, `${title} of the ${values.length.toLocaleString("en")} tiles, highest first`),
+    h(".ranked", {}, bars),
+  ];
 }

@@ -9,7 +9,12 @@ const QUESTIONS = {
 };
 
 export function movedForm(what, reason, onFound) {
-  const place = h("input", { type: "text", required: true, label: `Folder of the ${what}`, placeholder: "A path on the machine that runs cscc view" });
+  const place = h("input", {
+    type: "text",
+    required: true,
+    label: `Folder of the ${what}`,
+    placeholder: "A path on the machine that runs cscc view",
+  });
   const [submit, problem] = [h("button.primary", {}, "Find"), h("p.warning")];
   async function onsubmit(event) {
     event.preventDefault();
@@ -23,5 +28,11 @@ export function movedForm(what, reason, onFound) {
     }
     submit.disabled = false;
   }
-  return h("form.moved", { onsubmit }, h("p", {}, h("b", {}, reason), " ", QUESTIONS[what]), h(".row", {}, place, submit), problem);
+  return h(
+    "form.moved",
+    { onsubmit },
+    h("p", {}, h("b", {}, reason), " ", QUESTIONS[what]),
+    h(".row", {}, place, submit),
+    problem,
+  );
 }

@@ -31,11 +31,17 @@ export function overview(slideMap) {
     scale = WIDTH / longest;
     for (let row = Math.floor(top / extent); row * extent < bottom; row++) {
       for (let column = Math.floor(left / extent); column * extent < right; column++) {
-        const [src, style] = [`api/slides/${key}/${level}/${column}/${row}.jpg`, place(column * extent, row * extent, extent, extent)];
+        const [src, style] = [
+          `api/slides/${key}/${level}/${column}/${row}.jpg`,
+          place(column * extent, row * extent, extent, extent),
+        ];
         pictures.push(h("img", { src, style, alt: "", draggable: false }));
       }
     }
-    Object.assign(element.style, { width: `${(right - left) * scale}px`, height: `${(bottom - top) * scale}px` });
+    Object.assign(element.style, {
+      width: `${(right - left) * scale}px`,
+      height: `${(bottom - top) * scale}px`,
+    });
     fill(element, pictures, frame);
     follow();
   }
@@ -43,7 +49,9 @@ export function overview(slideMap) {
   element.onpointerdown = element.onpointermove = (event) => {
     if (event.buttons !== 1) return;
     const { left, top } = element.getBoundingClientRect();
-    const [x, y] = [event.clientX - left, event.clientY - top].map((own, axis) => slideMap.bounds[axis] + own / scale);
+    const [x, y] = [event.clientX - left, event.clientY - top].map(
+      (own, axis) => slideMap.bounds[axis] + own / scale,
+    );
     slideMap.map.panTo(at(x, y), { animate: false });
   };
   slideMap.map.on("move zoomend resize", follow);

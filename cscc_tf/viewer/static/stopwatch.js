@@ -14,7 +14,8 @@ export class Stopwatch {
   read() {
     if (!this.step) return 0;
     const now = performance.now();
-    const seconds = Number(sessionStorage.getItem(this.step)) + (this.since == null ? 0 : (now - this.since) / 1000);
+    const seconds =
+      Number(sessionStorage.getItem(this.step)) + (this.since == null ? 0 : (now - this.since) / 1000);
     sessionStorage.setItem(this.step, seconds);
     this.since = document.hidden ? null : now;
     return seconds;

@@ -57,17 +57,24 @@ export function linesLayer(lines) {
   const drawn = lines.map(({ rings, colour }, order) => {
     const weight = order || lines.length === 1 ? 3 : 1.2;
     const style = { color: colour, weight, fill: false, interactive: false, smoothFactor: 0.3 };
-    return L.polygon(rings.map((ring) => ring.map(([x, y]) => at(x, y))), style);
+    return L.polygon(
+      rings.map((ring) => ring.map(([x, y]) => at(x, y))),
+      style,
+    );
   });
   return L.layerGroup([...drawn.slice(1), ...drawn.slice(0, 1)]);
 }
 
 /** The index of the set's tile that holds a position, or -1. */
 export const tileAt = ({ x, y, size }, across, down) =>
-  x.findIndex((left, index) => across >= left && across < left + size && down >= y[index] && down < y[index] + size);
+  x.findIndex(
+    (left, index) => across >= left && across < left + size && down >= y[index] && down < y[index] + size,
+  );
 
 /** Left, top, right and bottom of a set's tiles. */
 export function boundsOf({ x, y, size }) {
-  const [least, most] = [Math.min, Math.max].map((end) => [x, y].map((all) => all.reduce((a, b) => end(a, b))));
+  const [least, most] = [Math.min, Math.max].map((end) =>
+    [x, y].map((all) => all.reduce((a, b) => end(a, b))),
+  );
   return [...least, ...most.map((corner) => corner + size)];
 }

@@ -21,8 +21,17 @@ export class Viewport extends EventTarget {
     fill(root, this.toolbar, fill(field, canvas));
     this.slideMap = new SlideMap(canvas);
     [this.overview, this.scale] = [overview(this.slideMap), scale(this.slideMap)];
-    field.append(this.overview.element, ...this.scale.elements, this.legend, this.status, this.tooltip, this.message);
-    this.slideMap.map.on("mousemove", (event) => this.hover(event)).on("mouseout movestart", () => fill(this.tooltip));
+    field.append(
+      this.overview.element,
+      ...this.scale.elements,
+      this.legend,
+      this.status,
+      this.tooltip,
+      this.message,
+    );
+    this.slideMap.map
+      .on("mousemove", (event) => this.hover(event))
+      .on("mouseout movestart", () => fill(this.tooltip));
     this.slideMap.map.on("moveend", () => this.dispatchEvent(new Event("move")));
   }
 
@@ -55,7 +64,13 @@ export class Viewport extends EventTarget {
 
   close() {
     this.opening?.abort();
-    Object.assign(this, { opening: new AbortController(), parts: {}, geometry: null, key: null, waiting: new Set() });
+    Object.assign(this, {
+      opening: new AbortController(),
+      parts: {},
+      geometry: null,
+      key: null,
+      waiting: new Set(),
+    });
     this.root.dataset.state = "loading";
     this.slideMap.clear();
     this.overview.show();
@@ -69,7 +84,9 @@ export class Viewport extends EventTarget {
     const [{ signal }, { waiting }] = [this.opening, this];
     waiting.add(part);
     this.drawStatus();
-    const drawing = await get(`slides/${this.key}/${part}`, signal).catch((error) => ({ notes: [error.message] }));
+    const drawing = await get(`slides/${this.key}/${part}`, signal).catch((error) => ({
+      notes: [error.message],
+    }));
     waiting.delete(part);
     if (signal.aborted) return;
     this.parts[part] = drawing;
@@ -122,10 +139,13 @@ export class Viewport extends EventTarget {
     const { overlay, marks, lines } = this.shown;
     this.layers.forEach((layer) => layer.remove());
     this.heat = overlay && overlayLayer(overlay, this.geometry ? this.look.opacity : 1, visited);
-    this.layers = this.slideMap.bounds ? [this.heat, marks.length && marksLayer(marks), linesLayer(lines)].filter(Boolean) : [];
+    this.layers = this.slideMap.bounds
+      ? [this.heat, marks.length && marksLayer(marks), linesLayer(lines)].filter(Boolean)
+      : [];
     this.layers.forEach((layer) => layer.addTo(this.slideMap.map));
     fill(this.legend, legend(overlay, marks, this.slideMap.bounds ? lines : []));
-    if (this.ranking) fill(this.ranking, overlay?.values?.length > 0 && !overlay.x.length && rankedTiles(overlay));
+    if (this.ranking)
+      fill(this.ranking, overlay?.values?.length > 0 && !overlay.x.length && rankedTiles(overlay));
     this.drawToolbar();
     this.drawStatus();
     this.dispatchEvent(new Event("change"));
@@ -133,18 +153,38 @@ export class Viewport extends EventTarget {
 
   drawToolbar() {
     const [overlays, shown] = [this.all("overlays"), this.shown.overlay];
-    const choice = (key, title, note) => button(title, () => this.set({ overlay: key }), { pressed: key === (shown?.key ?? "none"), title: note });
+    const choice = (key, title, note) =>
+      button(title, () => this.set({ overlay: key }), {
+        pressed: key === (shown?.key ?? "none"),
+        title: note,
+      });
     const tick = (kind, text, title) => {
-      const box = h("input", { type: "checkbox", checked: this.look[kind], onchange: () => this.set({ [kind]: box.checked }) });
+      const box = h("input", {
+        type: "checkbox",
+        checked: this.look[kind],
+        onchange: () => this.set({ [kind]: box.checked }),
+      });
       return this.all(kind).length > 0 && h("label", { title }, box, text);
     };
-    const slider = h("input", { type: "range", min: 0, max: 1, step: 0.05, value: this.look.opacity, disabled: !shown });
+    const slider = h("input", {
+      type: "range",
+      min: 0,
+      max: 1,
+      step: 0.05,
+      value: this.look.opacity,
+      disabled: !shown,
+    });
     slider.oninput = () => this.heat?.setOpacity((this.look.opacity = Number(slider.value)));
     slider.onchange = () => this.dispatchEvent(new Event("change"));
     fill(
       this.toolbar,
       overlays.length > 0 && [
-        h(".segments", {}, choice("none", "None", "No overlay"), overlays.map(({ key, title, note }) => choice(key, title, note))),
+        h(
+          ".segments",
+          {},
+          choice("none", "None", "No overlay"),
+          overlays.map(({ key, title, note }) => choice(key, title, note)),
+        ),
         this.geometry && h("label", {}, "Opacity", slider),
       ],
       tick("marks", "Left out", "Tissue that was rejected or skipped"),
@@ -154,14 +194,22 @@ export class Viewport extends EventTarget {
 
   drawStatus() {
     const notes = [...new Set(this.all("notes"))].map((note) => h(".warning", {}, note));
-    fill(this.status, notes, this.waiting?.has("tissue") && h(".waiting", {}, "Finding the rejected tissue…"));
+    fill(
+      this.status,
+      notes,
+      this.waiting?.has("tissue") && h(".waiting", {}, "Finding the rejected tissue…"),
+    );
   }
 
   hover({ latlng, containerPoint: { x, y } }) {
     fill(this.tooltip, tileValues(this.all("overlays"), this.all("marks"), latlng.lng, latlng.lat));
     const [field, { offsetWidth, offsetHeight }] = [this.slideMap.map.getSize(), this.tooltip];
-    const beside = (position, side, limit) => `${position + side + 20 > limit ? position - side - 14 : position + 14}px`;
-    Object.assign(this.tooltip.style, { left: beside(x, offsetWidth, field.x), top: beside(y, offsetHeight, field.y) });
+    const beside = (position, side, limit) =>
+      `${position + side + 20 > limit ? position - side - 14 : position + 14}px`;
+    Object.assign(this.tooltip.style, {
+      left: beside(x, offsetWidth, field.x),
+      top: beside(y, offsetHeight, field.y),
+    });
   }
 
   /** Goes to a tile, with its neighbours around it. It is framed, and not coloured. */
@@ -171,6 +219,14 @@ export class Viewport extends EventTarget {
     this.draw(index);
     map.setView([top + size / 2, left + size / 2], zoom);
     const style = { color: "#fff", weight: 3, fill: false, interactive: false, className: "visited" };
-    this.layers.push(L.rectangle([[top, left], [top + size, left + size]], style).addTo(map));
+    this.layers.push(
+      L.rectangle(
+        [
+          [top, left],
+          [top + size, left + size],
+        ],
+        style,
+      ).addTo(map),
+    );
   }
 }

@@ -20,7 +20,9 @@ const flagsOf = (line) => (line.corrected == null ? line.flags : [...line.flags,
 export class Worklist {
   constructor(run, onChoose, onFilter) {
     Object.assign(this, { run, onChoose, shown: [], current: null });
-    run.cases.forEach((line, number) => Object.assign(line, { number, text: `${line.id}\n${line.patient}`.toLowerCase() }));
+    run.cases.forEach((line, number) =>
+      Object.assign(line, { number, text: `${line.id}\n${line.patient}`.toLowerCase() }),
+    );
     [this.form, this.scroller, this.rows] = [$("#filters"), $("#cases"), $("#cases > div")];
     this.drawFilters();
     this.form.oninput = () => {
@@ -42,17 +44,45 @@ export class Worklist {
     const { cases, kind } = this.run;
     const distinct = (values) => [...new Set(values)].filter(Boolean).sort(byName);
     const select = (name, first, options) =>
-      options.length > 0 && h("select", { name, label: capital(name) }, first && new Option(first, ""), options.map((own) => new Option(...own)));
+      options.length > 0 &&
+      h(
+        "select",
+        { name, label: capital(name) },
+        first && new Option(first, ""),
+        options.map((own) => new Option(...own)),
+      );
     const flags = distinct([...cases.flatMap((line) => line.flags), "corrected"]);
     const sorts = Object.entries(SORTS).filter(([key]) => kind !== "check" || !["high", "low"].includes(key));
     fill(
       this.form,
-      h("input", { type: "search", name: "search", placeholder: "Search by id  ( / )", label: "Search", autocomplete: "off" }),
-      select("centre", "All centres", distinct(cases.map((line) => line.centre)).map((name) => [name, name])),
-      select("call", kind === "check" ? "Any status" : "All calls", distinct(cases.map((line) => line.call)).map((call) => [callName(call, kind), call])),
-      select("flag", "Flagged or not", [["Any flag", ANY_FLAG], ...flags.map((flag) => [capital(flag), flag])]),
-      select("sort", null, sorts.map(([key, [text]]) => [text, key])),
-      cases.some((line) => line.wrong != null) && h("label", {}, h("input", { type: "checkbox", name: "wrong", value: "1" }), "Wrong calls"),
+      h("input", {
+        type: "search",
+        name: "search",
+        placeholder: "Search by id  ( / )",
+        label: "Search",
+        autocomplete: "off",
+      }),
+      select(
+        "centre",
+        "All centres",
+        distinct(cases.map((line) => line.centre)).map((name) => [name, name]),
+      ),
+      select(
+        "call",
+        kind === "check" ? "Any status" : "All calls",
+        distinct(cases.map((line) => line.call)).map((call) => [callName(call, kind), call]),
+      ),
+      select("flag", "Flagged or not", [
+        ["Any flag", ANY_FLAG],
+        ...flags.map((flag) => [capital(flag), flag]),
+      ]),
+      select(
+        "sort",
+        null,
+        sorts.map(([key, [text]]) => [text, key]),
+      ),
+      cases.some((line) => line.wrong != null) &&
+        h("label", {}, h("input", { type: "checkbox", name: "wrong", value: "1" }), "Wrong calls"),
       h("output.soft", { id: "count" }),
     );
   }
@@ -74,11 +104,17 @@ export class Worklist {
     const wanted = search.trim().toLowerCase();
     const hasFlag = (line) => (flag === ANY_FLAG ? flagsOf(line).length : flagsOf(line).includes(flag));
     this.shown = this.run.cases
-      .filter((line) => line.text.includes(wanted) && (!centre || line.centre === centre) && (!call || line.call === call))
+      .filter(
+        (line) =>
+          line.text.includes(wanted) && (!centre || line.centre === centre) && (!call || line.call === call),
+      )
       .filter((line) => (!flag || hasFlag(line)) && (!wrong || line.wrong))
       .sort(SORTS[sort ?? ""][1]);
     const all = count(this.run.cases.length, this.run.kind === "risk" ? "tumour" : "slide");
-    fill($("#count"), this.shown.length < this.run.cases.length ? `${this.shown.length.toLocaleString("en")} of ${all}` : all);
+    fill(
+      $("#count"),
+      this.shown.length < this.run.cases.length ? `${this.shown.length.toLocaleString("en")} of ${all}` : all,
+    );
     this.rows.style.height = `${this.shown.length * ROW_HEIGHT}px`;
     this.drawRows();
   }
@@ -96,19 +132,31 @@ export class Worklist {
     const content = [
       h("span.id", {}, kind === "risk" ? line.id : fileName(line.id)),
       h(`span.chip.${tone(line.call, kind)}`, {}, callName(line.call, kind)),
-      h("span.marks", {}, h("span", {}, line.centre), line.wrong && h("span.wrong", {}, "✕ wrong"),
+      h(
+        "span.marks",
+        {},
+        h("span", {}, line.centre),
+        line.wrong && h("span.wrong", {}, "✕ wrong"),
         line.corrected != null && h("span.corrected", {}, "✎ corrected"),
-        line.flags.length > 0 && h("span.flagged", {}, `⚑ ${line.flags.length > 1 ? `${line.flags.length} flags` : line.flags[0]}`)),
+        line.flags.length > 0 &&
+          h("span.flagged", {}, `⚑ ${line.flags.length > 1 ? `${line.flags.length} flags` : line.flags[0]}`),
+      ),
       h("span.number", {}, kind === "grade" && line.score != null ? percent(line.score) : score(line.score)),
     ];
     const style = { top: `${top}px`, height: `${ROW_HEIGHT}px` };
-    return button(content, () => this.onChoose(line), { className: "case", style, pressed: line === this.current, title: [line.id, ...flags].join("\n") });
+    return button(content, () => this.onChoose(line), {
+      className: "case",
+      style,
+      pressed: line === this.current,
+      title: [line.id, ...flags].join("\n"),
+    });
   }
 
   select(line) {
     this.current = line;
     const [top, { scrollTop, clientHeight }] = [this.shown.indexOf(line) * ROW_HEIGHT, this.scroller];
-    if (top >= 0) this.scroller.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_HEIGHT - clientHeight));
+    if (top >= 0)
+      this.scroller.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_HEIGHT - clientHeight));
     this.drawRows();
   }
 
