@@ -23,7 +23,9 @@ def command(
     sheet: Annotated[str | None, typer.Option(help="The sheet, if the workbook has several.")] = None,
     mpp: Annotated[
         float | None,
-        typer.Option(help="Microns per pixel of the files that state none.", show_default="ask"),
+        typer.Option(
+            help="Microns per pixel of plain images, and of scans that state none.", show_default="ask"
+        ),
     ] = None,
     patient: Annotated[
         str | None,

@@ -61,7 +61,7 @@ def init(
     The user's columns are copied as typed, and the `columns:` map in study.yaml says how to read them.
     With no slides and no other table, a cohort.csv that is already there is kept.
     `slides` may hold plain images or cut tiles or, with the map `cores`, tissue microarrays.
-    `mpp` is for files that state no scale. Without it, `ask` is called once with a question.
+    `mpp` is for plain images, and scans that state no scale. Without it, `ask` is called once if need be.
     """
     out, settings = Path(out), settings or Settings()
     slides, outlines, table, cores = (

@@ -113,6 +113,7 @@ def _of_images(
     patients = (
         pd.Series(gathered.rows[headers["patient_id"]].to_numpy()) if "patient_id" in headers else names
     )
+    outcome = outcome or pooling.label_of_tiles(gathered.rows, names)
     # Tiles that were grouped by their outcome would be tested with the answer's help.
     if outcome and pooling.differs_within(gathered.rows[outcome], names):
         gathered.notes.append(f"Each image is a row, as those of one patient or slide differ in {outcome!r}.")
@@ -145,7 +146,9 @@ def _add_scales(gathered: Gathered, scale: ScaleQuestion, are_cores: bool) -> No
     )
     cells = rows.get(header, pd.Series("", rows.index)).tolist()
     probes = [scale.probe(file) if file and file.suffix.lower() != BAG else None for file in samples]
-    lacking = [n for n, probe in enumerate(probes) if probe and probe.mpp is None and not cells[n]]
+    lacking = [
+        n for n, file in enumerate(samples) if file and probes[n] and not cells[n] and scale.lacks_scale(file)
+    ]
     opened = {n: probe for n, probe in enumerate(probes) if probe}
     are_plain = all(probe.is_plain for probe in opened.values())
     if lacking:
@@ -154,10 +157,10 @@ def _add_scales(gathered: Gathered, scale: ScaleQuestion, are_cores: bool) -> No
         for place in lacking:
             cells[place] = f"{mpp:g}" if mpp else ""
         rows[header] = cells
-        given = f"They are given {mpp:g} µm per pixel." if mpp else "Fill in their mpp, or give --mpp."
-        gathered.notes.append(
-            f"{len(lacking):,} of {len(rows):,} rows have files that state no scale. {given}"
+        given = (
+            f"are given {mpp:g} µm per pixel" if mpp else "have no scale: fill in their mpp, or give --mpp"
         )
+        gathered.notes.append(f"{len(lacking):,} of {len(rows):,} rows {given}.")
     typed = read_numbers(pd.Series(cells, dtype=object))[0]
     scales = {n: own for n, probe in opened.items() if (own := typed[n] if typed[n] > 0 else probe.mpp)}
     if scales and (are_plain or are_cores):

@@ -72,6 +72,10 @@ def gather_images(
             joined = join_slides(table, headers, folder, list(groups))
             members = (groups[PurePath(name.relative_to(folder))] for name in filter(None, joined.files))
             places = {file: place for place, own in enumerate(members) for file in own}
+            grouped = {file for own in groups.values() for file in own}
+            joined.leave(
+                "slide", {file: "No row has its folder or slide." for file in files if file not in grouped}
+            )
             attempts.append(
                 (joined, pd.Series(joined.rows.index[list(places.values())], list(places), name="row"))
             )
@@ -132,8 +136,7 @@ def guess_patient(gathered: Gathered, named: pd.DataFrame) -> None:
         rows["patient_id"] = ""
         gathered.notes.append(
             "Nothing says whose each image is. If the paths do, give --patient with a regular expression, "
-            "such "
-            r"as '(\d+)-' for the digits before a hyphen."
+            r"such as '(\d+)-' for the digits before a hyphen."
         )
 
 

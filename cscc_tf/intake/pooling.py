@@ -11,12 +11,13 @@ import pandas as pd
 import shapely
 
 from cohorts.errors import InputError
-from cohorts.headers import matching_headers
+from cohorts.headers import header_key, matching_headers
 from cohorts.numerals import read_numbers
 from cohorts.problems import quoted
 from cohorts.values import parse_yes_no
 from cscc_tf.core.names import file_stems
 from cscc_tf.intake.gathering import Gathered, written
+from cscc_tf.intake.outcomes import MOST_LEVELS
 from cscc_tf.intake.scale import ScaleQuestion
 from cscc_tf.slides.descriptions import TILES_SUFFIX, ListedImage, TileList
 from cscc_tf.slides.image_format import images_in, open_images
@@ -25,6 +26,7 @@ from cscc_tf.slides.positions import Position, named_position
 TILES_FOLDER = "tiles"
 # An image with a shorter side above this is a photograph or a section, unless its name holds a position.
 LARGEST_TILE = 1024
+ABOUT_THE_TILE = ("x", "y", "width", "height", "roi")
 
 
 def slide_names(
@@ -49,6 +51,12 @@ def differs_within(cells: pd.Series, names: pd.Series) -> bool:
     """Whether any slide's images have different values in a column. Empty cells do not count."""
     pairs = pd.DataFrame({"name": names, "cell": cells.to_numpy()})
     return bool(pairs[(pairs != "").all(axis=1)].drop_duplicates().name.duplicated().any())
+
+
+def label_of_tiles(rows: pd.DataFrame, names: pd.Series) -> str | None:
+    """The header of a column of a few values that differs within a slide, and so may be an outcome."""
+    own = (header for header in rows.columns if header_key(header) not in ABOUT_THE_TILE)
+    return next((h for h in own if rows[h].nunique() <= MOST_LEVELS and differs_within(rows[h], names)), None)
 
 
 def pool_tiles(out: Path, gathered: Gathered, names: pd.Series, headers: Mapping[str, str]) -> None:

@@ -44,6 +44,7 @@ class ScaleQuestion:
 
     def __init__(self, mpp: float | None, ask: Callable[[str], str] | None) -> None:
         self._mpp, self._ask = None if mpp is None else _plausible(str(mpp)), ask
+        self._overrules_images = mpp is not None
         self._probes: dict[Path, Probe | None] = {}
 
     def probe(self, path: Path) -> Probe | None:
@@ -62,7 +63,9 @@ class ScaleQuestion:
         return self._probes[path]
 
     def lacks_scale(self, path: Path) -> bool:
-        return (probe := self.probe(path)) is not None and probe.mpp is None
+        """A plain image's own scale is often a printer's, so one that was given overrules it."""
+        probe = self.probe(path)
+        return probe is not None and (probe.mpp is None or (probe.is_plain and self._overrules_images))
 
     def answer(self, example: Path) -> float | None:
         """None if it was not given and cannot be asked for."""

@@ -74,7 +74,9 @@ def open_images(slide: Path, paths: Sequence[Path], stated: Sequence[Position | 
     if len(set(places)) == len(places):
         panels = [name if position else "/" for (name, _), position in zip(named, positions, strict=True)]
     files = _headers(paths)
-    return _pyramid(TILES, files, arrange(np.array([file.size for file in files]), panels, positions))
+    corners = arrange(np.array([file.size for file in files]), panels, positions)
+    # A lone picture fills its slide, as it does when it is named itself.
+    return _pyramid(TILES, files, corners if len(files) > 1 else np.zeros_like(corners))
 
 
 def _headers(paths: Sequence[Path]) -> list[ImageFile]:

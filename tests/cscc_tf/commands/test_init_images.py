@@ -65,6 +65,21 @@ def test_a_folder_and_a_name_that_fit_different_patients_are_refused(start):
         start("1/2_a.png 1/3_a.png 2/1_a.png", "patient_id,metastasis\n1,yes\n2,no\n3,no\n")
 
 
+def test_an_unknown_column_of_tile_labels_is_kept(start):
+    cohort = start("a.png b.png", "file,patient_id,tissue\na.png,1,fat\nb.png,1,nerve\n")[0]
+    assert list(cohort.tissue) == ["fat", "nerve"]
+
+
+def test_an_image_outside_the_patients_folders_is_listed(start):
+    draft = start("P1/1.png P2/1.png stray.png", "patient_id,metastasis\nP1,yes\nP2,no\n")[2]
+    assert list(draft.unmatched.name) == ["stray.png"]
+
+
+def test_a_given_scale_overrules_a_printers(start, tmp_path):
+    save(tmp_path / "images/P1/a.jpg", picture(), dpi=(4800, 4800))
+    assert list(start("", mpp=0.25)[0].mpp) == ["0.25"]
+
+
 def test_photographs_stay_rows_of_their_own(start, monkeypatch):
     monkeypatch.setattr("cscc_tf.intake.pooling.LARGEST_TILE", 60)
     draft = start("P1_a.png P1_b.jpg P2.bmp", "Patient,Mets\nP1,Y\nP2,N\n")[2]
@@ -160,7 +175,7 @@ def test_from_labelled_images_to_a_report(cscc, tmp_path, tiny_backbone):
     for words in (
         start,
         ["check", *study, tmp_path / "check"],
-        ["validate", "grade", *study, tmp_path / "out", "--split", "kfold"],
+        ["validate", "grade", *study, tmp_path / "out"],
     ):
         assert (done := cscc(*words)).exit_code == 0, done.output
     predictions = pd.read_csv(tmp_path / "out/predictions.csv")

@@ -147,6 +147,10 @@ def test_every_picture_of_unknown_position_is_one_tile(tmp_path, size):
     assert np.array_equal([tile[:64, :64] for tile in tiles.values()], [picture(n) for n in range(5)])
 
 
+def test_a_folder_of_one_far_tile_gives_it(tmp_path):
+    assert np.array_equal(tiles_of(save_all(tmp_path, ["s_x1050_y2030.png"]))[0, 0], picture())
+
+
 def test_a_few_damaged_tiles_are_counted_and_many_exclude_the_slide(tmp_path):
     save_all(tmp_path, [f"s_x{64 * n}_y0.png" for n in range(12)])
     (tmp_path / "s_x64_y0.png").write_bytes(b"")
