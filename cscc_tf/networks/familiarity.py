@@ -79,11 +79,11 @@ class FeatureCloud:
     @classmethod
     def fit(cls, vectors: np.ndarray) -> "FeatureCloud":
         count, width = vectors.shape
-        centre = vectors.mean(0)
-        _, singular, axes = np.linalg.svd(vectors - centre, full_matrices=False)
-        variances, kept = singular**2 / count, min(MOST_AXES, 3 * count // 4, width // 2)
-        remainder = float(variances[kept:].sum() / (width - kept) + QUANTISATION_ERROR**2 / width)
-        return cls(centre, axes[:kept], np.maximum(variances[:kept], remainder), remainder)
+        centre, kept = vectors.mean(0), min(MOST_AXES, 3 * count // 4, width // 2)
+        squares, axes = _main_axes(offsets := vectors - centre, kept)
+        rest = max((offsets**2).sum() - squares.sum(), 0) / count
+        remainder = float(rest / (width - kept) + QUANTISATION_ERROR**2 / width)
+        return cls(centre, axes, np.maximum(squares / count, remainder), remainder)
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances, in units of the shared variance."""
@@ -187,6 +187,18 @@ def typical_tiles(area_scores: np.ndarray, selected: np.ndarray, least: int = LE
         return np.flatnonzero(scored)
     best = np.lexsort((-area_scores, ~selected))
     return np.sort(best[: max(selected.sum(), min(least, scored.sum()))])
+
+
+def _main_axes(offsets: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sum of squares along each of the first principal axes, and those axes."""
+    count, width = offsets.shape
+    if 3 * count < width or not kept:
+        _, singular, axes = np.linalg.svd(offsets, full_matrices=False)
+        return singular[:kept] ** 2, axes[:kept]
+    from scipy.linalg import eigh  # For thousands of slides, far quicker than all the singular vectors.
+
+    squares, axes = eigh(offsets.T @ offsets, subset_by_index=(width - kept, width - 1))
+    return squares[::-1], axes.T[::-1].copy()
 
 
 def _directions(features: np.ndarray, power: float) -> np.ndarray:

@@ -100,3 +100,11 @@ def test_few_selected_tiles_are_made_up_with_the_likeliest():
         == typical_tiles(scores, scores > 1).tolist()
         == [0, 1, 3, 4]
     )
+
+
+def test_the_axes_of_many_slides_are_their_singular_vectors():
+    vectors = np.random.default_rng(0).normal(size=(200, 30)) * np.linspace(1, 4, 30)
+    cloud, (_, singular, axes) = FeatureCloud.fit(vectors), np.linalg.svd(vectors - vectors.mean(0))
+    assert np.allclose(np.abs(cloud.axes @ axes[:15].T), np.eye(15))
+    assert np.allclose(cloud.variances, singular[:15] ** 2 / 200)
+    assert np.isclose(cloud.remainder, np.mean(singular[15:] ** 2) / 200, rtol=1e-3)
