@@ -1,7 +1,9 @@
 """A study of slides that are larger than their samples, where only the tiles that are needed get encoded."""
 
+import pickle
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,9 @@ import pytest
 import shapely
 
 import cscc_tf
+from cscc_tf.core.executor import Executor, ParallelExecutor
 from cscc_tf.methods.cscc_net import training
+from cscc_tf.methods.cscc_net.method import CsccNet
 from cscc_tf.networks import features
 from cscc_tf.slides.synthetic import paint_tile, write_slide
 
@@ -96,6 +100,20 @@ def test_changing_a_test_patients_slide_changes_nothing_that_their_fold_learnt(
     assert first.cutoffs == second.cutoffs and first.selection.screen.record == second.selection.screen.record
     assert first.out_of_fold.equals(second.out_of_fold)
     assert (before["predictions"].score == after["predictions"].score).tolist() == [False, True]
+
+
+def test_on_a_cluster_the_tiles_are_encoded_slide_by_slide_before_any_fold(
+    study, quick, tmp_path, monkeypatch
+):
+    class Workers(ParallelExecutor):
+        def submit(self, function, item):
+            return Executor.submit(self, *pickle.loads(pickle.dumps((function, item))))
+
+    fitted, trainer = study[1], study[1].trainer
+    inputs = replace(trainer.inputs, store=replace(trainer.inputs.store, folder=tmp_path))
+    CsccNet(inputs.cohort.outcome, trainer.settings).precompute(inputs, Workers())
+    monkeypatch.setattr(features.FeatureStore, "_encode", lambda *_: pytest.fail("a fold had to encode"))
+    assert replace(trainer, inputs=inputs).fit().cutoffs == fitted.cutoffs
 
 
 def test_a_screen_that_fails_on_one_slide_is_not_used_there(study, monkeypatch):
