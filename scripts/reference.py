@@ -37,15 +37,16 @@ def settings_table(options: BaseModel, prefix: str = "") -> Iterator[str]:
         default = "" if values[name] in (None, [], {}) else f"`{json.dumps(values[name]).strip(chr(34))}`"
         yield f"| `{prefix}{name}` | {default} | {cell(fields[name].description)} |"
     for name, section in sections.items():
-        yield f"\n## {name}\n\n{cell(section.__doc__)}"
-        yield from settings_table(section, f"{name}.")
+        yield f"\n## {prefix}{name}\n\n{cell(section.__doc__)}"
+        yield from settings_table(section, f"{prefix}{name}.")
 
 
 def settings() -> Iterator[str]:
     yield (
         "# Settings\n\nSettings come from `--config study.yaml`, then from each `--set key=value`. "
         "In the file, write dotted keys or\nnested sections. "
-        "An unknown key is an error that suggests the nearest one."
+        "An unknown or repeated key is an error. Ids such as `007` are kept as written.\n"
+        "A relative `cache` starts at the file's folder, and other paths at the working folder."
     )
     yield from settings_table(cscc_tf.Settings())
 
@@ -54,7 +55,7 @@ def python() -> Iterator[str]:
     yield (
         "# Python\n\nEach command is a function of the same name in `cscc_tf`. Bad input raises "
         "`cscc_tf.InputError`.\nImport `cscc_tf` before TensorFlow, Keras or keras-hub: it sets "
-        "variables that they read once.\n[The researcher's guide](researcher.md#from-python) has an example."
+        "variables that they read once.\n[The tutorial](tutorial.md#from-python) has an example."
     )
     for name in ("load_settings", *COMMANDS, "Result"):
         item = getattr(cscc_tf, name)

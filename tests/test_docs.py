@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples need downloads or long training. They are parsed here, and their commands are
 # run by their own tests.
-RUN = ("researcher", "statistics", "tuning", "risk", "staging", "check", "outlines", "slides")
+RUN = ("tutorial", "compare", "tuning", "predict", "staging", "tables", "library")
 
 
 def examples(page):
@@ -53,6 +54,13 @@ def test_links_lead_somewhere(page):
 def test_the_reference_pages_are_current():
     for path, text in runpy.run_path(ROOT / "scripts" / "reference.py")["pages"]().items():
         assert path.read_text() == text, "run scripts/reference.py"
+
+
+def test_every_setting_in_the_reference_exists():
+    keys = re.findall(r"^\| `(.*?)`", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE)
+    assert "grade.graph.links" in keys
+    for key in keys:
+        attrgetter(key)(cscc_tf.Settings())
 
 
 @pytest.fixture
@@ -99,14 +107,14 @@ def statisticians_tables(rows):
 
 @pytest.mark.parametrize("name", RUN)
 def test_the_examples_run(name, desk, cscc):
-    names = {"frame": statisticians_tables(desk)} if name in ("statistics", "staging") else {}
-    if name in ("slides", "outlines"):
+    names = {"frame": statisticians_tables(desk)} if name in ("compare", "staging", "library") else {}
+    if name == "library":
         from cscc_tf.slides.synthetic import paint_tile, write_slide
 
         write_slide(Path("case.svs"), paint_tile("poor", 512), mpp=0.5)
     ran = 0
     for example in examples(ROOT / "docs" / f"{name}.md"):
-        shutil.rmtree("stats", ignore_errors=True)  # the statistics examples are alternatives
+        shutil.rmtree("stats", ignore_errors=True)  # the examples of compare are alternatives
         if isinstance(example, str):
             exec(example, names)
         else:
