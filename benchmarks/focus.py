@@ -123,7 +123,7 @@ def summary(found: pd.DataFrame) -> list[Row]:
 
 
 def run(work: Path) -> list[Row]:
-    return summary(results(work, (), SEEDS, {}))
+    return summary(results(work, (), SEEDS, {"grade.members": 1}))
 
 
 def main() -> None:

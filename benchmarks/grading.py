@@ -88,7 +88,8 @@ def epoch(work: Path, slides: int = 16) -> Row:
     bags = [
         make_bag(str(n), tissue_features(2000, RESNET, n), lattice(2000), label=n % 4) for n in range(slides)
     ]
-    bags, engine = with_graphs(bags, GradeOptions(), work / "cache"), runner_for(RESNET, 4, GradeOptions())
+    published = GradeOptions(model="racr")
+    bags, engine = with_graphs(bags, published, work / "cache"), runner_for(RESNET, 4, published)
     engine.restart(np.random.default_rng(0), np.zeros(RESNET), np.ones(RESNET), 0.0)
     engine.step(bags[:1], rate=1e-4)
     name = f"Training epoch, {slides} bags of 2,000 tiles"
@@ -101,7 +102,7 @@ def epoch(work: Path, slides: int = 16) -> Row:
     for bag in bags:
         edges = np.asarray(bag.edges)
         ends = np.stack([edges["source"], edges["target"]]).astype(np.int64)
-        np.savez(work / "peer" / f"{bag.slide}.npz", x=bag.features, edge_index=ends, y=[bag.grade])
+        np.savez(work / "peer" / f"{bag.slide}.npz", x=bag.features, edge_index=ends, y=[bag.label])
     script = Path(__file__).parent / "support" / "grading_peer.py"
     seconds = [
         float(process("peer", PEER_PYTHON, "-P", script, work / "peer", together).note)

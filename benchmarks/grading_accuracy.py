@@ -24,6 +24,7 @@ def classic(work: Path, name: str) -> Row:
     chosen = {
         "validation.folds": 10,
         "grade.members": 1,
+        "grade.width": 500,
         "grade.learning_rate": 5e-4,
         "grade.weight_decay": 1e-4,
         "cache": work / "cache",
@@ -51,6 +52,7 @@ def planted_once(work: Path, seed: int) -> pd.DataFrame:
     small = {
         "seed": seed,
         "epochs": 20,
+        "grade.model": "racr",
         "grade.batch_size": 4,
         "grade.width": 32,
         "grade.learning_rate": 3e-3,

@@ -68,7 +68,7 @@ def _panels(placed: Placed, maps: dict[str, np.ndarray], evaluation: Evaluation)
     calls = tested[tested.slide == placed.row["slide"]].groupby("variant").predicted.first()
     for name in order:
         image = heatmap(*where, heat(maps[name]), title="Attention", options=options, outline=outline)
-        pictures.append(picture(image, f"{labels[name]}: {calls[name]}"))
+        pictures.append(picture(image, f"{labels[name]}: predicted {calls[name]}"))
     return pictures
 
 
