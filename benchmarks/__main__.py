@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(known)}")
     parser.add_argument("--work", type=Path, help="keep inputs and outputs in this folder")
     parser.add_argument(
-        "--case", action="append", metavar="TEXT", help="predict, study, outcomes: only cases with this text"
+        "--case", action="append", metavar="TEXT", help="where cases can be chosen: only those with this text"
     )
     parser.add_argument(
         "--peer-side", type=int, metavar="N", help="time WSInfer on N x N tiles, and scale its time per tile"
