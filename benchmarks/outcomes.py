@@ -27,6 +27,7 @@ STUDIES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "yes or no, ridge": ("risk", {"outcome": "relapse"}, RIDGE),
     "time to an event, ridge": ("risk", {"outcome": "relapse", "time": "months"}, RIDGE),
     "time to an event, ABMIL": ("risk", {"outcome": "relapse", "time": "months"}, NETWORK),
+    "yes or no, blend and clinical columns": ("risk", {"outcome": "relapse"}, {"clinical_predictors": "age"}),
     "levels, ridge": ("grade", {"outcome": "kind", "levels": ("a", "b", "c")}, RIDGE),
     "classes, ridge": ("grade", {"outcome": "kind", "classes": ("a", "b", "c")}, RIDGE),
 }
@@ -43,6 +44,7 @@ def bag_cohort(folder: Path, count: int) -> Path:
     bags = ((planted_slide(grade, TILES, rng, WIDTH)[0], grade, 1.0) for grade in grades)
     table = write_cohort(folder, bags, coords=False)
     outcomes = {"relapse": (grades == 3) * 1, "months": rng.uniform(1, 120 / grades).round(1)}
+    outcomes["age"] = rng.normal(60 + 3 * grades, 8).round()
     pd.read_csv(table).assign(**outcomes, kind=np.array(list("abc"))[grades - 1]).to_csv(table, index=False)
     return table
 
