@@ -54,7 +54,25 @@ def _setting_changes(earlier: RunJson, now: RunJson) -> Changes:
     new, defaults = flatten(now["settings"]), flatten(Settings().model_dump(mode="json"))
     old = {key: value for key, value in defaults.items() if key in new and value != {}}
     old |= flatten(earlier["settings"])
+    if "work" not in earlier:
+        old |= _meant_in_first_release(old, new, earlier["command"])
     return _changes(*({key: value for key, value in each.items() if value != {}} for each in (old, new)))
+
+
+def _meant_in_first_release(old: Mapping[str, Any], new: Mapping[str, Any], command: str) -> dict[str, Any]:
+    """Today's values for those `grade` settings of version 0.1.0 whose defaults have since changed."""
+    published = {
+        "grade.learning_rate": old["grade.learning_rate"],
+        "grade.ranked_tiles": 128,
+        "grade.width": old["grade.width"] or (256 if old["grade.model"] == "racr" else "the published one"),
+    }
+    if not command.endswith("grade"):  # nothing else trained a bag model
+        return {key: new[key] for key in (*published, "grade.model")}
+    if old["recipe"] == "paper":  # its empty settings still mean the published values
+        unset = old["grade.learning_rate"] == 1e-4 and new["grade.learning_rate"] is None
+        published = {"grade.learning_rate": None} if unset else {}
+    was_default = (old["grade.model"], new["grade.model"]) == ("racr", "auto")
+    return published | ({"grade.model": "auto"} if was_default else {})
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Changes:

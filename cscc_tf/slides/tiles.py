@@ -33,7 +33,7 @@ STAIN_FIELDS = (
     *("haematoxylin_strength", "eosin_strength", "white"),
 )
 # Part of the key of cached features: raise it with any change to which tiles are found, or to their pixels.
-TILING_VERSION = 4
+TILING_VERSION = 5
 SAMPLE_TILES = 32
 # Steps of the R2 low-discrepancy sequence, which ranks cells so that any few lie far apart.
 R2_STEPS = (0.7548776662466927, 0.5698402909980532)

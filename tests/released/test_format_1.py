@@ -53,7 +53,7 @@ def test_an_encoder_encodes_and_remembers_whom_it_saw():
     ("target", "cohort", "options"),
     [
         ("risk", "slides", {"test_centres": ["D"], "settings": settings(TILES)}),
-        ("grade", "bags", {"settings": settings(BAGS, {"tune.folds": 1})}),
+        ("grade", "bags", {"settings": settings(BAGS, {"tune.folds": 1, "grade.ranked_tiles": 128})}),
     ],
 )
 def test_a_search_is_carried_on_and_its_best_settings_know_whom_it_saw(target, cohort, options):
@@ -65,6 +65,13 @@ def test_a_search_is_carried_on_and_its_best_settings_know_whom_it_saw(target, c
     after = pd.read_csv(f"{folder}/trials.csv")
     pd.testing.assert_frame_equal(after.loc[:1, before.columns], before, check_dtype=False)
     assert after.status.tolist() == ["completed"] * 3
+
+
+def test_a_search_is_not_carried_on_under_a_default_that_has_changed():
+    with pytest.raises(InputError, match="grade.ranked_tiles was 128"):
+        cscc_tf.tune(
+            "grade", "bags/cohort.csv", out="grade-search", settings=settings(BAGS, {"tune.folds": 1})
+        )
 
 
 def test_the_manuals_example_of_reading_and_splitting_a_table():

@@ -103,7 +103,7 @@ def test_cached_bags_and_graphs_that_are_cut_short_are_made_again(tmp_path):
     (file,) = write_cohort(tmp_path, [(features, 1, depth)]).parent.rglob("*.h5")
 
     def read():
-        (bag,) = with_graphs([read_bag("a", file, tmp_path).bag], GradeOptions(), tmp_path)
+        (bag,) = with_graphs([read_bag("a", file, tmp_path).bag], GradeOptions(model="racr"), tmp_path)
         return np.array(bag.features), np.array(bag.edges)
 
     whole, cached = read(), list(tmp_path.rglob("*.npy"))

@@ -17,7 +17,7 @@ SMALL = {"width": 16, "dropout": 0.0}
 
 
 def options(**changes):
-    return GradeOptions(**SMALL | changes)
+    return GradeOptions(**{"model": "racr"} | SMALL | changes)
 
 
 def random_bag(tiles, chosen, grade=1, depth=np.nan):

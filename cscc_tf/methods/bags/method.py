@@ -96,7 +96,7 @@ class BagMethod(Method):
             raise InputError(f"There is no bag model {options.model!r}. Choose from {', '.join(BAG_MODELS)}.")
         asked = self.settings.grade
         if (
-            asked.model_copy(update={"model": options.model}).ranks
+            asked.model_copy(update={"model": RACR if options.model == BLEND else options.model}).ranks
             and "ranking" in asked.model_fields_set
             and not options.ranking
         ):

@@ -47,6 +47,7 @@ def exact(quick):
             "precision": "float32",
             "stain.method": "none",
             "risk.folds": 2,
+            "risk.cutoff": 0.55,  # one that is fitted to 16 patients falls anywhere
             "risk.steadiness": 0,
             "area.steadiness": 0,
         }

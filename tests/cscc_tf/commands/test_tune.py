@@ -197,7 +197,7 @@ def test_built_in_spaces_start_from_the_defaults(target, recipe):
     first = {
         name: d.values[0] if d.values else d.at(d.start_position()) for name, d in space.settings.items()
     }
-    own = {"backbone": "ResNet50", "tile.size": 512, "stain.method": "macenko"}
+    own = {"backbone": "ResNet50", "tile.size": 512, "stain.method": "macenko", "grade.model": "racr"}
     own["grade.learning_rate"] = pytest.approx(1e-3)
     assert first == {name: own.get(name, defaults[name]) for name in first}
 
