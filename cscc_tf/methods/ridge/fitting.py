@@ -61,7 +61,8 @@ class LinearFits:
 
         labels, shares = labels_of(self.examples), example_shares(self.examples, self.balance)
         model, learnt = LogisticRegression(warm_start=True, max_iter=300, tol=1e-5), np.unique(labels)
-        scaled = (self.features - self.centre) * self.scale
+        # The fit is bound by reading this matrix, so float32 halves its time.
+        scaled = ((self.features - self.centre) * self.scale).astype(np.float32)
         for penalty in penalties:
             weights, bias = np.zeros((len(self.centre), self.classes)), np.full(self.classes, UNLEARNT_LOGIT)
             bias[learnt] = 0
