@@ -20,7 +20,7 @@ LABELS = {
     "clinical": "Clinical columns alone",
     "combined": "Slides and clinical columns",
 }
-MEASURES = {"auc": "AUC", "c_index": "C-index", "f1": "macro F1"}
+MEASURES = {"f1": "macro F1", "c_index": "C-index", "auc": "AUC"}
 CLINICAL_METHOD = (
     "The clinical model was a ridge logistic regression on {}. Unknown values were filled with the training "
     "patients' median, or for labels with each label's share. The combined model was a weighted sum of the "
@@ -31,15 +31,21 @@ CLINICAL_METHOD = (
 
 def yardsticks(evaluation: Evaluation) -> list[ForestRow]:
     """The other models, for the first screen's figure."""
-    rows, metric = evaluation.tables.get("models", pd.DataFrame()).itertuples(), evaluation.outcome.metric
+    if (models := evaluation.tables.get("models")) is None:
+        return []
+    rows, metric = models.itertuples(), _metric(models)
     return [ranked_row(LABELS[r.model], getattr(r, metric), r.low, r.high) for r in rows if r.model != SLIDES]
+
+
+def _metric(models: pd.DataFrame) -> str:
+    return next(name for name in MEASURES if name in models)
 
 
 def add_models(report: Report, evaluation: Evaluation) -> list[str]:
     """The section, and its sentences, which are also returned."""
     if (models := evaluation.tables.get("models")) is None:
         return []
-    metric, differences = evaluation.outcome.metric, evaluation.tables["model_differences"]
+    metric, differences = _metric(models), evaluation.tables["model_differences"]
     measure, results = MEASURES[metric], models.set_index("model")[metric].map(text.number)
     gains = {(row.model, row.against): row for row in differences.itertuples()}
     said = []
@@ -67,10 +73,11 @@ def add_models(report: Report, evaluation: Evaluation) -> list[str]:
     }
     if evaluation.outcome.task == "grade":
         shown["Macro AUC" if area == "macro_auc" else "AUC"] = [text.number(each, 3) for each in models[area]]
-    within = "folds and centres" if evaluation.outcome.task == "risk" else "folds"
+
     section.table(
         pd.DataFrame(shown),
-        f"Cases that every model scored, compared within {within}. model_predictions.csv has each estimate.",
+        "Cases that every model scored, measured as on the first screen. model_predictions.csv has each "
+        "estimate.",
         name="models",
         data=models,
         paper="The model beside simpler ones",

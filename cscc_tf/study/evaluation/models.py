@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from cscc_tf.methods.ranking import ranking, ranking_gain, within_centres, within_folds
+from cohorts.outcome import Outcome
+from cscc_tf.methods.ranking import ranking, ranking_gain
 from cscc_tf.study.evaluation import grade_metrics as metrics
 from cscc_tf.study.evaluation.base import Evaluation, Named
-from cscc_tf.study.evaluation.staging import with_sampling
 
 SLIDES = "slides"
 # The first of each pair is measured against the second.
@@ -30,7 +30,7 @@ def model_tables(evaluation: Evaluation) -> Iterator[Named]:
     shared = pd.concat(estimates, axis=1, join="inner").index
     if shared.empty:
         return
-    known = own.set_index(keys).loc[shared].filter(["patient_id", "centre", *outcome.columns, "call"])
+    known = own.set_index(keys).loc[shared].filter(["patient_id", outcome.name])
     tables = {name: known.join(table).reset_index() for name, table in estimates.items()}
     pairs = [pair for pair in PAIRS if set(pair) <= set(tables)]
     results, differences = (_ranked if outcome.task == "risk" else _graded)(evaluation, tables, pairs)
@@ -39,16 +39,20 @@ def model_tables(evaluation: Evaluation) -> Iterator[Named]:
 
 
 def _ranked(evaluation: Evaluation, tables: dict[str, pd.DataFrame], pairs: list[tuple[str, str]]) -> Rows:
-    outcome, metric = evaluation.outcome, evaluation.outcome.metric
-    cases = with_sampling(tables[SLIDES], evaluation.study.cohort, evaluation.settings)
-    strata, results, differences = within_centres(cases), [], []
-    for name, table in tables.items():
-        found = ranking(outcome, cases, table.score, **strata)
-        across = ranking(outcome, cases, table.score, **within_folds(cases))[metric]
-        row = {key: found[key] for key in ("n", metric, "low", "high")}
-        results.append({"model": name, **row, f"{metric}_across_centres": across})
+    """By the measure and in the strata of the comparison with staging, which may have found times."""
+    sample, keys = evaluation.findings["comparison"].sample, ["fold", "tumour_id"]
+    name, time = sample.plan.outcome, sample.plan.time
+    outcome = Outcome(name, "time", time=time) if sample.timed else Outcome(name)
+    ids = pd.MultiIndex.from_frame(sample.rows[keys].astype(str))
+    scores = pd.DataFrame({name: table.set_index(keys).score for name, table in tables.items()})
+    scores = scores.reindex(ids).set_axis(sample.rows.index).dropna()
+    cases, metric = sample.rows.loc[scores.index], outcome.metric
+    strata, results, differences = sample.grouping(cases), [], []
+    for name in tables:
+        found = ranking(outcome, cases, scores[name], **strata)
+        results.append({"model": name} | {key: found[key] for key in ("n", metric, "low", "high")})
     for first, second in pairs:
-        gain = ranking_gain(outcome, cases, tables[first].score, tables[second].score, **strata)
+        gain = ranking_gain(outcome, cases, scores[first], scores[second], **strata)
         row = {"difference": gain["difference"], "low": gain["ci_low"], "high": gain["ci_high"]}
         differences.append({"model": first, "against": second, **row})
     return results, differences

@@ -113,3 +113,15 @@ def test_levels_keep_their_training_order_and_a_new_label_is_unknown():
     assert terms.tolist() == [[1, 0, 1], [2, 1, 0], [0, 0.25, 0.75]] and filled == ["", "t", "kind"]
     with pytest.raises(InputError, match="as a number"):
         Coding.fit(pd.DataFrame({"n": ["1", "2"]}), "n").numbers(pd.DataFrame({"n": ["one", "two"]}))
+
+
+def test_the_other_models_are_measured_as_the_first_screen_is_when_the_table_has_times(
+    cohort, quick, tmp_path
+):
+    table, months = pd.read_csv(cohort), np.random.default_rng(0).uniform(1, 40, 240).round(1)
+    table = table.assign(followup_months=50, months_to_metastasis=np.where(table.metastasis, months, np.nan))
+    table.to_csv(timed := cohort.with_name("timed.csv"), index=False)
+    result = validate("risk", timed, tmp_path, quick.updated(PREDICTORS))
+    own, headline = result.tables["models"].iloc[0], result.tables["concordance"].iloc[0]
+    assert (own.c_index, own.low) == pytest.approx((headline.estimate, headline.ci_low))
+    assert "The C-index was" in result.summary and "auc" not in result.tables["models"]
