@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cohorts.errors import InputError
+from cscc_tf.core.faults import list_faults
 from cscc_tf.core.yaml_text import parse_yaml
 
 Kind = Literal["local", "slurm", "sge", "pbs", "lsf"]
@@ -60,7 +61,7 @@ def read_jobs(text: str) -> Jobs:
     try:
         return Jobs.model_validate(described)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problems = list_faults(error)
         raise InputError(
             f"--cluster {text}: {problems}. The keys are {', '.join(Jobs.model_fields)}."
         ) from None

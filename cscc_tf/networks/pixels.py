@@ -9,6 +9,7 @@ from PIL import Image
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from cohorts.errors import InputError
+from cscc_tf.core.faults import list_faults
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 Stated = TypeVar("Stated", bound=BaseModel)
@@ -88,7 +89,7 @@ def validated(kind: type[Stated], values: object, file: Path) -> Stated:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        faults = list_faults(error)
         raise InputError(
             f"{file} describes a network that cscc-tf cannot build ({faults}). Correct the file, or export "
             "the network to ONNX and name that file as `backbone`."

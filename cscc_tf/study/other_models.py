@@ -38,14 +38,17 @@ def other_predictions(
     study: Study, inputs: Inputs, fold: Fold, model: Model, predictions: pd.DataFrame
 ) -> Tables:
     """`model_predictions`: each other `model`'s estimates for the cases of the fold's `predictions`."""
-    method, learners, tables = study.method, inputs.cohort.of(fold.learning), {}
-    found, clinical = {}, ClinicalModel.load(method.folder) if isinstance(method, Frozen) else None
     if predictions.empty:
         return {}
-    if not isinstance(method, Frozen):
+    method, found, tables = study.method, {}, {}
+    if isinstance(method, Frozen):
+        clinical = ClinicalModel.load(method.folder)
+    else:
         is_ridge = isinstance(method, BagMethod) and method.options_for(inputs).model == YARDSTICK.model
         if not is_ridge and (means := inputs.mean_features()):
-            found["ridge"] = _ridge(means, learners, inputs, predictions, study.settings.seed)
+            found["ridge"] = _ridge(
+                means, inputs.cohort.of(fold.learning), inputs, predictions, study.settings.seed
+            )
         clinical = fit_clinical(study, inputs, fold, cast(FittedModel, model))
     if clinical:
         found |= clinical.predict(predictions, study.cohort)

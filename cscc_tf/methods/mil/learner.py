@@ -16,7 +16,7 @@ from cscc_tf.core.options.grade import GradeOptions
 from cscc_tf.core.progress import progress
 from cscc_tf.methods.bags.bag import Bag, labels_of
 from cscc_tf.methods.bags.examples import example_shares
-from cscc_tf.methods.bags.learner import Ensemble, Members, Outputs
+from cscc_tf.methods.bags.learner import Ensemble, Members, Outputs, held_out_table
 from cscc_tf.methods.mil.batches import resident
 from cscc_tf.methods.mil.member import Member, train_member
 from cscc_tf.methods.mil.selection import Judge
@@ -59,8 +59,7 @@ def train(
             probabilities = judge.held_out(
                 member.probabilities, np.array([b.patient for b in validation], object)
             )
-            table = pd.DataFrame(probabilities, columns=outcome.probability_columns)
-            held_out.append(table.assign(slide=[bag.slide for bag in validation], fold=number))
+            held_out.append(held_out_table(validation, probabilities, number, outcome))
     filled = [part for part in held_out if len(part)] or held_out[:1]
     return Ensemble(members, pd.concat(histories, ignore_index=True), pd.concat(filled))
 

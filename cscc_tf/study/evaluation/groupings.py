@@ -40,7 +40,7 @@ def evaluate_groupings(cases: pd.DataFrame, cohort: Cohort, design: Grouping) ->
     Each column has a row that compares all pairs with those in one group, and another that does so within
     centres. A row is left out if the design compares only cases of one group anyway.
     """
-    outcome, key = cohort.outcome, "tumour_id" if cohort.outcome.task == "risk" else "slide"
+    outcome, key = cohort.outcome, cohort.outcome.case_column
     if cases[outcome.name].nunique() < 2:
         return
     columns = cohort.rows.groupby(key).first().reindex(cases[key]).set_axis(cases.index)
