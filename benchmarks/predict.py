@@ -79,7 +79,7 @@ def with_weaker_screen(model: Path, slide: Path) -> Path:
     """A copy of the model whose screen costs and skips what the mosaic cohort's does."""
     loaded = CompiledNetworks.load(model)
     size = loaded.spec.size // REDUCTION
-    engine = loaded.passes[0][0].engine(size, choose_precision(loaded, "auto"))
+    engine = loaded.passes[0][0].engine(size, choose_precision(loaded, "auto"), many=True)
     with open_tiles(SlideSource(slide), loaded.spec) as tiled:
         features = encode(engine, partial(tiled.read, size=size), np.arange(len(tiled)))
     threshold = float(np.quantile(loaded.heads["screen"].logits(features), REJECTED * (2 - PEER_PASSES)))

@@ -1,12 +1,14 @@
 """What all model folders share: a versioned model.json, written last."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from cohorts.errors import InputError
+from cscc_tf.core.executor import available_threads
 from cscc_tf.core.hashes import file_hash
 
 RECORD, CLINICAL = "model.json", "clinical.json"
@@ -52,7 +54,9 @@ def verified_record(folder: Path, schema: type[Schema], kind: str, newest: int) 
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{folder / RECORD} is damaged at `{where}`. {COPY_AGAIN}") from None
-    for name, expected in content.get("files", {}).items():
-        if not (folder / name).is_file() or file_hash(folder / name) != expected:
-            raise InputError(f"{folder / name} is missing or damaged. {COPY_AGAIN}")
+    files = {folder / name: expected for name, expected in content.get("files", {}).items()}
+    with ThreadPoolExecutor(available_threads()) as pool:
+        found = pool.map(lambda path: path.is_file() and file_hash(path) == files[path], files)
+    if damaged := [path for path, is_whole in zip(files, found, strict=True) if not is_whole]:
+        raise InputError(f"{damaged[0]} is missing or damaged. {COPY_AGAIN}")
     return record

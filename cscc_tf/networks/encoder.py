@@ -121,12 +121,12 @@ class Encoder:
         graph = openvino_core().read_model(self.folder / "float32.xml")
         _save_graph(to_int8(graph, tiles), self.folder / "int8.xml")
 
-    def engine(self, size: int, precision: Precision) -> Engine:
-        """The encoder, ready to run on tiles of this size. Kept for the next call."""
+    def engine(self, size: int, precision: Precision, *, many: bool = False) -> Engine:
+        """The encoder, ready to run on tiles of this size, `many` in a row or not. Kept for the next call."""
         graph = self.folder / ("int8.xml" if precision == "int8" else "float32.xml")
         try:
             with _compiling:
-                engine = _engine(self, graph, graph.stat().st_mtime_ns, size, precision)
+                engine = _engine(self, graph, graph.stat().st_mtime_ns, size, precision, many)
         except (FileNotFoundError, RuntimeError) as error:
             raise InputError(
                 f"Cannot run {graph} on {size}-px tiles: {str(error).strip().splitlines()[-1]}. "
@@ -148,10 +148,12 @@ def _sizes(folder: Path) -> str:
 
 
 @lru_cache(maxsize=6)  # two networks in two precisions, a screen, and one to spare
-def _engine(encoder: Encoder, graph: Path, modified: int, size: int, precision: Precision) -> Engine:
+def _engine(
+    encoder: Encoder, graph: Path, modified: int, size: int, precision: Precision, many: bool
+) -> Engine:
     if precision == "float32" and encoder.runs_on_gpu:
         return KerasEngine(encoder.network(), size)
-    return CpuEngine(graph, size, precision)
+    return CpuEngine(graph, size, precision, many)
 
 
 def _save_network(network: Any, folder: Path) -> None:

@@ -3,18 +3,27 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from cscc_tf.core.executor import available_threads
-from cscc_tf.networks.hardware import Precision, compile_for_cpu, cpu_device, openvino_core, tensorflow_device
-from cscc_tf.networks.read_ahead import read_ahead
+from cscc_tf.networks.hardware import (
+    Precision,
+    compile_for_cpu,
+    cpu_device,
+    is_convolutional,
+    openvino_core,
+    tensorflow_device,
+)
+from cscc_tf.networks.read_ahead import Value, read_ahead
 
 Read = Callable[[int], np.ndarray | None]
 GPU_BATCH = 16
+# One tile this small takes less time to compute than the weights take to fetch.
+SMALL_SIDE, SMALL_BATCH = 64, 8
 
 
 class Engine(Protocol):
@@ -25,34 +34,45 @@ class Engine(Protocol):
         """The features of each tile, in order; None where `read` lost the tile."""
 
 
-def _threaded(work: Read, indices: Iterable[int], ahead: int) -> Iterator[np.ndarray | None]:
+def _threaded(work: Callable[[int], Value], indices: Iterable[int], ahead: int) -> Iterator[Value]:
     with ThreadPoolExecutor(available_threads()) as pool:
         yield from read_ahead(pool, work, indices, ahead)
 
 
 class CpuEngine:
-    """Each core reads a tile and encodes it alone, so no core waits and no result depends on their number."""
+    """Each core reads and encodes tiles alone, so no core waits and no result depends on their number.
 
-    def __init__(self, graph: Path, size: int, precision: Precision) -> None:
+    `many` promises long streams, in which small tiles are encoded several at a time.
+    """
+
+    def __init__(self, graph: Path, size: int, precision: Precision, many: bool = False) -> None:
         model = openvino_core().read_model(graph)
-        model.reshape([1, size, size, 3])
+        self._batch = SMALL_BATCH if many and size <= SMALL_SIDE and is_convolutional(model) else 1
+        self._shape = (self._batch, size, size, 3)
+        model.reshape(list(self._shape))
         self._compiled = compile_for_cpu(model, precision, available_threads())
         self.device = cpu_device()
         # OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
-        blank = np.zeros((1, size, size, 3), np.uint8)
+        blank = np.zeros(self._shape, np.uint8)
         self.width = len(self._compiled.create_infer_request().infer(blank, share_inputs=True)[0][0])
 
     def stream(self, read: Read, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
-        own = threading.local()
+        own, wanted = threading.local(), list(map(int, indices))
 
-        def encode(index: int) -> np.ndarray | None:
-            if (tile := read(index)) is None:
-                return None
+        def encode(start: int) -> list[np.ndarray | None]:
             if not hasattr(own, "request"):
-                own.request = self._compiled.create_infer_request()
-            return own.request.infer(tile[None], share_inputs=True)[0][0]
+                own.request, own.pixels = (
+                    self._compiled.create_infer_request(),
+                    np.zeros(self._shape, np.uint8),
+                )
+            tiles = [read(index) for index in wanted[start : start + self._batch]]
+            for row, tile in enumerate(tiles):
+                own.pixels[row] = 0 if tile is None else tile
+            features = own.request.infer(own.pixels, share_inputs=True)[0]
+            return [None if tile is None else features[row] for row, tile in enumerate(tiles)]
 
-        return _threaded(encode, indices, ahead=4 * available_threads())
+        starts = range(0, len(wanted), self._batch)
+        return chain.from_iterable(_threaded(encode, starts, ahead=4 * available_threads()))
 
 
 class KerasEngine:

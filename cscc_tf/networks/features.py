@@ -22,7 +22,7 @@ from cscc_tf.networks.reduced import study_precision
 from cscc_tf.networks.survey import SurveyedSlide, survey_slides, tiles_key
 from cscc_tf.slides.reader import SlideError, SlideSource
 from cscc_tf.slides.rescan import rescanned
-from cscc_tf.slides.tiles import TileSpec, open_tiles
+from cscc_tf.slides.tiles import TileSpec
 
 RESCANNED_TILES = 8
 
@@ -102,7 +102,7 @@ class FeatureStore:
         if cached_array(path) is None:
             features = self.rows(slide, tiles)
             if lost := int(np.isnan(features[:, 0]).sum()):
-                with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+                with slide.open(self.spec) as tiled:
                     tiled.check_losses(lost)
             if cached_array(path) is None:
                 save_array(path, features)
@@ -115,7 +115,7 @@ class FeatureStore:
             return np.array(stored)
         count = min(RESCANNED_TILES, (len(slide.grid) + 1) // 2)
         chosen = (2 * np.arange(count) + 1) * len(slide.grid) // (2 * count)
-        with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+        with slide.open(self.spec) as tiled:
 
             def read(number: int) -> np.ndarray | None:
                 tile = tiled.read(chosen[number])
@@ -148,13 +148,12 @@ class FeatureStore:
         return self.folder / f"{key}.{kind}{self.precision}.npy"
 
     def _encode_tiles(self, slide: SurveyedSlide, tiles: np.ndarray, size: int | None) -> np.ndarray:
-        with open_tiles(slide.source, self.spec, slide.grid) as tiled:
+        with slide.open(self.spec) as tiled:
             return self._encode(partial(tiled.read, size=size), tiles, size)
 
     def _encode(self, read: Read, tiles: np.ndarray, size: int | None) -> np.ndarray:
-        features = encode(
-            self.encoder.engine(size or self.spec.size, self.precision), read, tiles, np.float16
-        )
+        engine = self.encoder.engine(size or self.spec.size, self.precision, many=size is not None)
+        features = encode(engine, read, tiles, np.float16)
         if np.isinf(features).any():
             raise InputError("The backbone's features are too large to store. Choose another backbone.")
         return features

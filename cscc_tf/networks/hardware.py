@@ -11,6 +11,8 @@ import numpy as np
 Precision = Literal["int8", "bfloat16", "float32"]
 
 CAPABILITIES: dict[Precision, str] = {"int8": "INT8", "bfloat16": "BF16"}
+CONVOLUTIONAL = {"Parameter", "Constant", "Result", "Convert", "Transpose", "Multiply", "Add", "Subtract"}
+CONVOLUTIONAL |= {"Convolution", "Relu", "Pad", "MaxPool", "ReduceMean", "FakeQuantize"}
 # A reduced precision must take at most this share of float32's time.
 FAST_ENOUGH = 0.9
 TIMED_RUNS, TIMED_CHANNELS, TIMED_SIDE, TIMED_LAYERS = 10, 128, 16, 3
@@ -32,7 +34,15 @@ def compile_for_cpu(graph: Any, precision: Precision, threads: int) -> Any:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
+    if precision == "int8" and is_convolutional(graph):
+        # Or each residual sum is made a kernel of its own, which the convolution feeds in float32.
+        options["SNIPPETS_MODE"] = "DISABLE"
     return openvino_core().compile_model(graph, "CPU", options)
+
+
+def is_convolutional(graph: Any) -> bool:
+    """Whether the graph is made of convolutions, ReLUs, sums and pooling alone, so takes any batch."""
+    return all(layer.get_type_name() in CONVOLUTIONAL for layer in graph.get_ops())
 
 
 @cache

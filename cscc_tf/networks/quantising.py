@@ -11,10 +11,9 @@ import numpy as np
 from openvino import Model
 from openvino import opset13 as ops
 
-from cscc_tf.networks.hardware import compile_for_cpu
+from cscc_tf.networks.hardware import CONVOLUTIONAL, compile_for_cpu
 
-PLAIN = {"Parameter", "Constant", "Result", "Convert", "Transpose", "Reshape", "Multiply", "Add", "Subtract"}
-PLAIN |= {"Convolution", "Relu", "Pad", "MaxPool", "ReduceMean"}
+PLAIN = CONVOLUTIONAL - {"FakeQuantize"} | {"Reshape"}
 KEEP_LEVELS = ("Pad", "MaxPool")
 LEVELS = 256
 PAIR_LIMIT = 127  # with half a unit of rounding in each weight, 255 x 128 < 2**15

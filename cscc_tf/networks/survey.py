@@ -1,6 +1,7 @@
 """The first look at each slide, cached: its fingerprint, its tiles and its stain."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +29,10 @@ class SurveyedSlide:
     fingerprint: str
     grid: TileGrid
     stain: np.ndarray
+
+    def open(self, spec: TileSpec) -> AbstractContextManager[TiledSlide]:
+        """Its tiles, under the `spec` of the survey."""
+        return open_tiles(self.source, spec, self.grid, self.stain)
 
 
 def source_of(row: Mapping[str, Any]) -> SlideSource:

@@ -1,6 +1,6 @@
 """A slide as normalised tiles, read on demand."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -42,13 +42,16 @@ R2_STEPS = (0.7548776662466927, 0.5698402909980532)
 class TiledSlide:
     """The tiles of an open slide. Threads may share it."""
 
-    def __init__(self, slide: Slide, spec: TileSpec, grid: TileGrid) -> None:
+    def __init__(self, slide: Slide, spec: TileSpec, grid: TileGrid, stain: Floats | None = None) -> None:
         self.slide, self.spec, self.grid = slide, spec, grid
         self.stain: Floats = np.full(len(STAIN_FIELDS), np.nan, np.float32)
         """The slide's own stain by Macenko's method, as STAIN_FIELDS; NaN if it has none to measure."""
         self._normalise: Callable[[Pixels], Pixels] | None = None
         self.check_losses(0)
-        if len(grid):
+        if stain is not None and (self._per_tile or spec.stain.method in ("macenko", "none")):
+            self.stain = stain
+            self._normalise_slide(lambda: self._from_stain(stain.tolist()))
+        elif len(grid):
             self._learn_stain(self._sample())
 
     def __len__(self) -> int:
@@ -101,39 +104,50 @@ class TiledSlide:
         return self.slide.to_srgb(colours) if self.slide.to_srgb else colours
 
     def _learn_stain(self, colours: Pixels) -> None:
-        stain, path = self.spec.stain, self.slide.path
-        if stain.require_he and (reason := why_not_he(colours)):
+        if self.spec.stain.require_he and (reason := why_not_he(colours)):
             raise NoTissue(
-                f"{path}: this does not look like H&E: {reason}. Use the tumour's H&E slide. "
+                f"{self.slide.path}: this does not look like H&E: {reason}. Use the tumour's H&E slide. "
                 "If it is one, train with stain.require_he=false."
             )
         colours = without_ink(colours)
         with suppress(StainError):
             self.stain = macenko.estimate(colours).vector()
-        if stain.method == "none" or self._per_tile:
+        self._normalise_slide(lambda: self._normaliser(colours))
+
+    def _normalise_slide(self, find_map: Callable[[], ColourMap]) -> None:
+        """Give all tiles one map of colours, unless each has its own or none."""
+        if self.spec.stain.method == "none" or self._per_tile:
             return
         try:
-            normalise, to_srgb = self._normaliser(colours), self.slide.to_srgb
+            normalise, to_srgb = find_map(), self.slide.to_srgb
         except StainError as error:
             raise SlideError(
-                f"{path}: its stain cannot be normalised, because {error}. Restain or rescan the slide."
+                f"{self.slide.path}: its stain cannot be normalised, because {error}. Restain or rescan the "
+                "slide."
             ) from None
         both = (lambda raw: normalise(to_srgb(raw))) if to_srgb else normalise
         self._normalise = for_images(both, remember=not self.slide.scattered)
 
     def _normaliser(self, colours: Pixels) -> ColourMap:
-        stain = self.spec.stain
-        return normaliser(stain.method, estimate_stain(stain.method, colours), stain.target)
+        return self._from_stain(estimate_stain(self.spec.stain.method, colours))
+
+    def _from_stain(self, own: Sequence[float]) -> ColourMap:
+        return normaliser(self.spec.stain.method, own, self.spec.stain.target)
 
 
 @contextmanager
 def open_tiles(
-    source: SlideSource, spec: TileSpec, grid: TileGrid | None = None, *, scattered: bool = False
+    source: SlideSource,
+    spec: TileSpec,
+    grid: TileGrid | None = None,
+    stain: Floats | None = None,
+    *,
+    scattered: bool = False,
 ) -> Iterator[TiledSlide]:
-    """Open a slide and find its tiles, or take the whole `grid` that was found before.
+    """Open a slide and find its tiles, or take the whole `grid`, and the `stain`, that were found before.
 
     A slide without tissue has an empty grid. One that cannot be used raises SlideError.
     `scattered` is for holding many slides open: the same pixels, with no memory kept per slide.
     """
     with open_slide(source, scattered=scattered) as slide:
-        yield TiledSlide(slide, spec, find_tiles(slide, spec) if grid is None else grid)
+        yield TiledSlide(slide, spec, find_tiles(slide, spec) if grid is None else grid, stain)

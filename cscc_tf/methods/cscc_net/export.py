@@ -26,7 +26,7 @@ from cscc_tf.networks.familiarity import Appearance, Familiarity, typical_tiles
 from cscc_tf.networks.hardware import Precision, reduced_precisions
 from cscc_tf.networks.survey import SurveyedSlide
 from cscc_tf.slides.synthetic import paint_tile
-from cscc_tf.slides.tiles import TileSpec, open_tiles
+from cscc_tf.slides.tiles import TileSpec
 
 SAMPLE_SLIDES, SAMPLE_TILES, LEAST_SAMPLE = 64, 192, 12
 FLOAT32_SAMPLE = 32  # for a model of int8, whose float32 scores need a correction and no margin
@@ -122,6 +122,6 @@ def _sample_tiles(slides: Sequence[SurveyedSlide], count: int, spec: TileSpec, s
     chosen = [slides[index] for index in rng.permutation(len(slides))[: min(count, SAMPLE_SLIDES)]]
     tiles = []
     for slide in chosen:
-        with open_tiles(slide.source, spec, slide.grid) as tiled:
+        with slide.open(spec) as tiled:
             tiles += [tiled.read(index) for index in rng.permutation(len(slide.grid))[: count // len(chosen)]]
     return [tile for tile in tiles if tile is not None]

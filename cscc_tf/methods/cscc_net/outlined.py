@@ -24,7 +24,7 @@ from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.hardware import Precision
 from cscc_tf.networks.survey import SurveyedSlide
 from cscc_tf.slides.pyramid import Positions
-from cscc_tf.slides.tiles import TiledSlide, open_tiles
+from cscc_tf.slides.tiles import TiledSlide
 from cscc_tf.slides.unseen import is_among
 
 BATCH = 16  # tiles between two reports of progress
@@ -107,7 +107,7 @@ class ModelScorer:
             known |= {
                 name: np.where(precisions == name, logits, np.nan) for name in ("float32", self._precision)
             }
-            tiled = self._stack.enter_context(open_tiles(survey.source, self._model.spec, survey.grid))
+            tiled = self._stack.enter_context(survey.open(self._model.spec))
             self._opened[slide] = tiled, known
         return self._opened[slide]
 

@@ -72,9 +72,29 @@ def test_a_resnet_equals_its_keras_network_and_bears_int8(resnet, quick):
     assert exact == pytest.approx(encode(KerasEngine(encoder.network(), 64), read, numbers), abs=1e-3)
     assert is_plain(openvino.Core().read_model(encoder.folder / "float32.xml"))
     encoder.quantise(painted_tiles(64, 8, seed=0))
-    assert np.linalg.norm(encode(encoder.engine(64, "int8"), read, numbers) - exact) < 0.05 * np.linalg.norm(
-        exact
-    )
+    reduced = encode(encoder.engine(64, "int8"), read, numbers)
+    assert np.linalg.norm(reduced - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_a_small_tiles_features_do_not_depend_on_the_others_in_its_batch(resnet, quick, precision):
+    encoder = Encoder.of_backbone(str(resnet), 64, quick)
+    encoder.quantise(painted_tiles(64, 8, seed=0))
+    tiles, engine = [None, *painted_tiles(32, 10, seed=5)], encoder.engine(32, precision, many=True)
+    together = encode(engine, tiles.__getitem__, np.arange(11))
+    assert np.isnan(together[0]).all()
+    assert np.array_equal(together[[9, 2]], encode(engine, tiles.__getitem__, np.array([9, 2])))
+    singly = encode(encoder.engine(32, precision), tiles.__getitem__, np.arange(1, 11))
+    assert np.linalg.norm(together[1:] - singly) < 0.01 * np.linalg.norm(singly)
+
+
+def test_in_int8_the_residual_sums_run_inside_the_convolutions(resnet, quick):
+    graph = openvino.Core().read_model(Encoder.of_backbone(str(resnet), 64, quick).folder / "float32.xml")
+    graph = quantised(graph, painted_tiles(64, 2, seed=0))
+    graph.reshape([1, 64, 64, 3])
+    layers = compile_for_cpu(graph, "int8", 1).get_runtime_model().get_ops()
+    kinds = [layer.get_rt_info()["layerType"].astype(str) for layer in layers]
+    assert kinds.count("Convolution") == 20 and "Subgraph" not in kinds
 
 
 def test_a_study_with_a_cold_cache_imports_no_tensorflow(resnet, small_cohort, tmp_path):

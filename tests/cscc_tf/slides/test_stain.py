@@ -143,6 +143,15 @@ def test_pixels_do_not_depend_on_path_order_threads_or_memory(tmp_path):
         assert tiles.read(0, 64).shape == (64, 64, 3)
 
 
+@pytest.mark.parametrize("method", ["macenko", "reinhard", "none"])
+@pytest.mark.parametrize("scope", ["slide", "tile"])
+def test_a_slide_opened_with_its_known_stain_gives_the_same_pixels(tmp_path, method, scope):
+    source = SlideSource(write_slide(tmp_path / "a.svs", PICTURE))
+    spec = TileSpec(size=SIZE, stain=StainSpec(method=method, scope=scope))
+    with open_tiles(source, spec) as first, open_tiles(source, spec, first.grid, first.stain) as again:
+        assert first.read(3) is not None and np.array_equal(first.read(3), again.read(3))
+
+
 def test_the_stain_is_measured_without_normalising_and_ignores_margin_ink(tmp_path):
     inked = PICTURE.copy()
     inked[SIZE:, SIZE : SIZE + 12] = (30, 140, 130)
