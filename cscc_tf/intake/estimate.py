@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from cscc_tf.core.executor import available_threads
 from cscc_tf.methods.base import Method
-from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES
+from cscc_tf.methods.cscc_net.lots import sample_size
 from cscc_tf.networks.hardware import time_share
 
 # ResNet50 (He et al. 2016) takes 4.1e9 multiply-adds for 224 x 224 pixels and gives 2,048 features.
@@ -81,10 +81,7 @@ def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.Dat
 
 def _tiles_behind_screen(slides: pd.DataFrame) -> tuple[np.ndarray, int]:
     """How many tiles cSCCNet encodes at full size, at best and at worst; and how many shrunken."""
-    from cscc_tf.methods.cscc_net.scoring import SCREEN_FROM_TILES  # Slow to import.
-
-    large = slides[slides.n_tissue >= SAMPLE_TILES + SCREEN_FROM_TILES]
-    tissue = large.n_tissue.astype(float)
-    other = tissue - large.n_roi.astype(float).fillna(_USUAL_ROI * tissue)
-    skippable = (other * (1 - SAMPLE_TILES / tissue)).sum()
-    return slides.n_tissue.sum() - skippable * (1 - _SCREEN_PASSES), int(tissue.sum())
+    tissue, sampled = slides.n_tissue.astype(float), slides.n_tissue.astype(int).map(sample_size)
+    other = tissue - slides.n_roi.astype(float).fillna(_USUAL_ROI * tissue)
+    skippable = (other * (1 - sampled / tissue)).sum()
+    return tissue.sum() - skippable * (1 - _SCREEN_PASSES), int(tissue[sampled < tissue].sum())

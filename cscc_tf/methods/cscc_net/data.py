@@ -16,7 +16,7 @@ from cscc_tf.core.hashes import digest
 from cscc_tf.core.settings import Settings
 from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.base import Inputs
-from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES, lots, sample
+from cscc_tf.methods.cscc_net.lots import LEAST_SAMPLE, MOST_SAMPLE, lots, sample, sample_size, thinned
 from cscc_tf.methods.cscc_net.scored import ScoredSlide
 from cscc_tf.networks.features import FeatureStore
 from cscc_tf.networks.half import widened
@@ -27,7 +27,6 @@ from cscc_tf.slides.source import NoTissue
 from cscc_tf.slides.tiles import TileGrid, TileSpec
 from cscc_tf.slides.unseen import UnseenTissue
 
-TILES_IN_A_MEAN = 64
 STRAY_OUTLINE = "Scored when held out, but not learnt from, and not in the area model's results."
 
 
@@ -45,8 +44,20 @@ class LabelledSlide:
     def lots(self, seed: int) -> np.ndarray:
         return lots(self.survey.fingerprint, len(self.labels), seed)
 
-    def sample(self, seed: int, cap: int = SAMPLE_TILES) -> np.ndarray:
+    def sample(self, seed: int, cap: int | None = None) -> np.ndarray:
         return sample(self.survey.fingerprint, len(self.labels), seed, cap)
+
+    def draw(
+        self, seed: int, cap: int = MOST_SAMPLE, among: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tiles to learn from, with weights by which they stand for `cap` random ones of those `among`.
+
+        The outlines choose them, so they are never used to test the slide.
+        """
+        among = np.arange(len(self.labels)) if among is None else among
+        even = max(sample_size(len(self.labels)), cap * LEAST_SAMPLE // MOST_SAMPLE)
+        kept, weights = thinned(self.lots(seed)[among], self.labels[among] == 1, cap, even)
+        return among[kept], weights
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,7 +98,7 @@ class TileInputs(Inputs):
         """Of a few tiles of each slide's sample, so that little is read and nothing more is encoded."""
         if (store := self.store) is None:
             return {}
-        rows = ((s.name, store.rows(s.survey, s.sample(self.seed, TILES_IN_A_MEAN))) for s in self.slides)
+        rows = ((s.name, store.rows(s.survey, s.sample(self.seed, LEAST_SAMPLE))) for s in self.slides)
         return {name: np.nanmean(widened(own), axis=0) for name, own in rows if not np.isnan(own[:, 0]).all()}
 
     def tile_counts(self) -> dict[str, int]:

@@ -19,30 +19,34 @@ class Examples:
     slide: LabelledSlide
     indices: np.ndarray
     labels: np.ndarray
-    weight: float = 1.0
-    """Of each of these tiles in the loss. Only a timed outcome gives tumours different weights."""
+    weights: np.ndarray
+    """Of each tile in the loss."""
 
     def resampled(self) -> tuple[np.ndarray, np.ndarray]:
         """The indices and labels, evenly thinned or repeated so that their number carries the weight."""
-        count = max(1, round(len(self.indices) * self.weight))
+        count = max(1, round(self.weights.sum()))
         chosen = np.arange(count) * len(self.indices) // count
         return self.indices[chosen], self.labels[chosen]
 
 
 def area_examples(slides: Sequence[LabelledSlide], cap: int | None, seed: int) -> list[Examples]:
-    """Tiles inside against tiles outside the outlines."""
+    """Tiles inside against tiles outside the outlines: a draw that stands for `cap` a slide, or else all."""
     examples = []
     for slide in slides:
         known = np.flatnonzero(~np.isnan(slide.labels))
-        if len(indices := known[lowest(slide.lots(seed)[known], cap)]):
-            examples.append(Examples(slide, indices, slide.labels[indices]))
+        indices, weights = slide.draw(seed, cap, known) if cap else (known, np.ones(len(known)))
+        if len(indices):
+            examples.append(Examples(slide, indices, slide.labels[indices], weights))
     return examples
 
 
 def risk_examples(
     regions: Mapping[LabelledSlide, np.ndarray], cohort: Cohort, cap: int, seed: int
 ) -> list[Examples]:
-    """At most `cap` tiles per tumour from its eligible slides' `regions` (masks), with its outcome."""
+    """At most `cap` tiles per tumour from its eligible slides' `regions` (masks), with its outcome.
+
+    Only a timed outcome gives tumours different weights.
+    """
     no, yes = cohort.outcome.loss_weights(cohort.outcomes).T
     targets = pd.DataFrame({"yes": yes, "both": no + yes}, cohort.outcomes.index).query("both > 0")
     labels, weights = targets.yes / targets.both, targets.both / targets.both.mean()
@@ -57,9 +61,8 @@ def risk_examples(
         chosen = lowest(np.concatenate([slide.lots(seed)[regions[slide]] for slide in slides]), cap)
         for number, slide in enumerate(slides):
             if len(indices := tiles[chosen][owner[chosen] == number]):
-                examples.append(
-                    Examples(slide, indices, np.full(len(indices), labels[tumour]), weights[tumour])
-                )
+                each = np.ones(len(indices))
+                examples.append(Examples(slide, indices, labels[tumour] * each, weights[tumour] * each))
     return examples
 
 
@@ -69,6 +72,5 @@ def has_both_labels(examples: Sequence[Examples]) -> bool:
 
 def positive_share(examples: Sequence[Examples]) -> float:
     """The weighted mean label of the tiles."""
-    return sum(item.weight * item.labels.sum() for item in examples) / sum(
-        item.weight * len(item.labels) for item in examples
-    )
+    positive = sum((item.weights * item.labels).sum() for item in examples)
+    return float(positive / sum(item.weights.sum() for item in examples))

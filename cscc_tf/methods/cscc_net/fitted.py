@@ -143,7 +143,7 @@ class FittedCsccNet:
     def _checked(self, screen: TrainedScreen | None) -> TrainedScreen | None:
         """The screen, checked against the calls of the training tumours."""
         return screen and screen.checked(
-            self._with_risk(self.selection.sampled).risk_score.to_numpy(), self.cutoffs
+            self._with_risk(self.selection.drawn).risk_score.to_numpy(), self.cutoffs
         )
 
     def _with_risk(self, area: Scored) -> pd.DataFrame:

@@ -78,21 +78,21 @@ def train_heads(
     features = np.empty(
         (sum(sizes), store.rows(examples[0].slide.survey, examples[0].indices[:1]).shape[1]), np.float32
     )
-    labels, owners, filled = [], [], 0
+    labels, weights, owners, filled = [], [], [], 0
     for item in track(examples, "Gathering training tiles", len(examples)):
         rows = store.rows(item.slide.survey, item.indices)
         readable = ~np.isnan(rows[:, 0])
         features[filled : (filled := filled + readable.sum())] = widened(rows[readable])
         labels.append(item.labels[readable])
+        weights.append(item.weights[readable])
         owners.append([item.slide.patient_id not in group for group in ((), *held_out)])
-    used = np.repeat(owners, list(map(len, labels)), axis=0)
+    used = np.repeat(owners, list(map(len, labels)), axis=0) * np.concatenate(weights)[:, None]
     shifts = None
     if options.steadiness:
         moved = [store.shifts(item.slide.survey) for item in examples]
         own = np.repeat(owners, list(map(len, moved)), axis=0)
         shifts = Shifts(np.concatenate(moved), own, options.steadiness)
-    weights = np.repeat([item.weight for item in examples], list(map(len, labels)))[:, None]
-    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used * weights, options.l2, shifts)
+    heads, curve = fit_heads(features[:filled], np.concatenate(labels), used, options.l2, shifts)
     history = pd.DataFrame(curve, columns=["loss", "validation_loss"]).assign(step=range(1, len(curve) + 1))
     final, *without = (Classifier(store, head) for head in heads)
     return Classifiers(final, without, history)

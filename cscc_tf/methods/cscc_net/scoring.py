@@ -11,6 +11,7 @@ import numpy as np
 
 from cscc_tf.methods.calls import sigmoid
 from cscc_tf.methods.cscc_net.certainty import Bounds, is_settled, most_doubtful, survives_screen
+from cscc_tf.methods.cscc_net.lots import SCREEN_FROM_TILES
 from cscc_tf.methods.cscc_net.model import CompiledNetworks, LogitError, Screen
 from cscc_tf.methods.cscc_net.precision import SAFETY
 from cscc_tf.networks.engine import Engine
@@ -19,7 +20,6 @@ from cscc_tf.slides.pyramid import Positions
 from cscc_tf.slides.tiles import TiledSlide
 from cscc_tf.slides.unseen import is_among
 
-SCREEN_FROM_TILES = 100  # on fewer, the screen's own checks cost more than it saves
 SCREEN_TRIAL = 50
 SCREEN_AUDIT_SHARE, SCREEN_AUDIT_LEAST = 0.02, 8
 PRECISION_AUDIT_MOST = 8
@@ -120,7 +120,7 @@ class SlideScores:
         )
 
     def _screen(self, screen: Screen, tiles: np.ndarray, advance: Callable[[int], None]) -> None:
-        engine = self.model.passes[0][0].engine(screen.size, self.precision)
+        engine = self.model.passes[0][0].engine(screen.size, self.precision, many=True)
         shrunken = engine.stream(partial(self.tiled.read, size=screen.size), tiles)
         for tile, features in zip(tiles, shrunken, strict=True):
             # A tile that cannot be read this small is left to the full pass.

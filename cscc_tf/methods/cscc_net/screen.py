@@ -33,7 +33,7 @@ class TrainedScreen:
     head: Head
     store: FeatureStore
     checked_on: pd.DataFrame
-    """The sampled training tiles: whether each is `selected`, its `fold`, and its `logit` out of fold."""
+    """The drawn training tiles: each one's `weight`, `fold`, `logit` out of fold, and if it is `selected`."""
 
     @property
     def cost(self) -> float:
@@ -43,7 +43,7 @@ class TrainedScreen:
     @property
     def work_left(self) -> float:
         """The cost of a typical training slide with the screen, as a share of its cost without."""
-        return self.cost + 1 - self.record.rejected * (~self.checked_on.selected).mean()
+        return self.cost + 1 - self.record.rejected * _share(self.checked_on, ~self.checked_on.selected)
 
     def skips(self, slide: LabelledSlide, tiles: np.ndarray) -> np.ndarray:
         """Which of these tiles it skips. One that cannot be read this small is left to the full pass."""
@@ -62,14 +62,15 @@ class TrainedScreen:
         return replace(self, record=check_screen(rows, cutoffs, self.record.size))
 
 
-def threshold(selected_logits: np.ndarray) -> float:
-    return min(float(np.quantile(selected_logits, MISS_SHARE, method="lower")), HIGHEST_THRESHOLD)
+def threshold(selected: pd.DataFrame) -> float:
+    lowest = np.quantile(selected.logit, MISS_SHARE, weights=selected.weight, method="inverted_cdf")
+    return min(float(lowest), HIGHEST_THRESHOLD)
 
 
 def train_screen(
     store: FeatureStore,
     slides: Sequence[LabelledSlide],
-    sampled: pd.DataFrame,
+    drawn: pd.DataFrame,
     roi_cutoff: float,
     l2: float,
     seed: int,
@@ -77,28 +78,32 @@ def train_screen(
 ) -> TrainedScreen | None:
     """Imitate the area model's selection, at the size that leaves the least work. None if none can be made.
 
-    `sampled` has the tiles of each slide's sample in turn, with their `roi_score`.
+    `drawn` has the tiles of each slide's draw in turn, with their `roi_score`.
     """
     patients = dict.fromkeys(slide.patient_id for slide in slides)
     fold_of = {patient: number % FOLDS for number, patient in enumerate(patients)}
     folds = [fold_of[slide.patient_id] for slide in slides]
-    counts = [len(slide.sample(seed)) for slide in slides]
-    rows = sampled.assign(selected=sampled.roi_score >= roi_cutoff, fold=np.repeat(folds, counts))
+    tiles, weights = zip(*(slide.draw(seed) for slide in slides), strict=True)
+    rows = drawn.assign(
+        selected=drawn.roi_score >= roi_cutoff,
+        fold=np.repeat(folds, list(map(len, tiles))),
+        weight=np.concatenate(weights),
+    )
     sides = rows.groupby("selected").fold.agg(["size", "nunique"]).reindex([False, True], fill_value=0)
     if sides["size"].min() < LEAST_TILES or sides["nunique"].min() < 3 or not store.encoder.takes_any_size:
         return None
-    # The same even draw from each slide, so that the screen's odds are those of real tissue.
-    taught = np.concatenate(
-        [np.isin(s.sample(seed), s.sample(seed, TRAINING_TILES_PER_SLIDE)) for s in slides]
-    )
+    # A smaller draw, which is part of the other. Its weights give the screen the odds of real tissue.
+    fewer, their_weights = zip(*(slide.draw(seed, TRAINING_TILES_PER_SLIDE) for slide in slides), strict=True)
+    taught = np.concatenate(list(map(np.isin, tiles, fewer)))
+    lessons = rows[taught].assign(weight=np.concatenate(their_weights))
     found: list[TrainedScreen] = []
     for times in REDUCTIONS:
-        least_work = times**-2 + rows.selected.mean()
+        least_work = times**-2 + _share(rows, rows.selected)
         is_beaten = any(screen.record.passed and screen.work_left <= least_work for screen in found)
         if (size := store.spec.size // times) < LEAST_SIZE or is_beaten:
             continue
         shrunken = map_slides(executor, partial(_shrunken, store, size, seed), slides, "Training the screen")
-        final, *without = _fit(np.concatenate(shrunken)[taught], rows[taught], l2)
+        final, *without = _fit(np.concatenate(shrunken)[taught], lessons, l2)
         logits = [without[fold].logits(features) for features, fold in zip(shrunken, folds, strict=True)]
         checked_on = rows.assign(logit=np.concatenate(logits))
         found.append(
@@ -110,17 +115,17 @@ def train_screen(
 def check_screen(rows: pd.DataFrame, cutoffs: Cutoffs, size: int) -> Screen:
     """Judge out-of-fold screen logits, each fold by a threshold that the other folds chose."""
     known = rows[rows.selected].dropna(subset="logit")
-    limits = {fold: threshold(known.logit[known.fold != fold].to_numpy()) for fold in rows.fold.unique()}
+    limits = {fold: threshold(known[known.fold != fold]) for fold in rows.fold.unique()}
     skipped = rows.logit < rows.fold.map(limits)
     tumours = rows.tumour_id.unique()
     before, after = (call_tumours(part, cutoffs, tumours, intervals=False) for part in (rows, rows[~skipped]))
-    kept, rejected = 1 - skipped[rows.selected].mean(), skipped[~rows.selected].mean()
+    kept, rejected = 1 - _share(rows[rows.selected], skipped), _share(rows[~rows.selected], skipped)
     moved = rows[rows.tumour_id.isin(before.tumour_id[before.call != after.call])]
     undone = [is_close(tiles, skipped[tiles.index], cutoffs) for _, tiles in moved.groupby("tumour_id")]
     changed = undone.count(False)
     return Screen(
         size=size,
-        threshold=threshold(known.logit.to_numpy()),
+        threshold=threshold(known),
         kept=kept,
         rejected=rejected,
         calls_changed=changed,
@@ -136,12 +141,17 @@ def is_close(tiles: pd.DataFrame, skipped: pd.Series, cutoffs: Cutoffs) -> bool:
     return not survives_screen(Bounds(area, area, risk, risk), cutoffs, int(skipped.sum()))
 
 
+def _share(rows: pd.DataFrame, marked: pd.Series) -> float:
+    """Of the tissue that these rows stand for."""
+    return float(np.average(marked[rows.index], weights=rows.weight))
+
+
 def _shrunken(store: FeatureStore, size: int, seed: int, slide: LabelledSlide) -> np.ndarray:
-    return store.rows(slide.survey, slide.sample(seed), size)
+    return store.rows(slide.survey, slide.draw(seed)[0], size)
 
 
 def _fit(features: np.ndarray, rows: pd.DataFrame, l2: float) -> list[Head]:
     """A head on all the readable rows, then one without each fold."""
     readable = ~np.isnan(features[:, 0])
-    used = rows.fold.to_numpy()[readable, None] != np.arange(-1, FOLDS)
-    return fit_heads(widened(features[readable]), rows.selected.to_numpy()[readable], used, l2)[0]
+    used = (rows.fold.to_numpy()[:, None] != np.arange(-1, FOLDS)) * rows.weight.to_numpy()[:, None]
+    return fit_heads(widened(features[readable]), rows.selected.to_numpy()[readable], used[readable], l2)[0]

@@ -13,8 +13,8 @@ from cohorts.cases import Cohort
 from cscc_tf.core.executor import Executor
 from cscc_tf.core.progress import track
 from cscc_tf.methods.cscc_net.data import LabelledSlide
+from cscc_tf.methods.cscc_net.lots import SCREEN_FROM_TILES
 from cscc_tf.methods.cscc_net.recipes import Classifier, Classifiers
-from cscc_tf.methods.cscc_net.scoring import SCREEN_FROM_TILES
 from cscc_tf.methods.cscc_net.screen import TrainedScreen, train_screen
 from cscc_tf.networks.features import FeatureStore
 
@@ -68,9 +68,9 @@ class Selection:
         return self.area.final if self.area else None
 
     @cached_property
-    def sampled(self) -> Scored:
-        """The final area model's scores of each training slide's sample."""
-        return self.scores({slide: slide.sample(self.seed) for slide in self.slides})
+    def drawn(self) -> Scored:
+        """The final area model's scores of each training slide's draw."""
+        return self.scores({slide: slide.draw(self.seed)[0] for slide in self.slides})
 
     @cached_property
     def screen(self) -> TrainedScreen | None:
@@ -78,8 +78,8 @@ class Selection:
         return self.train_screen(self.area.final.store, Executor()) if self.area else None
 
     def train_screen(self, store: FeatureStore, executor: Executor) -> TrainedScreen | None:
-        sampled = tile_table(self.sampled)
-        return train_screen(store, self.slides, sampled, self.cutoff, self.l2, self.seed, executor)
+        drawn = tile_table(self.drawn)
+        return train_screen(store, self.slides, drawn, self.cutoff, self.l2, self.seed, executor)
 
     def needs_screen(self, tiles: Tiles) -> bool:
         return self.may_screen and any(

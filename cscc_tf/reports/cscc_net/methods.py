@@ -11,7 +11,7 @@ from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.methods.cscc_net.cutoffs import has_inner_folds, inner_groups, is_fitted
 from cscc_tf.methods.cscc_net.data import TileInputs
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
-from cscc_tf.methods.cscc_net.lots import SAMPLE_TILES
+from cscc_tf.methods.cscc_net.lots import LEAST_SAMPLE, MOST_SAMPLE
 from cscc_tf.methods.cscc_net.model import CsccNetFile
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
 from cscc_tf.methods.cscc_net.training import LEAST_SCORED
@@ -142,8 +142,13 @@ def _shortcuts(evaluation: Evaluation) -> str:
     skipped, cap = (tiles.status == "screened").mean(), max(settings.risk.tiles_per_tumour, LEAST_SCORED)
     may_sample = settings.precision == "auto" and settings.risk.screen and settings.risk.aggregate != "max"
     return text.sentences(
-        f"The area model was judged on a random sample of up to {SAMPLE_TILES} tiles per slide."
-        if settings.risk.area_model and not tiles.sampled.all()
+        "On a large slide, the area model learnt from a random part of the tiles outside the outlines, "
+        "weighted to stand for the rest."
+        if settings.risk.area_model and settings.recipe == "fast" and not tiles.sampled.all()
+        else "",
+        f"The area model was judged on a random sample of each slide, of {LEAST_SAMPLE} to {MOST_SAMPLE} "
+        "tiles if it had that many."
+        if skipped
         else "",
         f"For setting cut-offs, a training tumour with more than {cap} such tiles was scored on a random "
         "share of its tissue that held about that many."

@@ -22,7 +22,7 @@ def evaluate_tiles(evaluation: Evaluation, scored: pd.DataFrame) -> Iterator[Nam
         selected=(tiles.roi_score >= cutoff) & tiles.risk_score.notna(),
     )
     # The tiles that the screen lets through are no fair test of the area model. Each slide's sample is.
-    sampled = tiles[tiles.sampled] if "sampled" in tiles else tiles
+    sampled = tiles[tiles.sampled] if (tiles.status == "screened").any() else tiles
     evaluation.findings["area_tiles"] = labelled = sampled.dropna(subset=["label", "roi_score"])
     if cutoff.any() and len(labelled):
         yield "area", _area_table(labelled)

@@ -70,12 +70,13 @@ def study(cohort, quick):
 def test_the_screen_spares_tiles_and_changes_no_score(study, cohort, quick, tmp_path):
     tables, _, encoded = study
     whole, _, rest = validated(cohort, quick, tmp_path / "whole", **{"risk.screen": False})
-    assert encoded[SIZE] < 0.65 * 8 * TILES and set(whole["tiles"].status) == {"scored"}
+    assert encoded[SIZE] < 0.4 * 8 * TILES and set(whole["tiles"].status) == {"scored"}
     assert encoded[SIZE] + rest[SIZE] == 8 * (TILES + features.RESCANNED_TILES)  # none was encoded twice
     skipped = tables["tiles"].status == "screened"
     assert skipped.mean() > 0.4 and whole["tiles"].risk_score[skipped].isna().all()
-    assert tables["area"].n[0] == tables["tiles"].sampled.sum() == 2 * 256
-    for name in ("predictions", "cutoffs", "area"):
+    assert tables["area"].n[0] == tables["tiles"].sampled.sum() == 2 * 64
+    assert whole["area"].n[0] == 2 * TILES
+    for name in ("predictions", "cutoffs"):
         pd.testing.assert_frame_equal(tables[name], whole[name], check_exact=True)
     # The cache now holds every tile, which must not change which ones are scored.
     again, _, nothing = validated(cohort, quick, tmp_path / "again")
@@ -100,6 +101,15 @@ def test_changing_a_test_patients_slide_changes_nothing_that_their_fold_learnt(
     assert first.cutoffs == second.cutoffs and first.selection.screen.record == second.selection.screen.record
     assert first.out_of_fold.equals(second.out_of_fold)
     assert (before["predictions"].score == after["predictions"].score).tolist() == [False, True]
+
+
+def test_a_test_patients_outline_changes_none_of_their_scores(study, cohort, quick, tmp_path):
+    changed = shutil.copytree(cohort.parent, tmp_path / "changed") / "cohort.csv"
+    outline = shapely.box(0, 10 * SIZE, SIDE * SIZE, SIDE * SIZE)
+    changed.with_name("P0.geojson").write_text(shapely.to_geojson(outline))
+    before, after = study[0]["tiles"], validated(changed, quick, tmp_path / "out")[0]["tiles"]
+    assert not before.label.equals(after.label)
+    assert before.drop(columns="label").equals(after.drop(columns="label"))
 
 
 def test_on_a_cluster_the_tiles_are_encoded_slide_by_slide_before_any_fold(

@@ -2,6 +2,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cscc_tf.methods.cscc_net.data import LabelledSlide
 from cscc_tf.methods.cscc_net.examples import area_examples, risk_examples
@@ -27,6 +30,22 @@ def test_a_slides_draw_does_not_depend_on_the_others_and_skips_unlabelled_tiles(
     alone = area_examples([one], 50, seed=3)[0]
     assert np.array_equal(alone.indices, area_examples([other, one], 50, seed=3)[1].indices)
     assert len(alone.labels) == 50 and not np.isnan(alone.labels).any()
+
+
+@pytest.mark.parametrize(("tiles", "sampled"), [(9, 9), (163, 163), (164, 64), (2000, 125), (50_000, 256)])
+def test_a_sample_is_a_sixteenth_of_a_slide_within_limits(tiles, sampled):
+    assert len(slide("a", "t", [0] * tiles).sample(0)) == sampled
+
+
+@given(st.integers(1, 6000), st.floats(0, 0.8), st.integers(0, 99))
+def test_the_area_model_gets_the_odds_of_an_even_draw_from_the_sample_and_outlined_tiles(tiles, share, seed):
+    own = slide("a", "t", np.arange(tiles) < share * tiles)
+    (lesson,), even = area_examples([own], 256, seed), own.labels[own.sample(seed, 256)]
+    assert [lesson.weights[lesson.labels == side].sum() for side in (0, 1)] == pytest.approx(
+        [(even == side).sum() for side in (0, 1)]
+    )
+    assert set(lesson.indices[lesson.labels == 0]) <= set(own.sample(seed)) <= set(lesson.indices)
+    assert set(own.draw(seed, 128)[0]) <= set(own.draw(seed)[0])
 
 
 def test_an_ineligible_slide_gives_no_risk_tiles_even_if_its_tumour_has_an_eligible_one():

@@ -26,7 +26,7 @@ class Network:
     def __init__(self, exact, reduced):
         self.tables = {"float32": exact, "int8": reduced}
 
-    def engine(self, size, precision):
+    def engine(self, size, precision, many=False):
         table = self.tables[precision]
         return SimpleNamespace(stream=lambda read, tiles: (table[read(tile)] for tile in tiles))
 
