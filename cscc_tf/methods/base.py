@@ -77,8 +77,8 @@ class Inputs:
         return {}
 
     def tile_counts(self) -> dict[str, int]:
-        """Each usable slide's tiles of tissue."""
-        raise NotImplementedError
+        """How many tiles of tissue each of those slides has."""
+        return {}
 
     def require_slides(self) -> Self:
         """Refuse a cohort in which no slide can be used."""

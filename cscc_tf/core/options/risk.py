@@ -18,7 +18,7 @@ class AreaOptions(Options):
     steadiness: float = Field(default=3.0, ge=0)
     """Penalty on that head's logit moving when a tile is blurred or recompressed, as between scanners."""
     tiles_per_slide: int = Field(default=256, ge=1)
-    """Most tiles that one slide gives the `fast` recipe's area head."""
+    """Most tiles that one slide gives the `fast` recipe's area head. Those not outlined are thinned."""
     cutoff: Probability | None = None
     """A tile is ROI at this score or above. Empty: fitted, or 0.65 with `risk.cutoffs: published`."""
 

@@ -150,6 +150,19 @@ def is_worth_screening(slide: LabelledSlide, tiles: np.ndarray, seed: int) -> bo
     return len(np.setdiff1d(tiles, slide.sample(seed))) >= SCREEN_FROM_TILES
 
 
+def training_regions(slides: Sequence[LabelledSlide], outlined: bool) -> dict[LabelledSlide, np.ndarray]:
+    """A mask of each slide's tiles that are expected to count: the `outlined` ones, or else all."""
+    return {slide: slide.labels == 1 if outlined else np.ones(len(slide.labels), bool) for slide in slides}
+
+
+def region_sizes(regions: Mapping[LabelledSlide, np.ndarray]) -> Counter[str]:
+    """By tumour, the tiles in the `regions` of its eligible slides."""
+    sizes = Counter[str]()
+    for slide, region in regions.items():
+        sizes[slide.tumour_id] += int(region.sum()) * slide.eligible
+    return sizes
+
+
 def training_tiles(
     regions: Mapping[LabelledSlide, np.ndarray], cohort: Cohort, cap: int | None, seed: int
 ) -> dict[LabelledSlide, np.ndarray]:
@@ -160,9 +173,7 @@ def training_tiles(
     """
     with_outcome = set(cohort.outcomes.index)
     counted = {slide for slide in regions if slide.eligible and slide.tumour_id in with_outcome}
-    sizes = Counter[str]()
-    for slide in counted:
-        sizes[slide.tumour_id] += int(regions[slide].sum())
+    sizes = region_sizes(regions)
 
     def chosen(slide: LabelledSlide) -> np.ndarray:
         if cap is not None and slide not in counted:

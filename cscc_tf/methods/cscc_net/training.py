@@ -33,6 +33,7 @@ from cscc_tf.methods.cscc_net.selection import (
     area_scores,
     risk_scores,
     tile_table,
+    training_regions,
     training_tiles,
 )
 
@@ -67,6 +68,16 @@ def check_trainable(cohort: Cohort, settings: Settings) -> None:
             f"The training patients include {with_} with {name} and {without} without. At least {least} "
             f"of each are needed: check the `{name}` and `eligible` columns, or add patients."
         )
+
+
+def takes_shortcuts(settings: Settings) -> bool:
+    return settings.precision == "auto" and settings.risk.screen
+
+
+def scoring_cap(settings: Settings) -> int | None:
+    """About how many tiles give a training tumour its score. None for all."""
+    may_sample = takes_shortcuts(settings) and settings.risk.aggregate != "max"
+    return max(settings.risk.tiles_per_tumour, LEAST_SCORED) if may_sample else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,20 +115,12 @@ class Trainer:
         return {patient: number for number, group in enumerate(self.groups) for patient in group}
 
     @property
-    def takes_shortcuts(self) -> bool:
-        return self.settings.precision == "auto" and self.settings.risk.screen
-
-    @property
     def cap(self) -> int | None:
-        """About how many tiles give a training tumour its score. None for all."""
-        options = self.settings.risk
-        needs_all = self.every_tile or options.aggregate == "max" or not self.takes_shortcuts
-        return None if needs_all else max(options.tiles_per_tumour, LEAST_SCORED)
+        return None if self.every_tile else scoring_cap(self.settings)
 
     @cached_property
     def scored_tiles(self) -> Tiles:
-        outlined = self.settings.risk.area_model
-        regions = {s: s.labels == 1 if outlined else np.ones(len(s.labels), bool) for s in self.slides}
+        regions = training_regions(self.slides, self.settings.risk.area_model)
         return training_tiles(regions, self.cohort, self.cap, self.settings.seed)
 
     def unseen(self, trained: Classifiers, slide: LabelledSlide) -> Classifier:
@@ -165,7 +168,7 @@ class Trainer:
             for slide in self.slides
             if area and self.groups and self._is_outlined(slide)
         }
-        may_screen = self.takes_shortcuts and self.inputs.store is not None
+        may_screen = takes_shortcuts(settings) and self.inputs.store is not None
         cutoff = fit_roi_cutoff(tile_table(sampled), settings)
         return Selection(area, cutoff, self.slides, settings.area.l2, settings.seed, may_screen)
 
@@ -192,7 +195,7 @@ class Trainer:
             settings.area,
             settings.risk.area_model,
             is_fitted(settings),
-            self.takes_shortcuts,
+            takes_shortcuts(settings),
             *self.groups,
         )
         if key not in kept:

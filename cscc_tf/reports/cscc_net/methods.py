@@ -1,5 +1,7 @@
 """The methods of a risk study, in words, from the settings that it ran with."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from analysis import text
@@ -9,12 +11,14 @@ from cscc_tf.core.sharing import without_folders
 from cscc_tf.methods.calls import cutoff_aim
 from cscc_tf.methods.cscc_net.aggregate import RESAMPLES, Cutoffs
 from cscc_tf.methods.cscc_net.cutoffs import has_inner_folds, inner_groups, is_fitted
-from cscc_tf.methods.cscc_net.data import TileInputs
+from cscc_tf.methods.cscc_net.data import LabelledSlide, TileInputs
+from cscc_tf.methods.cscc_net.examples import area_examples
 from cscc_tf.methods.cscc_net.inference import SavedCsccNet
 from cscc_tf.methods.cscc_net.lots import LEAST_SAMPLE, MOST_SAMPLE
 from cscc_tf.methods.cscc_net.model import CsccNetFile
 from cscc_tf.methods.cscc_net.recipes import PAPER_EPOCHS
-from cscc_tf.methods.cscc_net.training import LEAST_SCORED
+from cscc_tf.methods.cscc_net.selection import region_sizes, training_regions
+from cscc_tf.methods.cscc_net.training import scoring_cap
 from cscc_tf.methods.cscc_net.variants import AGGREGATES
 from cscc_tf.reports.naming import DINO, study_name
 from cscc_tf.reports.risk.words import measure, span
@@ -47,7 +51,10 @@ def describe_methods(evaluation: Evaluation) -> list[str]:
     opening = f"The model was {study_name(evaluation)}."
     backbone = DINO if evaluation.study.pretrains else without_folders(settings.backbone)
     networks = text.sentences(
-        opening, _networks(settings, backbone, inputs.precision), _examples(settings), _shortcuts(evaluation)
+        opening,
+        _networks(settings, backbone, inputs.precision),
+        _examples(settings),
+        _shortcuts(evaluation, inputs.slides),
     )
     return [_tiles(inputs.spec), networks, calls, _validation(evaluation)]
 
@@ -136,28 +143,29 @@ def _examples(settings: Settings) -> str:
     )
 
 
-def _shortcuts(evaluation: Evaluation) -> str:
+def _shortcuts(evaluation: Evaluation, slides: Sequence[LabelledSlide]) -> str:
     """How the tiles that were not needed were left out, if any were."""
-    tiles, settings = evaluation.tables["tiles"], evaluation.settings
-    skipped, cap = (tiles.status == "screened").mean(), max(settings.risk.tiles_per_tumour, LEAST_SCORED)
-    may_sample = settings.precision == "auto" and settings.risk.screen and settings.risk.aggregate != "max"
+    settings, outlined = evaluation.settings, evaluation.settings.risk.area_model
+    skipped, cap = (evaluation.tables["tiles"].status == "screened").mean(), scoring_cap(settings)
+    lessons = area_examples(slides, settings.area.tiles_per_slide, settings.seed)
+    largest = max(region_sizes(training_regions(slides, outlined)).values(), default=0)
     return text.sentences(
         "On a large slide, the area model learnt from a random part of the tiles outside the outlines, "
         "weighted to stand for the rest."
-        if settings.risk.area_model and settings.recipe == "fast" and not tiles.sampled.all()
+        if outlined and settings.recipe == "fast" and any(own.weights.max() > 1 for own in lessons)
         else "",
         f"The area model was judged on a random sample of each slide, of {LEAST_SAMPLE} to {MOST_SAMPLE} "
         "tiles if it had that many."
-        if skipped
+        if skipped > 0
         else "",
-        f"For setting cut-offs, a training tumour with more than {cap} such tiles was scored on a random "
-        "share of its tissue that held about that many."
-        if may_sample and tiles.groupby(["fold", "tumour_id"]).size().max() > cap
+        f"For setting cut-offs, a training tumour with more than {cap} {'outlined ' * outlined}tiles was "
+        "scored on a random share of its tissue that held about that many."
+        if cap and largest > cap and has_inner_folds(settings)
         else "",
         "A screen on shrunken tiles, trained and checked on each fold's training patients, skipped "
         f"{skipped:.0%} of the test tiles as outside the region of interest. It was not used for a tumour "
         "whose call was close."
-        if skipped
+        if skipped > 0
         else "",
     )
 

@@ -138,6 +138,13 @@ def test_a_large_training_tumour_is_scored_on_a_random_share(cohort, quick, tmp_
     tables, fitted, _ = validated(cohort, quick, tmp_path, **{"risk.tiles_per_tumour": 30})
     assert set(fitted.out_of_fold.slide.value_counts()) == {TILES * 30 // (TUMOUR_ROWS * SIDE)}
     assert set(tables["predictions"].n_roi) == {TUMOUR_ROWS * SIDE}
+    assert "with more than 30 outlined tiles was scored on" in (tmp_path / "report.html").read_text()
+
+
+def test_the_methods_name_only_the_shortcuts_that_were_taken(study, cohort):
+    report = (cohort.parent / "study" / "report.html").read_text()
+    assert "weighted to stand for the rest" in report and "judged on a random sample" in report
+    assert "was scored on a random share" not in report
 
 
 def test_a_saved_model_runs_in_the_precision_that_it_learnt_from(study, cohort, quick, tmp_path):
