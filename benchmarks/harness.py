@@ -31,6 +31,7 @@ class Row:
     against: str = ""
     note: str = ""
     growth: str = ""
+    cpu_seconds: float = 0.0
 
     def grown_from(self, small: "Row", job: float) -> "Row":
         """Compare with the same case at a size `job` times smaller."""
@@ -54,7 +55,8 @@ def process(name: str, *argv: object, env: dict[str, str] | None = None) -> Row:
         # A child's peak counts its parent's memory at the fork, so a small go-between starts it.
         between = (
             "import resource, subprocess, sys; code = subprocess.call(sys.argv[2:]); "
-            "open(sys.argv[1], 'w').write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)); "
+            "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+            "print(used.ru_maxrss, used.ru_utime + used.ru_stime, file=open(sys.argv[1], 'w'), flush=True); "
             "sys.exit(code)"
         )
         command = [sys.executable, "-S", "-c", between, peak.name, *map(str, argv)]
@@ -64,7 +66,8 @@ def process(name: str, *argv: object, env: dict[str, str] | None = None) -> Row:
         if done.returncode not in (0, 3):
             raise RuntimeError(f"{name} failed:\n{done.stderr.decode()}")
         output.seek(0)
-        return Row(name, seconds, int(peak.read()) / 1024, note=["", *output.read().splitlines()][-1])
+        (kilobytes, cpu), last = map(float, peak.read().split()), ["", *output.read().splitlines()][-1]
+        return Row(name, seconds, kilobytes / 1024, note=last, cpu_seconds=cpu)
 
 
 def cli(name: str, *words: object, env: dict[str, str] | None = None) -> Row:
@@ -83,14 +86,23 @@ def call(name: str, function: Callable[[], object]) -> Row:
 def both_ways(
     name: str, command: str, *arguments: Any, changes: Mapping[str, Any] | None = None, **options: Any
 ) -> list[Row]:
-    """`cscc COMMAND`, then its function, with these `changes` of settings. A list repeats an option."""
-    words = [f"--set={key}={value}" for key, value in (changes or {}).items()]
+    """`cscc COMMAND`, then its function, with these `changes` of settings. A list repeats an option.
+
+    Each way has its own folder in the `cache`, so neither gains from the other's work.
+    """
+    changes = changes or {}
+    for_cli, for_python = (
+        {**changes, "cache": changes["cache"] / way} if "cache" in changes else changes
+        for way in ("cli", "python")
+    )
+    words = [f"--set={key}={value}" for key, value in for_cli.items()]
     for key, value in options.items():
         repeats = (
             value if isinstance(value, list) else [",".join(value) if isinstance(value, tuple) else value]
         )
-        words += [f"--{key.replace('_', '-')}={each}" for each in repeats]
-    function, settings = getattr(cscc_tf, command), cscc_tf.load_settings(None, changes or {})
+        option = (key.removesuffix("s") if isinstance(value, list) else key).replace("_", "-")
+        words += [f"--{option}" if each is True else f"--{option}={each}" for each in repeats]
+    function, settings = getattr(cscc_tf, command), cscc_tf.load_settings(None, for_python)
     return [
         cli(f"cscc {command}, {name}", command, *arguments, *words, "--overwrite"),
         call(
@@ -109,6 +121,12 @@ def at_two_sizes(measure: Callable[[int], Sequence[Row]], small: int, large: int
     """The rows of `measure(small)`, then those of `measure(large)` with how each has grown."""
     before, after = measure(small), measure(large)
     return [*before, *(row.grown_from(base, large / small) for base, row in zip(before, after, strict=True))]
+
+
+def chosen_at_two_sizes(cases: Mapping[str, tuple[Callable[[int], Sequence[Row]], int]]) -> list[Row]:
+    """Each case that is asked for, at its size and at ten times that."""
+    chosen = [own for case, own in cases.items() if is_asked_for(case)]
+    return [row for measure, size in chosen for row in at_two_sizes(measure, size, 10 * size)]
 
 
 def mosaic(kind: str, out: Path, *options: object) -> Path:

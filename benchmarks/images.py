@@ -8,8 +8,7 @@ import pandas as pd
 import tifffile
 from PIL import Image
 
-import cscc_tf
-from benchmarks.harness import Row, at_two_sizes, call, cli
+from benchmarks.harness import Row, at_two_sizes, both_ways, call
 from cscc_tf.slides.fingerprint import fingerprint
 from cscc_tf.slides.reader import SlideSource
 from cscc_tf.slides.synthetic_tissue import GLASS, paint_tile
@@ -36,9 +35,7 @@ def cut_tiles(work: Path, count: int) -> list[Row]:
         folder / "table.csv", index=False
     )
     study, spec = work / f"study{count}", TileSpec(size=TILE, stain=StainSpec(method="none"))
-    drafting = cli(
-        f"cscc init, {count:,} tiles", "init", study, "--slides", folder, "--mpp", 0.5, "--overwrite"
-    )
+    drafting = both_ways(f"{count:,} tiles", "init", study, slides=folder, mpp=0.5)
     slides = sorted((study / "tiles").glob("*.tiles"))
 
     def read() -> None:
@@ -54,7 +51,7 @@ def cut_tiles(work: Path, count: int) -> list[Row]:
 
     plain = call("Pillow, decoding alone", decode)
     return [
-        drafting,
+        *drafting,
         call(
             f"fingerprint, {count:,} tiles", lambda: [fingerprint(s, work / "cache") for s in slides]
         ).versus(plain),
@@ -73,6 +70,4 @@ def array(work: Path, cores: int) -> list[Row]:
     scale = {"resolution": (1e4 / ARRAY_MPP,) * 2, "resolutionunit": "CENTIMETER"}
     tifffile.imwrite(folder / "a.tif", image, tile=(256, 256), compression="zlib", metadata=None, **scale)
     np.savetxt(core_map := work / f"map{cores}.csv", owners, "%s", ",")
-    start = partial(cscc_tf.init, work / f"cores{cores}", slides=folder, cores=core_map, overwrite=True)
-    start()  # Loads SciPy, which would otherwise count against the smaller size.
-    return [call(f"init(), array of {cores} cores", start)]
+    return both_ways(f"array of {cores} cores", "init", work / f"cores{cores}", slides=folder, cores=core_map)

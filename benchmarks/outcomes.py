@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
-from benchmarks.harness import Row, at_two_sizes, both_ways, is_asked_for
+from benchmarks.harness import Row, both_ways, chosen_at_two_sizes
 from benchmarks.support.bags import planted_slide, write_cohort
 from benchmarks.support.predictions import predictions
 from benchmarks.support.training import save_small_network
@@ -90,7 +90,10 @@ def tables(work: Path, count: int) -> list[Row]:
     for suffix, write in WRITERS.items():
         write(frame, str(table := work / f"{count}.{suffix}"))
         rows += both_ways(f".{suffix}, {count:,} rows", "stage", table, out=work / "staged.csv")
-    return rows
+    visits = pd.concat([frame, frame[["patient_id", "tumour_id"]]]).rename(columns={"tumour_id": "record_id"})
+    visits.insert(0, "redcap_event_name", np.repeat(["baseline_arm_1", "year_1_arm_1"], count))
+    visits.to_csv(table := work / f"{count}.csv", index=False)
+    return rows + both_ways(f"REDCap visits, {count:,} records", "stage", table, out=work / "staged.csv")
 
 
 def designs(work: Path, count: int) -> list[Row]:
@@ -114,5 +117,4 @@ def run(work: Path) -> list[Row]:
     }
     cases |= {"slides": (partial(slides, work), 20), "tables": (partial(tables, work), 2_000)}
     cases |= {"designs": (partial(designs, work), 250)}
-    chosen = [own for case, own in cases.items() if is_asked_for(case)]
-    return [row for measure, size in chosen for row in at_two_sizes(measure, size, 10 * size)]
+    return chosen_at_two_sizes(cases)

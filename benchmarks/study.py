@@ -40,7 +40,8 @@ def _cold(work: Path, words: tuple[object, ...], module: str, env: dict[str, str
     timings = json.loads((out / "run.json").read_bytes())["timings"]
     stages = ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in timings.items() if stage != "total")
     return row.noting(
-        f"{counts[~shrunken].sum():,} tiles encoded, {counts[shrunken].sum():,} shrunken; {stages}"
+        f"{counts[~shrunken].sum():,} tiles encoded, {counts[shrunken].sum():,} shrunken; {stages}; "
+        f"{row.cpu_seconds / row.seconds:.2f} cores busy"
     )
 
 

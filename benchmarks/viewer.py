@@ -4,7 +4,10 @@ import io
 import re
 import statistics
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,7 +16,8 @@ import numpy as np
 from openslide import OpenSlide
 from openslide.deepzoom import DeepZoomGenerator
 
-from benchmarks.harness import Row, call
+import cscc_tf
+from benchmarks.harness import Row, at_two_sizes, call
 from benchmarks.support.browser import LAPTOP, chromium, serving, settled
 from benchmarks.support.large_run import SLIDES, TISSUE, TUMOURS, large_run
 from cscc_tf.viewer.images import QUALITY, SIDE
@@ -35,21 +39,29 @@ def fetch(address: str, slide: int, places: list[tuple[int, int, int]]) -> None:
         assert connection.getresponse().read().startswith(b"\xff\xd8")
 
 
-def first_picture(page, folder: Path) -> Row:
+@contextmanager
+def served_in_python(folder: Path) -> Iterator[tuple[None, str]]:
+    with closing(cscc_tf.view(folder, browser=False)) as viewer:
+        yield None, viewer.address
+
+
+def first_picture(page, work: Path, tumours: int) -> list[Row]:
     """From the command until every square of the first slide is on the page, in a browser that is open."""
-    times = []
-    for _ in range(STARTS):
-        start = time.perf_counter()
-        with serving(folder) as (_, address):
-            page.goto(address, wait_until="commit")
-            page.wait_for_function(
-                "() => document.querySelector('#viewport:is([data-state=picture], [data-state=ready])')"
-            )
-            times.append(time.perf_counter() - start)
-            page.goto("about:blank")
-    return Row(
-        "First picture", statistics.median(times), note=f"median of {STARTS}, with {TUMOURS:,} tumours"
-    )
+    folder, rows = large_run(work, tumours)[0], []
+    for name, serve in (("cscc view", serving), ("cscc_tf.view", served_in_python)):
+        times = []
+        for _ in range(STARTS):
+            start = time.perf_counter()
+            with serve(folder) as (_, address):
+                page.goto(address, wait_until="commit")
+                page.wait_for_function(
+                    "() => document.querySelector('#viewport:is([data-state=picture], [data-state=ready])')"
+                )
+                times.append(time.perf_counter() - start)
+                page.goto("about:blank")
+        label = f"{name}, first picture, {tumours:,} tumours"
+        rows.append(Row(label, statistics.median(times), note=f"median of {STARTS}"))
+    return rows
 
 
 def tile_requests(address: str, slide: Path) -> list[Row]:
@@ -88,7 +100,7 @@ def run(work: Path) -> list[Row]:
     with chromium() as browser:
         page = browser.new_page(viewport=LAPTOP)
         page.set_default_timeout(600_000)
-        rows = [first_picture(page, folder)]
+        rows = at_two_sizes(partial(first_picture, page, work), TUMOURS // 10, TUMOURS)
         with serving(folder) as (process, address):
             rows += tile_requests(address, slide)
             browsed = call(f"Browsing {SLIDES} slides", lambda: browse(page, address))

@@ -60,14 +60,15 @@ def _write_slide(path: Path) -> None:
                 tag.overwrite(np.array(tag.value)[blocks].tolist())
 
 
-def large_run(work: Path) -> tuple[Path, Path]:
-    """The run's folder and its slide. They are written once."""
+def large_run(work: Path, tumours: int = TUMOURS) -> tuple[Path, Path]:
+    """The run's folder and its slide. They are written once. A smaller run has fewer slides in proportion."""
+    work, with_slide = work / str(tumours), SLIDES * tumours // TUMOURS
     run, slide, rng = work / "run", work / "slide.svs", np.random.default_rng(0)
     if (run / "run.json").exists():
         return run, slide
-    run.mkdir()
+    run.mkdir(parents=True)
     _write_slide(slide)
-    ids, scores = [f"T{number:04}" for number in range(TUMOURS)], rng.random(TUMOURS)
+    ids, scores = [f"T{number:04}" for number in range(tumours)], rng.random(tumours)
     calls = {"tumour_id": ids, "score": scores, "call": np.where(scores > Cutoffs.risk, "high", "low")}
     pd.DataFrame(calls).to_csv(run / "tumours.csv", index=False)
     y, x = np.mgrid[TISSUE[0, 1] : TISSUE[1, 1] : TILE, TISSUE[0, 0] : TISSUE[1, 0] : TILE].reshape(2, -1)
@@ -84,11 +85,13 @@ def large_run(work: Path) -> tuple[Path, Path]:
     }
     header, _, body = pd.DataFrame(columns).to_csv(index=False).partition("\n")
     (run / "tiles.csv").write_text(
-        "".join([header, "\n", *(body.replace("@", name) for name in ids[:SLIDES])])
+        "".join([header, "\n", *(body.replace("@", name) for name in ids[:with_slide])])
     )
     blurred = pd.DataFrame({"x": x[:160], "y": y[0] - TILE, "size": TILE, "reason": "blur"})
-    pd.DataFrame({"slide": ids[:SLIDES]}).merge(blurred, "cross").to_csv(run / "rejected.csv", index=False)
-    for name in ids[:SLIDES]:
+    pd.DataFrame({"slide": ids[:with_slide]}).merge(blurred, "cross").to_csv(
+        run / "rejected.csv", index=False
+    )
+    for name in ids[:with_slide]:
         (work / f"{name}.svs").symlink_to(slide)
     unknown = dict.fromkeys(["mpp", "fingerprint", "annotation_path"])
     slides = [
