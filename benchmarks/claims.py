@@ -15,7 +15,7 @@ from analysis.planning.roles import plan_comparison
 from analysis.preparing import prepare
 from analysis.sample import Sample
 from analysis.tables.claims import claims_table
-from analysis.tables.estimates import headline
+from analysis.tables.estimates import headline, standing
 from analysis.tables.models import score_test
 from benchmarks.harness import Row, call
 from benchmarks.support import designs
@@ -24,7 +24,11 @@ from cohorts.clinical import reread_clinical
 TABLES = int(os.environ.get("CSCC_TABLES", 1000))
 USEFUL, BATCH = 1.0, 100
 # In these the worthless score does rank the outcome as recorded, so a half is not the truth.
-RANKING_ANYWAY = (designs.missing_pathology, designs.follow_up_without_onset)
+RANKING_ANYWAY = (
+    designs.missing_pathology,
+    designs.follow_up_without_onset,
+    designs.cross_validated_on_stage,
+)
 
 
 def judge(sample: Sample) -> dict[str, float]:
@@ -33,6 +37,7 @@ def judge(sample: Sample) -> dict[str, float]:
     primary, bwh = claims[claims["family"] == "primary"], claims.set_index("against").loc["bwh"]
     ratio = score_test(sample, sample.timed, "bwh")
     found = {"better": (primary["ranking"] == "up").any(), "adds": (primary["adding"] == "up").any()}
+    found |= {"above": standing(sample) == "above", "below": standing(sample) == "below"}
     found |= {"score": own.estimate, "score_low": own.low, "score_high": own.high}
     found |= {"lead": bwh["difference"], "lead_low": bwh["ci_low"], "lead_high": bwh["ci_high"]}
     return found | {"ratio_low": ratio["low"], "ratio_high": ratio["high"]}
@@ -64,8 +69,10 @@ def simulate(design: Callable, effect: float) -> Row:
         for key, truth in truths.items()
     )
     claimed = f"{(found['better'] | found['adds']).mean():.1%}"
-    kinds = f"better {found['better'].mean():.1%}, adds {found['adds'].mean():.1%}"
-    return row.noting(f"claims {claimed} ({kinds}); mean {found['score'].mean():.3f}; covered: {covered}")
+    kinds = ", ".join(f"{kind} {found[kind].mean():.1%}" for kind in ("better", "adds"))
+    sides = f"above chance {found['above'].mean():.1%}, below {found['below'].mean():.1%}"
+    mean = f"mean {found['score'].mean():.3f}"
+    return row.noting(f"claims {claimed} ({kinds}); {sides}; {mean}; covered: {covered}")
 
 
 def run(work: Path) -> list[Row]:

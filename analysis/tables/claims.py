@@ -1,7 +1,7 @@
 """What a comparison supports, in one word for each comparator. The first screen only puts these into words.
 
 up, down     The score ranked better or worse; or added information, or pointed the wrong way.
-unclear      The adjusted test is not significant.
+unclear      The adjusted test is not significant. With folds, adding is judged at a stricter level.
 mixed        The finding changes with the stages that are known only as a range.
 open         Most stages are known only as a range.
 matched      The rows were matched on the comparator, so it cannot rank them.
@@ -20,10 +20,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from analysis.chance import FOLD_ALPHA
 from analysis.rows import ALPHA, floats
 from analysis.sample import Predictor, Sample, remembered
 from analysis.tables.discrimination import concordance_table, delong_tests
-from analysis.tables.estimates import family, headline, ranking
+from analysis.tables.estimates import family, headline, ranking, standing
 from analysis.tables.models import addition_tests, score_test
 
 # With fewer events or non-events than this, a small p-value is as likely to be the approximation's fault.
@@ -33,7 +34,7 @@ _LEFT_WITHIN_SETS = 0.25
 _BANDS = 5
 
 
-def _finding(sample: Sample, test: Any, effect: float, p: float) -> str:
+def _finding(sample: Sample, test: Any, effect: float, p: float, alpha: float = ALPHA) -> str:
     if math.isnan(p):
         return "untested"
     # A C-index compares events with each other, so it needs no rows without one.
@@ -41,13 +42,13 @@ def _finding(sample: Sample, test: Any, effect: float, p: float) -> str:
     others = () if sample.timed else (test["n"] - test["events"], sample.patients_by_outcome[1])
     if min(*counts, *others) < FEWEST_FOR_A_CLAIM:
         return "few"
-    return "unclear" if p >= ALPHA else "up" if effect > 0 else "down"
+    return "unclear" if p >= alpha else "up" if effect > 0 else "down"
 
 
 def fit_finding(sample: Sample, test: Any, p: float) -> str:
     """Of a `models.score_test`. A score that separates the outcomes has no finite coefficient."""
     effect = headline(sample).estimate - 0.5 if math.isnan(test["coef"]) else test["coef"]
-    return _finding(sample, test, effect, p)
+    return _finding(sample, test, effect, p, FOLD_ALPHA if sample.plan.fold else ALPHA)
 
 
 def _versions(sample: Sample, source: str) -> list[str]:
@@ -139,7 +140,7 @@ def _claim(sample: Sample, other: Predictor, tests: pd.DataFrame) -> dict[str, A
     )
     theirs, adds = ranking(sample, sample.scored, name), adding_verdict(sample, name)
     # A coin toss beats a comparator that points the wrong way, so that lead says nothing for the score.
-    hollow = ranks == "up" and theirs.estimate < 0.5 and not headline(sample).low > 0.5
+    hollow = ranks == "up" and theirs.estimate < 0.5 and standing(sample) != "above"
     if ranks not in ("few", "untested") and _handicapped(sample, name):
         ranks = "matched"
     elif hollow or (theirs.high < 0.5 and ranks not in ("open", "mixed")):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.auc import Auc, auc, paired_difference
+from analysis.chance import Standing, against_chance
 from analysis.concordance import concordance, concordance_difference
 from analysis.conditional import conditional_logistic
 from analysis.cox import cox
@@ -69,6 +70,12 @@ def ranking(
 @remembered
 def headline(sample: Sample) -> Ranking:
     return ranking(sample, sample.rows, sample.plan.score)
+
+
+def standing(sample: Sample) -> Standing:
+    """Of the score against chance."""
+    own = headline(sample)
+    return against_chance(own.estimate, own.low, own.high, folded=bool(sample.plan.fold))
 
 
 def fit(

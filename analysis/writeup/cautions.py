@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from analysis import text
 from analysis.comparison import Comparison
+from analysis.rows import ALPHA
 from analysis.tables.claims import claims_table, follows_follow_up, matched_on
+from analysis.tables.estimates import standing
 from analysis.writeup import cells
 
 FEW_EVENTS = 20
@@ -57,6 +59,13 @@ def _sample_warnings(comparison: Comparison) -> Iterator[str]:
         yield f"With only {which}, intervals and p-values are rough, and may be too confident."
 
 
+def _passes_narrowly(comparison: Comparison) -> bool:
+    """Whether an interval or a p-value seems to show what the first screen does not claim."""
+    sample, own = comparison.sample, comparison.discrimination
+    added = (row.p_added_holm for row in claims_table(sample).itertuples() if row.adding == "unclear")
+    return any(p < ALPHA for p in added) or (standing(sample) == "at" and not own.low <= 0.5 <= own.high)
+
+
 def _fold_warnings(comparison: Comparison) -> Iterator[str]:
     sample, used = comparison.sample, comparison.headline.n
     plan, scored = sample.plan, sample.scored
@@ -64,6 +73,11 @@ def _fold_warnings(comparison: Comparison) -> Iterator[str]:
         yield (
             f"Compared{cells.within(sample)}, the results rest on {used:,} of the {len(scored):,} scored "
             f"{plan.unit}s: the others have none of the other outcome to be compared with."
+        )
+    if plan.fold and _passes_narrowly(comparison):
+        yield (
+            "The folds learnt from each other's patients, which makes luck look like signal more often than "
+            "intervals and p-values allow. So a narrow pass does not count here."
         )
     if plan.retested:
         yield (
@@ -104,7 +118,7 @@ def _design_warnings(comparison: Comparison) -> Iterator[str]:
 
 def _direction_warnings(comparison: Comparison) -> Iterator[str]:
     sample = comparison.sample
-    if comparison.discrimination.high < 0.5:
+    if standing(sample) == "below":
         yield "Higher scores went with fewer events. Scores are never flipped: check the outcome's coding."
     if names := [row.against for row in claims_table(sample).itertuples() if row.ranking == "reversed"]:
         yield (

@@ -17,10 +17,9 @@ from analysis.tables.claims import (
     follows_follow_up,
     matched_on,
 )
-from analysis.tables.estimates import ranking
+from analysis.tables.estimates import ranking, standing
 from analysis.tables.models import UNIVARIATE, score_test
 from analysis.writeup import cells
-from analysis.writeup.chance import against_chance
 
 HELD_WITH_SIZE = "That held with the tile count in the model too."
 _RANKING = {
@@ -74,8 +73,9 @@ def _discrimination_sentence(comparison: Comparison) -> str:
     else:
         basis = f", compared{cells.within(sample)}" if sample.strata else ""
         sentence = f"{opening} is {own.estimate:.2f} ({text.limits(own.low, own.high)}) in {size}{basis}."
-        at_chance = against_chance(own.low, own.high) == "at"
-        sentence = text.sentences(sentence, "That cannot be told from chance." * at_chance, own.note)
+        why = "" if own.low <= 0.5 <= own.high else ", once the folds' overlap in training is allowed for"
+        at_chance = f"That cannot be told from chance{why}." * (standing(sample) == "at")
+        sentence = text.sentences(sentence, at_chance, own.note)
     if sample.strata and (sample.plan.weights or not sample.plan.matched):
         everyone = sample.grouping(sample.rows, pooled=True)
         pooled = ranking(sample, sample.rows, sample.pooled(sample.plan.score), None, everyone)

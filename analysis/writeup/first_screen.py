@@ -11,9 +11,9 @@ from analysis.report import Report
 from analysis.summary_plots import ranking_plot
 from analysis.tables.calls import event_rate
 from analysis.tables.claims import FEWEST_FOR_A_CLAIM
+from analysis.tables.estimates import standing
 from analysis.writeup import cells
 from analysis.writeup.cautions import warnings
-from analysis.writeup.chance import against_chance
 from analysis.writeup.findings import (
     HELD_WITH_SIZE,
     adding_verdict_words,
@@ -50,9 +50,9 @@ def plain_answers(comparison: Comparison) -> Iterator[str]:
         return
     with_event, without = sample.patients_by_outcome
     rarest = min(own.events, with_event, *(() if sample.timed else (own.n - own.events, without)))
-    standing = "few" if rarest < FEWEST_FOR_A_CLAIM else against_chance(own.low, own.high)
+    stands = "few" if rarest < FEWEST_FOR_A_CLAIM else standing(sample)
     verdict = ranking_verdict(comparison, "primary")
-    if standing == "above" and verdict:
+    if stands == "above" and verdict:
         yield f"For {outcome}, {verdict}"
     else:
         yield {
@@ -62,14 +62,14 @@ def plain_answers(comparison: Comparison) -> Iterator[str]:
             "below": f"For {outcome}, {score} points the wrong way: it did worse than chance.",
             "few": f"One outcome is too rare to tell {score} from chance as a predictor of {outcome}.",
             "unknown": f"These data cannot tell {score} from chance for {outcome}. {own.note}".strip(),
-        }[standing]
-        if verdict and standing != "few":
+        }[stands]
+        if verdict and stands != "few":
             yield verdict[0].upper() + verdict[1:] if score == "the score" else verdict
-    if verdict and standing != "few":
+    if verdict and stands != "few":
         clauses, with_size = adding_verdict_words(comparison)
         yield text.sentences(f"It {clauses}.", with_size * (with_size != HELD_WITH_SIZE))
     # These count all centres together, so they would flatter a score that is at chance within each.
-    if standing == "above" and sample.call:
+    if stands == "above" and sample.call:
         yield from _incidence(comparison) if sample.timed else _predictive_value(comparison)
 
 

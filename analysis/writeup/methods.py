@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from analysis import text
+from analysis.chance import FOLD_ALPHA
 from analysis.comparison import Comparison
 from analysis.sample import Sample
 from analysis.tables.gain import PARTS
@@ -35,7 +36,9 @@ def _design(sample: Sample) -> Iterator[str]:
     if plan.fold:
         yield (
             f"Each {plan.fold} had its own model. The intervals describe these fitted models, and leave out "
-            "the variation from training again."
+            "the variation from training again. As folds learn from each other, the score was said to differ "
+            "from chance, or to add information, only if that held with twice the variance: for a test, at "
+            f"p < {FOLD_ALPHA:.4f}."
         )
     if plan.retested:
         yield (

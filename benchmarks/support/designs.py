@@ -130,7 +130,26 @@ def three_worthless_systems(rng, effect, n=400):
     return _table(rng, ranks[0], signal, effect * signal - 1.4, ajcc8=tnm[ranks[1]], uicc8=tnm[ranks[2]])
 
 
+def cross_validated(rng, effect, n=400, width=50, shows_stage=False):
+    """Five ridge models, each of which learnt from the other four folds."""
+    stage, signal, odds = _tumours(rng, n, effect)
+    table = _table(rng, stage, 0.0, odds, fold=np.arange(n) % 5)
+    features = np.column_stack([signal, rng.normal(size=(n, width - 1))])
+    features[:, 1] += shows_stage * (stage - stage.mean())
+    for own in (table["fold"] == fold for fold in range(5)):
+        learnt, events = features[~own], table["metastasis"][~own]
+        weights = np.linalg.solve(learnt.T @ learnt + n * np.eye(width), learnt.T @ (events - events.mean()))
+        table.loc[own, "score"] = features[own] @ weights
+    return table
+
+
+def cross_validated_on_stage(rng, effect):
+    """As `cross_validated`, with a feature that follows the stage."""
+    return cross_validated(rng, effect, shows_stage=True)
+
+
 DESIGNS = (
     *(centres, small_centres, small_centres_timed, follow_up, follow_up_without_onset, matched, weighted),
     *(repeated_patients, missing_pathology, folds, three_worthless_systems),
+    *(cross_validated, cross_validated_on_stage),
 )

@@ -14,16 +14,19 @@ AREA_AT_CHANCE = (
 )
 
 
-def _found(check: Any) -> str:
+def found_in(check: Any) -> str:
+    """The figures of a `ChanceCheck`."""
     if check.model == "grade":
         return f"{text.percent(check.estimate)} right, where luck gives {text.percent(check.chance)}"
-    return f"{check.measure} {text.number(check.estimate)}, {text.limits(check.ci_low, check.ci_high)}"
+    found = f"{check.measure} {text.number(check.estimate)}, {text.limits(check.ci_low, check.ci_high)}"
+    is_narrow = check.ci_low > 0.5 and not check.above_chance
+    return found + "; folds that learn from each other often get that far by luck" * bool(is_narrow)
 
 
 def warn_of_chance(report: Report, checks: pd.DataFrame) -> None:
     """`checks` is a trained model's chance.csv."""
     for check in (check for check in checks.itertuples() if not check.above_chance):
-        found = _found(check)
+        found = found_in(check)
         if check.model != "grade" and pd.isna(check.ci_low):
             report.warning(f"Too few held-out cases were scored to check the {check.model} model.")
         elif check.model == "area":
@@ -42,6 +45,6 @@ def add_saved_checks(report: Report, model: Path) -> None:
         warn_of_chance(report, checks := pd.read_csv(table))
         if (main := next(checks.itertuples())).above_chance:
             report.answer(
-                f"When it was trained, the model beat chance on held-out patients ({_found(main)}). It may "
+                f"When it was trained, the model beat chance on held-out patients ({found_in(main)}). It may "
                 "do worse at another laboratory."
             )

@@ -84,11 +84,13 @@ def _chance_checks(fitted: FittedModel, inputs: Inputs) -> Iterator[ChanceCheck]
         yield agreement_check(held_out, outcome)
         return
     ranked = ranking(outcome, held_out, held_out.score, fold=held_out.fold, cluster=held_out.patient_id)
-    yield ranking_check("risk", "C-index" if outcome.time else "AUC", ranked)
+    folded = held_out.fold.nunique() > 1
+    yield ranking_check("risk", "C-index" if outcome.time else "AUC", ranked, folded=folded)
     if isinstance(fitted, FittedCsccNet) and fitted.area and len(fitted.out_of_fold):
         tiles = fitted.out_of_fold[fitted.out_of_fold.sampled]
         patients = tiles.slide.map(inputs.cohort.rows.set_index("slide").patient_id)
-        yield ranking_check("area", "AUC", asdict(auc(tiles.label, tiles.roi_score, cluster=patients)))
+        found = asdict(auc(tiles.label, tiles.roi_score, cluster=patients))
+        yield ranking_check("area", "AUC", found, folded=folded)
 
 
 def _figures(fitted: FittedModel, model: SavedModel, checks: list[ChanceCheck]) -> dict[str, float]:

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.text import Text
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
+from analysis.auc import auc
+from analysis.chance import against_chance
 from analysis.groups import holm
 from analysis.planning.covariates import is_later_event
 from analysis.planning.roles import analyse
@@ -47,6 +50,35 @@ def test_a_score_that_only_knows_the_centre_is_compared_within_centres(monkeypat
     assert not claims(comparison) and "better than" not in page(comparison, monkeypatch)
     assert comparison.headline.low < 0.5 < comparison.headline.high < comparison.tables["auc"].pooled_auc[0]
     assert len(claims(analyse(made(designs.centres, 1.5)))) == 2
+
+
+def test_in_cross_validation_luck_seldom_passes_for_signal():
+    found = []
+    for seed in range(300):
+        table = made(designs.cross_validated, seed=seed)
+        own = auc(table.metastasis, table.score, fold=table.fold)
+        found.append(
+            [against_chance(own.auc, own.low, own.high, folded=how) != "at" for how in (False, True)]
+        )
+    by_interval, allowing_for_folds = np.mean(found, axis=0)
+    assert by_interval > 0.12 and allowing_for_folds < 0.08
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_with_folds_a_narrow_pass_is_no_claim_and_the_report_says_why(sign):
+    rows = np.arange(400)
+    score = stats.norm.ppf((rows // 8 + 0.5) / 50) + 0.23 * sign * (rows % 2)
+    table = pd.DataFrame({"metastasis": rows % 2, "score": score, "bwh": np.where(rows % 8 < 5, "T1", "T2b")})
+    alone, folded = analyse(table), analyse(table.assign(fold=rows // 8 % 2))
+    assert 0.0056 < folded.tables["claims"].p_added_holm[0] < 0.05
+    assert alone.tables["claims"].adding[0] == {1: "up", -1: "down"}[sign]
+    assert folded.tables["claims"].adding[0] == "unclear"
+    assert "cannot be told from chance, once" in said(folded) and "told from chance" not in said(alone)
+    assert [any("narrow pass" in words for words in warnings(own)) for own in (alone, folded)] == [
+        False,
+        True,
+    ]
+    assert not any("outcome's coding" in words for words in warnings(folded))
 
 
 @pytest.mark.parametrize("named", [False, True])

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from analysis import text
 from analysis.report import Report, Section
 from analysis.style import BLUE, GREEN, GREY, HIGH_RISK, LOW_RISK, new_figure, styled
-from cscc_tf.reports.chance import AREA_AT_CHANCE
+from cscc_tf.reports.chance import AREA_AT_CHANCE, found_in
 from cscc_tf.reports.risk.words import auc_text
 from cscc_tf.study.evaluation.base import Evaluation
+from cscc_tf.study.evaluation.chance import ranking_check
 
 TITLE = "Finding the tumour: the area model"
 BINS = np.linspace(0, 1, 21).tolist()
@@ -31,9 +32,10 @@ def add_area(report: Report, evaluation: Evaluation) -> None:
     area, coverage = evaluation.tables["area"], evaluation.tables["coverage"]
     outlined = coverage.dropna(subset=["coverage"])
     poor = (outlined.coverage < POOR_COVERAGE).sum()
-    if (overall := area.iloc[0]).low <= 0.5:
-        found = f"AUC {text.number(overall.auc)}, {text.limits(overall.low, overall.high)}"
-        report.warning(AREA_AT_CHANCE.format(found), decisive=True)
+    overall = area.iloc[0]
+    check = ranking_check("area", "AUC", overall, folded=len(evaluation.study.folds) > 1)
+    if pd.notna(check.ci_low) and not check.above_chance:
+        report.warning(AREA_AT_CHANCE.format(found_in(check)), decisive=True)
     elif poor > MANY_POOR * len(outlined):
         report.warning(
             f"The area model missed most of the outlined tumour on {poor:,} of "

@@ -86,7 +86,9 @@ def _add_methods(report: Report, evaluation: Evaluation, options: GradeOptions) 
         "of macro F1 comes from a Bayesian bootstrap of the test patients within each fold, and leaves out "
         "the variation that training on other patients would add. Proportions have Clopper-Pearson intervals "
         "at the effective sample size of slides clustered by patient. Agreement beyond chance was judged by "
-        "a score test within folds, with its variance taken over patients."
+        "a score test within folds, with its variance taken over patients"
+        + ", and doubled since folds learn from each other" * (len(evaluation.study.folds) > 1)
+        + "."
     )
 
 

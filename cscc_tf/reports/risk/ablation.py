@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from analysis import text
+from analysis.chance import against_chance
 from analysis.plots import ForestRow
 from analysis.report import Report, Section
 from analysis.rows import ALPHA
@@ -27,7 +28,7 @@ def ablation_report(evaluation: Evaluation) -> Report:
     index, metric = measure(evaluation.outcome), evaluation.outcome.metric
     limits = table[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()
     ranked = [text.interval(value, low, high, 3) for value, low, high in limits]
-    _add_summary(report, table, limits[0], index)
+    _add_summary(report, table, limits[0], index, len(evaluation.study.folds) > 1)
     section = report.section("One change at a time", open=True)
     section.paragraph(
         ("" if evaluation.study.method.takes_bags else f"{_describe(settings)} ")
@@ -61,7 +62,9 @@ def _describe(settings: Settings) -> str:
     )
 
 
-def _add_summary(report: Report, table: pd.DataFrame, as_set: Sequence[float], index: str) -> None:
+def _add_summary(
+    report: Report, table: pd.DataFrame, as_set: Sequence[float], index: str, folded: bool
+) -> None:
     """`as_set` is the reference's estimate and limits."""
     reference, others = table.iloc[0], table.iloc[1:]
     clear = others[others.p_holm < ALPHA]
@@ -77,7 +80,7 @@ def _add_summary(report: Report, table: pd.DataFrame, as_set: Sequence[float], i
     for side, rows in sides.items():
         if len(rows):
             report.answer(f"Clearly {side}: {'; '.join(rows.label)}.")
-    if not low > 0.5:
+    if against_chance(estimate, low, high, folded=folded) != "above":
         report.warning(
             "The method as set was not shown to beat chance, so a change that makes no difference says "
             "nothing about that part.",

@@ -78,7 +78,8 @@ class Trials:
 
     def luck(self) -> float:
         """The objective that a trial can reach on these cases without any signal."""
-        return luck_level(self.setup.objective, self._cases().truth.to_numpy(float))
+        truth = self._cases().truth.to_numpy(float)
+        return luck_level(self.setup.objective, truth, folded=len(self.folds) > 1)
 
     def __call__(self, trial: Trial) -> Score:
         setup, cases = self.setup, self._cases()

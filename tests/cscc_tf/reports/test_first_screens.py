@@ -15,9 +15,9 @@ from analysis.planning.roles import analyse
 from analysis.report import Report
 from analysis.writeup.first_screen import add_first_screen
 from cohorts.outcome import GRADE
-from cscc_tf.reports.chance import add_saved_checks
+from cscc_tf.reports.chance import add_saved_checks, found_in
 from cscc_tf.reports.cscc_net.area import add_area
-from cscc_tf.study.evaluation.chance import ChanceCheck, agreement_check, luck_level
+from cscc_tf.study.evaluation.chance import ChanceCheck, agreement_check, luck_level, ranking_check
 from cscc_tf.study.evaluation.tiles import _area_table, coverage_table
 
 JARGON = re.compile(r"Holm|DeLong|Cox|logistic|logit|stratif|conformal|[Pp]ooled")
@@ -139,5 +139,17 @@ def test_random_calls_seldom_pass_for_signal():
 def test_luck_reaches_less_in_a_larger_search(events, others):
     truth = np.r_[np.ones(events), np.zeros(others)]
     for objective in ("auc", "c_index"):
-        assert 0.5 < luck_level(objective, np.tile(truth, 4)) < luck_level(objective, truth) < 1
-    assert luck_level("log_loss", np.r_[truth, 1 - truth]) == pytest.approx(np.log(2))
+        larger, alone = (luck_level(objective, own, folded=False) for own in (np.tile(truth, 4), truth))
+        assert 0.5 < larger < alone < 1
+        assert luck_level(objective, truth, folded=True) - 0.5 == pytest.approx(2**0.5 * (alone - 0.5))
+    assert luck_level("log_loss", np.r_[truth, 1 - truth], folded=True) == pytest.approx(np.log(2))
+
+
+def test_folds_must_beat_chance_by_more_than_one_test_set():
+    truth = np.tile([1, 2], 50)
+    called = np.where(np.arange(100) % 50 < 31, truth, 3 - truth)  # 62% right: z = 2.3
+    assert graded(truth, called).above_chance and not graded(truth, called, np.arange(100) // 50).above_chance
+    row = {"auc": 0.6, "low": 0.52, "high": 0.68}
+    one, several = (ranking_check("risk", "AUC", row, folded=folded) for folded in (False, True))
+    assert one.above_chance and not several.above_chance
+    assert "by luck" in found_in(several) and "by luck" not in found_in(one)
