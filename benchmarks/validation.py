@@ -18,6 +18,7 @@ from benchmarks.harness import Row, at_two_sizes, call, cli
 from cohorts.files import write_csv, write_json
 from cscc_tf.core.executor import Executor
 from cscc_tf.methods.cscc_net.data import tile_spec
+from cscc_tf.methods.cscc_net.lots import sample
 from cscc_tf.methods.cscc_net.screen import REDUCTIONS
 from cscc_tf.networks.features import FeatureStore, save_array
 from cscc_tf.networks.survey import SurveyedSlide, pack_tiles, tiles_key
@@ -56,9 +57,8 @@ def plant_cohort(folder: Path, slides: int, settings: cscc_tf.Settings) -> Path:
         save_array(store.path(survey), np.maximum(features, 0, out=features).astype(np.float16))
         for times in REDUCTIONS:
             store.path(survey, store.spec.size // times).hardlink_to(store.path(survey))
-        save_array(
-            store.shifts_path(survey), (0.2 * pool[rng.integers(len(pool), size=8)]).astype(np.float16)
-        )
+        shifts = store.shifts_path(survey, sample(survey.fingerprint, count, settings.seed))
+        save_array(shifts, (0.2 * pool[rng.integers(len(pool), size=8)]).astype(np.float16))
         stage = ("T1", "T2a", "T2b", "T3")[rng.integers(3) + outcome]
         rows.append((f"{name}.svs", f"{name}.geojson", name, "ABCD"[centre], outcome, stage))
     write_csv(

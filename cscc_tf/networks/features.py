@@ -73,8 +73,8 @@ class FeatureStore:
         """The file for all of a slide's tiles, at their full size or shrunken to `size`."""
         return self._path(slide, f"{size}px." if size else "")
 
-    def shifts_path(self, slide: SurveyedSlide) -> Path:
-        return self._path(slide, "shifts.")
+    def shifts_path(self, slide: SurveyedSlide, among: np.ndarray) -> Path:
+        return self._path(slide, f"shifts-{zlib.crc32(among.astype('<i8').tobytes()):08x}.")
 
     def rows(self, slide: SurveyedSlide, tiles: np.ndarray, size: int | None = None) -> np.ndarray:
         """The float16 features of these tiles, shrunken first if a `size` is given. A lost tile's are NaN.
@@ -108,13 +108,13 @@ class FeatureStore:
                 save_array(path, features)
         return SlideFeatures(slide.source, slide.fingerprint, slide.grid, slide.stain, path)
 
-    def shifts(self, slide: SurveyedSlide) -> np.ndarray:
-        """How the features of a few of the slide's tiles would move if it were scanned again."""
-        path = self.shifts_path(slide)
+    def shifts(self, slide: SurveyedSlide, among: np.ndarray) -> np.ndarray:
+        """How the features of a few tiles `among` these would move if the slide were scanned again."""
+        path = self.shifts_path(slide, among)
         if (stored := cached_array(path)) is not None:
             return np.array(stored)
-        count = min(RESCANNED_TILES, (len(slide.grid) + 1) // 2)
-        chosen = (2 * np.arange(count) + 1) * len(slide.grid) // (2 * count)
+        count = min(RESCANNED_TILES, (len(among) + 1) // 2)
+        chosen = among[(2 * np.arange(count) + 1) * len(among) // (2 * count)]
         with slide.open(self.spec) as tiled:
 
             def read(number: int) -> np.ndarray | None:

@@ -176,11 +176,12 @@ def encode_sample(
     slide: SurveyedSlide, store: FeatureStore, seed: int, with_shifts: bool
 ) -> SlideError | None:
     """Encode the slide's sample, or say why the slide cannot be used."""
+    tiles = sample(slide.fingerprint, len(slide.grid), seed)
     try:
-        if np.isnan(store.rows(slide, sample(slide.fingerprint, len(slide.grid), seed))[:, 0]).any():
+        if np.isnan(store.rows(slide, tiles)[:, 0]).any():
             store.get(slide)  # Only all its tiles can tell whether too many are lost.
         if with_shifts:
-            store.shifts(slide)
+            store.shifts(slide, tiles)
     except SlideError as error:
         return error
     return None

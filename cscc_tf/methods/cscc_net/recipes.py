@@ -72,6 +72,7 @@ def train_heads(
     examples: Sequence[Examples],
     held_out: Sequence[Collection[str]],
     options: AreaOptions | RiskOptions,
+    seed: int,
 ) -> Classifiers:
     """The `fast` recipe."""
     sizes = [len(item.indices) for item in examples]
@@ -89,7 +90,7 @@ def train_heads(
     used = np.repeat(owners, list(map(len, labels)), axis=0) * np.concatenate(weights)[:, None]
     shifts = None
     if options.steadiness:
-        moved = [store.shifts(item.slide.survey) for item in examples]
+        moved = [store.shifts(item.slide.survey, item.slide.sample(seed)) for item in examples]
         own = np.repeat(owners, list(map(len, moved)), axis=0)
         shifts = Shifts(np.concatenate(moved), own, options.steadiness)
     heads, curve = fit_heads(features[:filled], np.concatenate(labels), used, options.l2, shifts)

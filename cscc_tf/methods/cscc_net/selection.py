@@ -11,7 +11,7 @@ import pandas as pd
 
 from cohorts.cases import Cohort
 from cscc_tf.core.executor import Executor
-from cscc_tf.core.progress import track
+from cscc_tf.core.threads import map_slides
 from cscc_tf.methods.cscc_net.data import LabelledSlide
 from cscc_tf.methods.cscc_net.lots import SCREEN_FROM_TILES
 from cscc_tf.methods.cscc_net.recipes import Classifier, Classifiers
@@ -94,12 +94,13 @@ class Selection:
     ) -> Scored:
         """By each slide's own classifier or else the final one, behind a screen that passed its check."""
         screen = screen if screen and screen.record.passed else None
-        return {
-            slide: area_scores(
-                (classifiers or {}).get(slide, self.final), slide, own, self.seed, screen, self.cutoff
-            )
-            for slide, own in track(tiles.items(), "Finding the tumour", len(tiles))
-        }
+
+        def score(slide: LabelledSlide) -> AreaScores:
+            area = (classifiers or {}).get(slide, self.final)
+            return area_scores(area, slide, tiles[slide], self.seed, screen, self.cutoff)
+
+        # Several at once, so that one is opened and screened while another is encoded.
+        return dict(zip(tiles, map_slides(None, score, tiles, "Finding the tumour"), strict=True))
 
     def encode_ahead(self, store: FeatureStore, executor: Executor) -> None:
         """On all workers at once, encode the tiles of every slide that this selection would score."""

@@ -210,7 +210,7 @@ class Trainer:
                 where = " With one inner fold left out, too few patients have them." if group else ""
                 raise InputError(f"The {role} model needs {NEEDS[role]}.{where}")
         if store:
-            return train_heads(store, examples, self.groups, getattr(self.settings, role))
+            return train_heads(store, examples, self.groups, getattr(self.settings, role), self.inputs.seed)
         spec = self.inputs.spec
         return train_all_layers(role, spec, examples, self.groups, self.is_trial, self.settings, self.work)
 

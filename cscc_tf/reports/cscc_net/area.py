@@ -33,7 +33,7 @@ def add_area(report: Report, evaluation: Evaluation) -> None:
     outlined = coverage.dropna(subset=["coverage"])
     poor = (outlined.coverage < POOR_COVERAGE).sum()
     overall = area.iloc[0]
-    check = ranking_check("area", "AUC", overall, folded=len(evaluation.study.folds) > 1)
+    check = ranking_check("area", "AUC", overall, folded=len(area) > 1)
     if pd.notna(check.ci_low) and not check.above_chance:
         report.warning(AREA_AT_CHANCE.format(found_in(check)), decisive=True)
     elif poor > MANY_POOR * len(outlined):

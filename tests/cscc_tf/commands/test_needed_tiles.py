@@ -72,6 +72,8 @@ def test_the_screen_spares_tiles_and_changes_no_score(study, cohort, quick, tmp_
     whole, _, rest = validated(cohort, quick, tmp_path / "whole", **{"risk.screen": False})
     assert encoded[SIZE] < 0.4 * 8 * TILES and set(whole["tiles"].status) == {"scored"}
     assert encoded[SIZE] + rest[SIZE] == 8 * (TILES + features.RESCANNED_TILES)  # none was encoded twice
+    needed = [np.union1d(s.sample(0), np.flatnonzero(s.labels == 1)) for s in study[1].trainer.inputs.slides]
+    assert encoded[SIZE] == sum(map(len, needed)) + 8 * features.RESCANNED_TILES
     skipped = tables["tiles"].status == "screened"
     assert skipped.mean() > 0.4 and whole["tiles"].risk_score[skipped].isna().all()
     assert tables["area"].n[0] == tables["tiles"].sampled.sum() == 2 * 64
