@@ -130,8 +130,8 @@ def test_a_trial_is_scored_on_patients_it_did_not_learn_from(small_cohort, quick
     asked, train_heads, score = [], training.train_heads, training.Classifier.scores
     left_out = {}
 
-    def recording_train(store, examples, groups, l2):
-        trained = train_heads(store, examples, groups, l2)
+    def recording_train(store, examples, groups, *options):
+        trained = train_heads(store, examples, groups, *options)
         left_out.update(zip((one.head.weights.tobytes() for one in trained.without), groups, strict=True))
         return trained
 
