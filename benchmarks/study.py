@@ -1,6 +1,6 @@
 """A whole study with a cold cache, report included, beside one pass of WSInfer over its tiles; and `demo`.
 
-CSCC_STUDY names the folder of a `mosaic.py study` cohort to use, if one is already built. About 80 minutes.
+CSCC_STUDY names the folder of a `mosaic.py study` cohort to use, if one is already built. About 90 minutes.
 """
 
 import json

@@ -81,7 +81,8 @@ def estimate_study(slides: pd.DataFrame, method: Method, flops: float) -> pd.Dat
 
 def _tiles_behind_screen(slides: pd.DataFrame) -> tuple[np.ndarray, int]:
     """How many tiles cSCCNet encodes at full size, at best and at worst; and how many shrunken."""
-    tissue, sampled = slides.n_tissue.astype(float), slides.n_tissue.astype(int).map(sample_size)
+    tissue = slides.n_tissue.dropna().astype(int)
+    sampled = tissue.map(sample_size)
     other = tissue - slides.n_roi.astype(float).fillna(_USUAL_ROI * tissue)
     skippable = (other * (1 - sampled / tissue)).sum()
     return tissue.sum() - skippable * (1 - _SCREEN_PASSES), int(tissue[sampled < tissue].sum())

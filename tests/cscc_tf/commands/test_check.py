@@ -202,9 +202,9 @@ def test_the_forecast_counts_int8_and_the_tiles_that_the_screen_spares(monkeypat
         estimate_study(slides, CsccNet(METASTASIS, SETTINGS.updated({"precision": name})), 1e9).iloc[0]
         for name in ("auto", "float32")
     )
-    # At best: the ROI, the other 192 tiles of the sample and the small slide; and 1,024 tiles at an eighth.
-    assert auto.seconds_low / exact.seconds_low == pytest.approx(0.25 * (256 + 192 + 50 + 16) / 1074)
-    assert 498 < auto.tiles < exact.tiles == 1074
+    # At best: the ROI, the other 48 tiles of the sample and the small slide; and 1,024 tiles at an eighth.
+    assert auto.seconds_low / exact.seconds_low == pytest.approx(0.25 * (256 + 48 + 50 + 16) / 1074)
+    assert 354 < auto.tiles < exact.tiles == 1074
 
 
 def test_the_paper_recipe_is_forecast_from_capped_tiles_and_epochs():

@@ -213,5 +213,6 @@ def test_the_screen_is_checked_in_training_and_skips_only_what_float32_would_not
 
 def test_the_models_standing_against_chance_reaches_its_predictions(predicted, model):
     checks = pd.read_csv(model / "chance.csv").set_index("model")
-    assert checks.above_chance.tolist() == (checks.ci_low > 0.5).tolist() and checks.above_chance["area"]
+    stretched = checks.estimate - 2**0.5 * (checks.estimate - checks.ci_low)
+    assert checks.above_chance.tolist() == (stretched > 0.5).tolist() and checks.above_chance["area"]
     assert f"held-out patients (AUC {checks.estimate['risk']:.2f}" in predicted.report.read_text()
