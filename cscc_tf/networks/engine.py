@@ -66,6 +66,8 @@ class CpuEngine:
                     np.zeros(self._shape, np.uint8),
                 )
             tiles = [read(index) for index in wanted[start : start + self._batch]]
+            if all(tile is None for tile in tiles):
+                return tiles
             for row, tile in enumerate(tiles):
                 own.pixels[row] = 0 if tile is None else tile
             features = own.request.infer(own.pixels, share_inputs=True)[0]
